@@ -1,0 +1,1 @@
+"""The chat protocol, on plain wire dicts and without I/O."""

@@ -1,0 +1,213 @@
+"""The records, compiled into the few patterns that tell all formats apart.
+
+A format's *lead* is its markers up to the first character of its body. Formats that share a first
+marker form an *entry*: the scanner stops at that marker, and the entry's leads pick the format.
+Everything compiles on first use, so a program pays only for the formats that it meets.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from functools import cache, cached_property, lru_cache
+
+from .._grammars.header import Header
+from .._grammars.objects import Objects
+from .._grammars.tags import Tags
+from .._text.patterns import GAP, Choice, Pattern, either
+from .._text.templates import pattern_of, variants
+from . import RECORDS
+from .channels import CHANNELS, END_TOKENS, LAST_TOKENS, REASONING_CLOSERS, STRIPPED_ROLE, Channel
+from .record import Format, Marking
+
+_FIRST_MARKER = re.compile(r"\]<\]minimax\[>\[<\w+|<\|open\|>\w+|.*?(?:>|\n|(?=\{(?:name|id|word)\})|$)", re.DOTALL)
+_ANYWHERE = ("<", "[", "]", "✿", "◁", "{apart}")
+_NAME_FIRST = ("{name}", "{word}", "<{name}")
+
+
+class Stop(Enum):
+    """What the scanner stops at, besides entries and channels."""
+
+    NEWLINE = auto()
+    BACKTICKS = auto()
+    END_TOKEN = auto()
+    LAST_TOKEN = auto()
+    REASONING_CLOSER = auto()
+
+
+@cache
+def closers_of(format: Format) -> list[str]:
+    """The templates that may follow a body, in order."""
+    return [piece for piece in f"{format.tail}‖{format.close}".split("‖") if piece]
+
+
+def closer_pattern(closer: str) -> str:
+    return either(map(pattern_of, variants(closer)))
+
+
+@cache
+def unit_of(format: Format) -> Pattern:
+    """Reads the name and the id from a lead, and marks where the call's head and its body begin."""
+    return Pattern(_lead(format, capture=True))
+
+
+def _lead(format: Format, *, capture: bool = False, opens: bool = True) -> str:
+    body = format.body.start
+    if not format.body.names_calls and format.tail:  # a call with no arguments
+        body = either([body, *(closer_pattern(closer.replace("{name}", "{word}")) for closer in closers_of(format))])
+    opening = f"{pattern_of(format.open)}{GAP}" if format.open and opens else ""
+    if not format.head:
+        return f"{opening}{'(?P<head>)(?P<body>)' * capture}{body}"
+    head = pattern_of(format.head, capture=capture)
+    return f"(?:{opening})?{'(?P<head>)' * capture}{head}{GAP}{'(?P<body>)' * capture}{body}"
+
+
+@cache
+def _lenient(format: Format) -> Format | None:
+    """The format with another body that models also put between its markers."""
+    if format.marking < Marking.ADDRESS or format.repair:
+        return None
+    if isinstance(format.body, Objects):
+        return replace(format, body=replace(format.body, begins=rf"(?:\[{GAP})?[{{\]]"))
+    if format.marking is Marking.ADDRESS and isinstance(format.body, Header):
+        return replace(format, body=Header(begins=""))
+    return replace(format, body=Header()) if isinstance(format.body, Tags) else None
+
+
+def _leads(formats: Iterable[Format], *, opens: bool = True) -> Choice[Format]:
+    exact = list(dict.fromkeys(formats))
+    return Choice((_lead(format, opens=opens), format) for format in [*exact, *filter(None, map(_lenient, exact))])
+
+
+def _beginnings(format: Format) -> list[str]:
+    """How a call may begin: with the wrapper, or with the head where the wrapper is lost."""
+    heads = [] if format.open and format.repair else variants(format.head)
+    return [*variants(format.open), *heads]
+
+
+@dataclass(eq=False)
+class Entry:
+    markers: list[str] = field(default_factory=list)
+    formats: list[Format] = field(default_factory=list)
+
+    @cached_property
+    def marking(self) -> Marking:
+        return max(format.marking for format in self.formats)
+
+    @cached_property
+    def source(self) -> str:
+        return either(map(pattern_of, self.markers))
+
+    @cached_property
+    def marker(self) -> Pattern:
+        return Pattern(self.source)
+
+    @cached_property
+    def leads(self) -> Choice[Format]:
+        return _leads(self.formats)
+
+    @cached_property
+    def closers(self) -> list[str]:
+        return list(dict.fromkeys(closer for format in self.formats for closer in closers_of(format)))
+
+
+class Catalog:
+    def __init__(self, names: frozenset[str] | None, knows_tools: bool) -> None:
+        self._records = [record for record in RECORDS if names is None or record.name in names]
+        entries: dict[str, Entry] = {}
+        self.on_line, self.after_name, self.in_fence = Entry(), Entry(), Entry()
+        for format in self._records:
+            if format.marking or knows_tools or getattr(format.body, "envelope", False):
+                for beginning in _beginnings(format) or ["{name}" if format.alone else "{", "["]:
+                    entry, marker = self._entry_for(format, beginning, entries)
+                    entry.markers.append(marker)
+                    entry.formats.append(format)
+        # A marker with a slot in it must not hide one that is spelt out.
+        self._entries = sorted(entries.values(), key=lambda entry: "{suffix}" in entry.markers[0])
+        self.line_starts = frozenset(marker[0] for marker in self.on_line.markers)
+
+    def _entry_for(self, format: Format, beginning: str, entries: dict[str, Entry]) -> tuple[Entry, str]:
+        if beginning.startswith(_NAME_FIRST):
+            return self.after_name, beginning
+        if beginning.startswith("`"):
+            return self.in_fence, beginning
+        if not (format.marking and beginning.startswith(_ANYWHERE)):
+            return self.on_line, beginning
+        marker = _FIRST_MARKER.match(beginning)[0].strip()  # type: ignore[index]
+        key = re.sub(r'[\s"]', "", marker).replace("▁", "_").replace("｜", "|")
+        return entries.setdefault(key, Entry()), marker
+
+    @cached_property
+    def stops(self) -> Choice[Entry | Channel | Stop]:
+        return Choice(self._stops(), gate=r"[\n<\[\]`✿◁]|f(?:u(?:nc|n?$)|$)")
+
+    @cached_property
+    def stripped_stops(self) -> Choice[Entry | Channel | Stop]:
+        return Choice([*self._stops(), (pattern_of(STRIPPED_ROLE), Stop.END_TOKEN)])
+
+    def _stops(self) -> Iterator[tuple[str, Entry | Channel | Stop]]:
+        yield "\n", Stop.NEWLINE
+        yield "`{1,64}", Stop.BACKTICKS
+        yield from ((pattern_of(channel.opener), channel) for channel in CHANNELS if channel.opener[0] in _ANYWHERE)
+        yield from ((pattern_of(marker), entry) for entry in self._entries for marker in dict.fromkeys(entry.markers))
+        yield from ((pattern_of(token), Stop.END_TOKEN) for token in END_TOKENS)
+        yield from ((pattern_of(token), Stop.LAST_TOKEN) for token in LAST_TOKENS)
+        yield from ((pattern_of(closer), Stop.REASONING_CLOSER) for closer in REASONING_CLOSERS)
+
+    @cached_property
+    def openers(self) -> Choice[Entry]:
+        return Choice((entry.source, entry) for entry in self._entries)
+
+    @cached_property
+    def loose(self) -> Choice[Format]:
+        """The bodies that may stand inside any other format's markers."""
+        return _leads(record for record in self._records if not record.marking and "<" not in record.head)
+
+    @cached_property
+    def edges(self) -> Pattern:
+        """Every marker that a value's brackets cannot run on past."""
+        tokens = [*END_TOKENS, *LAST_TOKENS, *REASONING_CLOSERS]
+        return Pattern(either([ANY_CLOSER.source, *map(pattern_of, tokens), *(e.source for e in self._entries), "```"]))
+
+    @cache  # noqa: B019  a catalog lives as long as its cache entry
+    def next_units(self, format: Format) -> Choice[Format]:
+        """How another call may begin inside the same wrapper."""
+        opens = set(variants(format.open))
+        kin = (
+            other
+            for other in self._records
+            if other.head and (other.head == format.head or opens.intersection(variants(other.open)))
+        )
+        return _leads(sorted(kin, key=lambda other: other.name != format.name), opens=False)
+
+
+@lru_cache(maxsize=64)
+def catalog_of(names: frozenset[str] | None, knows_tools: bool) -> Catalog:
+    return Catalog(names, knows_tools)
+
+
+class _Derived(Pattern):
+    """A pattern over all records, put together only when it is needed."""
+
+    def __init__(self, templates: Iterable[str]) -> None:
+        self._templates, self._gate = templates, None
+
+    @cached_property
+    def source(self) -> str:  # type: ignore[override]
+        return either(map(pattern_of, self._templates))
+
+
+def _foreign_closers() -> Iterator[str]:
+    for format in RECORDS:
+        value_closers = [format.body.closer] if isinstance(format.body, Tags) else []
+        for closer in (variant for piece in [*closers_of(format), *value_closers] for variant in variants(piece)):
+            is_generic = "{name}" in closer or "{tag}" in closer
+            if closer[0] in "<[]" and not is_generic and closer not in (*END_TOKENS, *REASONING_CLOSERS):
+                yield closer
+
+
+ANY_CLOSER = _Derived(_foreign_closers())
+ANY_PARAMETER = _Derived(r.body.opener for r in RECORDS if isinstance(r.body, Tags) and "{key}" in r.body.opener)
+LINE_CHANNELS = Choice((pattern_of(channel.opener), channel) for channel in CHANNELS if channel.opener[0].isalpha())

@@ -1,0 +1,51 @@
+"""What may follow a body: its own closers, and the debris that models leave there."""
+
+from __future__ import annotations
+
+import re
+from enum import Enum, auto
+from functools import cached_property, lru_cache
+
+from .._formats.catalog import ANY_CLOSER, Entry, closer_pattern, closers_of
+from .._formats.record import Format
+from .._text.patterns import GAP, Choice, Pattern, either
+from .._text.templates import pattern_of, variants
+
+_DEBRIS = rf"""[}}\])](?!<\]minimax)|["'>;,](?={GAP}</)"""
+
+
+class Closer(Enum):
+    LAST = auto()
+    OWN = auto()
+
+
+class Closers:
+    def __init__(self, format: Format, outer: tuple[Entry, ...], name: str) -> None:
+        def source(template: str) -> str:
+            return re.escape(template.replace("{name}", name)) if "{name}" in template else closer_pattern(template)
+
+        self._format = format
+        self._own = [source(closer) for closer in closers_of(format) if variants(closer)]
+        self._outer = [source(closer) for entry in outer for closer in entry.closers if closer[0] in "<[]\n«"]
+
+    @cached_property
+    def own(self) -> Pattern:
+        return Pattern(either([*self._own, *self._outer]))
+
+    @cached_property
+    def call_start(self) -> Pattern:
+        return Pattern(pattern_of(self._format.head or self._format.open))
+
+    @cached_property
+    def expected(self) -> Choice[Closer]:
+        last = self._outer or self._own[-1:]
+        return Choice([(either(last), Closer.LAST), (either(self._own), Closer.OWN)])
+
+    @cached_property
+    def debris(self) -> Pattern:
+        return Pattern(either([ANY_CLOSER.source, _DEBRIS]))
+
+
+@lru_cache(maxsize=512)
+def closers_for(format: Format, outer: tuple[Entry, ...], name: str) -> Closers:
+    return Closers(format, outer, name)

@@ -1,0 +1,68 @@
+"""The attempts that count, in order, and the events that report them."""
+
+from __future__ import annotations
+
+import json
+
+from .._events import ArgumentsDelta, CallReady, CallRejected, CallStarted, Event
+from .._grammars.base import Attempt
+from .._results import RejectedCall, ToolCall
+from .._tools.toolset import Toolset
+from .verdict import Judge
+
+
+class Ledger:
+    _count = 0
+
+    def __init__(self, toolset: Toolset | None, repair: bool, events: list[Event] | None) -> None:
+        self.toolset, self.events = toolset, events
+        self.waiting: list[Attempt] = []
+        """Attempts in the text that later input could still take back, or come before."""
+        self.calls: list[ToolCall] = []
+        self.rejected: list[RejectedCall] = []
+        self._judge = Judge(toolset, repair)
+        self._from_server: list[str] = []
+
+    def announce(self, name: str | None) -> int:
+        """Number an attempt, and preview its name."""
+        index, self._count = self._count, self._count + 1
+        if self.events is not None and name:
+            self.events.append(CallStarted(index, (self.toolset and self.toolset._names.resolve(name)) or name))
+        return index
+
+    def preview(self, index: int, text: str) -> None:
+        if self.events is not None and text:
+            self.events.append(ArgumentsDelta(index, text))
+
+    def add(self, attempt: Attempt) -> None:
+        self.waiting.append(attempt)
+        if self.events is not None and attempt.index is None:
+            attempt.index = self.announce(attempt.name)
+            if attempt.name:
+                self.preview(attempt.index, attempt.arguments_text())
+
+    def settle(self, from_server: list[Attempt] | None = None) -> None:
+        """Judge the server's own calls, then all that were waiting."""
+        attempts, self.waiting = [*from_server, *self.waiting] if from_server else self.waiting, []
+        for attempt in attempts:
+            verdict = self._judge.decide(attempt)
+            if from_server and self._is_copy(attempt, verdict):
+                continue
+            if isinstance(verdict, RejectedCall):
+                self.rejected.append(verdict)
+            else:
+                self.calls.append(verdict)
+            if self.events is not None:
+                index = attempt.index or 0
+                is_rejected = isinstance(verdict, RejectedCall)
+                self.events.append(CallRejected(index, verdict) if is_rejected else CallReady(index, verdict))  # type: ignore[arg-type]
+
+    def _is_copy(self, attempt: Attempt, verdict: ToolCall | RejectedCall) -> bool:
+        """Whether the server had already parsed this call, and left its text behind as well."""
+        call = verdict.call if isinstance(verdict, RejectedCall) else verdict
+        if call is None:
+            return False
+        identity = json.dumps([call.function.name, attempt.arguments], sort_keys=True)
+        if attempt.format is None:
+            self._from_server.append(identity)
+        return attempt.format is not None and identity in self._from_server

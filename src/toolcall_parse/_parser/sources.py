@@ -1,0 +1,96 @@
+"""Messages, completions and chunks, as dicts or SDK objects, taken apart."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+REASONING_FIELDS = ("reasoning_content", "reasoning")
+_OWN_FIELDS = ("role", "content", "tool_calls", "function_call", "parsed")
+
+
+class Message(NamedTuple):
+    """A whole message, or one chunk's share of it."""
+
+    content: str
+    reasoning: str
+    calls: list[Mapping[str, Any]]
+    extras: dict[str, Any]
+    finish_reason: str | None
+
+
+def as_dict(source: Any) -> Mapping[str, Any] | None:
+    if isinstance(source, Mapping):
+        return source
+    if hasattr(source, "model_dump"):
+        # Servers send what the SDK's types do not allow, such as arguments as an object.
+        dumped: dict[str, Any] = source.model_dump(exclude_unset=True, warnings=False)
+        return dumped
+    return None
+
+
+def read_reply(source: object) -> Message:
+    """An assistant message, or the first choice of a chat completion."""
+    data = as_dict(source)
+    if data is not None and isinstance(data.get("choices"), list):
+        choice = as_dict(data["choices"][0]) if data["choices"] else {"message": {}}
+        if choice is not None and (message := as_dict(choice.get("message"))) is not None:
+            return _read(message, choice.get("finish_reason"))
+        raise TypeError("its first choice has no message; feed the chunks of a stream to StreamParser")
+    if data is not None and any(key in data for key in (*_OWN_FIELDS, *REASONING_FIELDS)):
+        return _read(data, None)
+    raise TypeError(f"expected text, an assistant message or a chat completion, not {_kind(source)}")
+
+
+def read_chunk(source: object) -> Message:
+    """What a chat chunk adds to the first choice."""
+    data = as_dict(source)
+    if data is None or not ("choices" in data or "usage" in data):
+        raise TypeError(f"expected text or a chat chunk, not {_kind(source)}")
+    for choice in filter(None, map(as_dict, data.get("choices") or ())):
+        if not choice.get("index"):
+            return _read(as_dict(choice.get("delta") or choice.get("message")) or {}, choice.get("finish_reason"))
+    return _read({}, None)
+
+
+def _read(message: Mapping[str, Any], finish_reason: str | None) -> Message:
+    content = message.get("content")
+    reasoning = next((text for key in REASONING_FIELDS if isinstance(text := message.get(key), str) and text), "")
+    if isinstance(content, list):
+        reasoning += "".join(_text_of(part.get("thinking")) for part in filter(None, map(as_dict, content)))
+    calls = [as_dict(call) or {} for call in message.get("tool_calls") or ()]
+    if not calls and message.get("function_call"):
+        calls = [{"function": message["function_call"]}]
+    extras = {key: value for key, value in message.items() if key not in _OWN_FIELDS and value is not None}
+    return Message(_text_of(content), reasoning, calls, extras, finish_reason)
+
+
+def _text_of(content: Any) -> str:
+    if content is None or isinstance(content, str):
+        return content or ""
+    if isinstance(content, list):
+        return "".join(part if isinstance(part, str) else (as_dict(part) or {}).get("text") or "" for part in content)
+    raise TypeError(f"a message's content must be text or a list of parts, not {type(content).__name__}")
+
+
+def _kind(source: object) -> str:
+    return f"a dict with the keys {list(source)[:5]}" if isinstance(source, Mapping) else type(source).__name__
+
+
+def merge_extras(total: dict[str, Any], delta: Mapping[str, Any]) -> None:
+    """Add a chunk's fields to those so far: text and lists grow, and anything else is replaced."""
+    for key, value in delta.items():
+        if isinstance(value, str):
+            total.setdefault(key, Pieces()).append(value) if isinstance(total.get(key, Pieces()), Pieces) else None
+        elif isinstance(value, list) and type(total.get(key)) is list:
+            total[key].extend(value)
+        else:
+            total[key] = list(value) if isinstance(value, list) else value
+
+
+class Pieces(list[str]):
+    """Text that arrives in pieces."""
+
+
+def joined(total: dict[str, Any]) -> dict[str, Any]:
+    return {key: "".join(value) if isinstance(value, Pieces) else value for key, value in total.items()}

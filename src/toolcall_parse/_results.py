@@ -1,0 +1,91 @@
+"""What the caller gets back."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Reason = Literal["truncated", "malformed", "unknown_tool", "invalid_arguments"]
+
+
+class Function(BaseModel):
+    name: str
+    arguments: str
+
+
+class ToolCall(BaseModel):
+    """A call in OpenAI's shape. `format`, `repairs`, `span` and `args` stay out of the dump."""
+
+    # A server's own fields on a call, such as Gemini's thought signature, must go back to it.
+    model_config = ConfigDict(extra="allow")
+
+    id: str
+    type: Literal["function"] = "function"
+    function: Function
+    format: str | None = Field(default=None, exclude=True)
+    """The format that it was written in, or `None` where the server had already parsed it."""
+    repairs: tuple[str, ...] = Field(default=(), exclude=True)
+    span: tuple[int, int] | None = Field(default=None, exclude=True)
+    """Where it stands in the text that it was found in."""
+
+    @cached_property
+    def args(self) -> dict[str, Any]:
+        arguments: dict[str, Any] = json.loads(self.function.arguments)
+        return arguments
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ToolCall) and self.model_dump() == other.model_dump()
+
+    __hash__ = None  # type: ignore[assignment]
+
+
+@dataclass(slots=True)
+class RejectedCall:
+    """An attempt at a call that must not be executed. `call` is set when it parsed."""
+
+    reason: Reason
+    name: str | None
+    raw: str
+    message: str
+    call: ToolCall | None = None
+    _span: tuple[int, int] | None = field(default=None, repr=False, compare=False)
+
+    def _as_text(self) -> str:
+        """The attempt as the model should see it again. Of a server's call, `raw` is only the arguments."""
+        return self.raw if self._span else f"{self.name or ''}({self.raw})"
+
+
+@dataclass(slots=True)
+class Extraction:
+    """One reply, taken apart."""
+
+    tool_calls: list[ToolCall]
+    rejected: list[RejectedCall]
+    content: str | None
+    reasoning: str | None
+    finish_reason: str
+    _extras: dict[str, Any] | None = field(default=None, repr=False, compare=False)
+
+    def to_message(self) -> dict[str, Any]:
+        """The assistant's turn for the history. With no valid call, the rejected text stays in it."""
+        message = {"role": "assistant", "content": self.content, **(self._extras or {})}
+        if self.tool_calls:
+            message["tool_calls"] = [call.model_dump() for call in self.tool_calls]
+        else:
+            message["content"] = self._content_with(self.rejected)
+        return message
+
+    def feedback(self) -> list[dict[str, Any]]:
+        """One user message that tells the model why its calls were rejected, or `[]` if none was."""
+        if not self.rejected:
+            return []
+        problems = "\n".join(dict.fromkeys(rejection.message for rejection in self.rejected))
+        others = " Your other calls were accepted; do not repeat them." if self.tool_calls else ""
+        return [{"role": "user", "content": f"{problems}\nWhat was rejected did not run.{others}"}]
+
+    def _content_with(self, rejected: list[RejectedCall]) -> str:
+        return "\n".join(filter(None, [self.content, *(rejection._as_text() for rejection in rejected)]))

@@ -1,0 +1,1 @@
+"""Resumable reading of text that arrives in pieces."""

@@ -1,0 +1,1 @@
+"""The offered tools: their names, their types and their validation."""

@@ -1,0 +1,74 @@
+"""From text to the type that the schema asks for. What has no clear reading stays text, and fails validation."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._grammars.base import Attempt, Untyped
+from .._grammars.values import NOTHING, decode, literal
+from .shapes import TYPE_OF, Shape
+
+_PYTHON_SPELLINGS = {"single_quotes", "python_literal"}
+
+
+def type_tagged(value: Any, shape: Shape, attempt: Attempt) -> Any:
+    """Give every tag's text its type. That is reading, not a repair."""
+    if isinstance(value, Untyped):
+        return _read_tag(value, shape, attempt)
+    if isinstance(value, dict):
+        return {key: type_tagged(item, shape.member(key), attempt) for key, item in value.items()}
+    if isinstance(value, list):
+        return [type_tagged(item, shape.member(index), attempt) for index, item in enumerate(value)]
+    return value
+
+
+def coerce(value: Any, shape: Shape, attempt: Attempt) -> Any:
+    """Convert the strings that stand where no string is allowed."""
+    if isinstance(value, str) and "string" not in shape.types:
+        if (converted := _parse(value, shape.types, attempt, closed=False)) is NOTHING:
+            return value
+        attempt.repair("coerced_type")
+        value = converted
+    if isinstance(value, dict):
+        return {key: coerce(item, shape.member(key), attempt) for key, item in value.items()}
+    if isinstance(value, list):
+        return [coerce(item, shape.member(index), attempt) for index, item in enumerate(value)]
+    return value
+
+
+def _read_tag(tag: Untyped, shape: Shape, attempt: Attempt) -> Any:
+    text, types = tag.text, shape.types
+    if tag.is_json and text.lstrip().startswith('"'):
+        trial = Attempt()
+        value = decode(text, trial)
+        return text if trial.fault or trial.repairs else value
+    if "string" not in types:
+        if not text.strip() and (empty := types & {"array", "object"}):
+            return [] if "array" in empty else {}
+        value = _parse(text, types, attempt, closed=True)
+        return text if value is NOTHING else value
+    if len(types) == 1 or text in shape.words:
+        return text
+    # A string is allowed too, so only the exact spelling of another value is that value: 1.10 stays text.
+    trial = Attempt()
+    value = _parse(text, types, trial, closed=False)
+    if value is NOTHING or trial.repairs:
+        return text
+    is_exact = isinstance(value, dict | list) or text in (str(value), str(value).lower().replace("none", "null"))
+    return value if is_exact or tag.is_json else text
+
+
+def _parse(text: str, types: frozenset[str], attempt: Attempt, *, closed: bool) -> Any:
+    word, trial = text.strip(), Attempt()
+    if word.startswith(("{", "[", "(")) and types & {"array", "object"}:
+        value = decode(word, trial, closed=closed)
+    else:
+        value = literal(word.lower() if word.lower() in ("true", "false", "null") else word, python=True)
+    if isinstance(value, float) and "number" not in types and value.is_integer() and abs(value) < 2**53:
+        value = int(value)
+    if trial.fault or TYPE_OF.get(type(value)) not in types:
+        return NOTHING
+    for name in trial.repairs:
+        if name not in _PYTHON_SPELLINGS:
+            attempt.repair(name)
+    return value

@@ -1,0 +1,68 @@
+"""Strategies for calls, replies and chunkings."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from hypothesis import reject
+from hypothesis import strategies as st
+
+from .._formats import FORMATS
+from .._parser.stream import format_names
+from .._tools.toolset import Tool, Toolset, toolset_of
+from ._render import render
+from ._values import values
+
+_PROSE = (None, "Let me look.", "First things first: if 1 < 2, then [x] holds.")
+_TRIES = 5
+
+
+@dataclass(frozen=True)
+class Reply:
+    """A model's text, with what it means."""
+
+    text: str
+    format: str
+    calls: list[dict[str, Any]]
+    content: str | None
+
+
+def calls(tools: Toolset | Iterable[Any]) -> st.SearchStrategy[dict[str, Any]]:
+    """One valid call to one of the tools, as `{"name": …, "arguments": {…}}`."""
+    toolset = toolset_of(tools)
+    if toolset is None or not toolset._tools:
+        raise ValueError("calls cannot be made without tools")
+    return st.one_of([_calls_to(name, tool) for name, tool in toolset._tools.items()])
+
+
+def _calls_to(name: str, tool: Tool) -> st.SearchStrategy[dict[str, Any]]:
+    arguments = values(tool.schema, tool.validator.resolve).filter(lambda value: not tool.validator.problem(value))
+    return st.fixed_dictionaries({"name": st.just(name), "arguments": arguments})
+
+
+def replies(tools: Toolset | Iterable[Any], formats: Iterable[str] | None = None) -> st.SearchStrategy[Reply]:
+    """A reply with one to three valid calls, in any of the formats, and sometimes prose before them."""
+    names = list(FORMATS) if formats is None else sorted(format_names(formats))
+    return _replies(st.lists(calls(tools), min_size=1, max_size=3), names)
+
+
+@st.composite
+def _replies(draw: st.DrawFn, call_lists: st.SearchStrategy[list[dict[str, Any]]], names: list[str]) -> Reply:
+    format, prose = draw(st.sampled_from(names)), draw(st.sampled_from(_PROSE))
+    for _ in range(_TRIES):
+        made = draw(call_lists)
+        try:
+            text = render(made, format)
+        except ValueError:
+            continue
+        return Reply(f"{prose}\n{text}" if prose else text, format, made, prose)
+    return reject()
+
+
+def chunkings(text: str) -> st.SearchStrategy[list[str]]:
+    """The text, cut into pieces: all of one size, or at any places."""
+    even = st.integers(1, 8).map(lambda size: list(range(size, len(text), size)))
+    uneven = st.lists(st.integers(0, len(text)), max_size=24).map(sorted)
+    return (even | uneven).map(lambda cuts: [text[a:b] for a, b in zip([0, *cuts], [*cuts, len(text)], strict=True)])

@@ -1,0 +1,92 @@
+"""What must hold for every reply, in every format."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.support import TOOLS, calls_of, exact, parse_both_ways
+from toolcall_parse import extract
+from toolcall_parse._formats import FORMATS
+from toolcall_parse._formats.channels import CHANNELS, END_TOKENS
+from toolcall_parse._text.templates import fill
+from toolcall_parse.testing import chunkings, damaged, render, replies
+from toolcall_parse.testing._values import strings
+
+every_format = pytest.mark.parametrize("format", FORMATS)
+fewer = settings(max_examples=settings().max_examples // 3)
+more = settings(max_examples=settings().max_examples * 20)
+finish_reasons = st.sampled_from([None, "stop", "length"])
+
+SAMPLES = [render([("run", {"cmd": "ls", "timeout": 5}), ("ping", {})], format) for format in FORMATS]
+fragments = st.one_of(
+    st.sampled_from(SAMPLES),
+    st.builds(lambda text, a, b: text[a % len(text) :][:b], st.sampled_from(SAMPLES), st.integers(0), st.integers(1, 150)),
+    st.sampled_from([fill(marker) for channel in CHANNELS for marker in (channel.opener, *channel.closers)]),
+    st.sampled_from([*END_TOKENS[:5], "</s>", "analysis", "assistantfinal", "Observation:", "\ufeff"]),
+    st.sampled_from(["\n", "\n", " ", "`", "```", "```json\n", "\n```\n", "~~~\n", "Some prose.", "<think>", "</think>"]),
+    strings,
+)
+
+
+@every_format
+@fewer
+@given(data=st.data())
+def test_rendered_calls_read_back_under_any_chunking(format, data):
+    reply = data.draw(replies(TOOLS, [format]))
+    result = parse_both_ways(reply.text, chunks=data.draw(chunkings(reply.text)))
+    assert exact(calls_of(result)) == exact(reply.calls)
+    assert (result.content, result.rejected) == (reply.content, [])
+
+
+@every_format
+@fewer
+@given(data=st.data(), finish_reason=finish_reasons)
+def test_a_cut_reply_has_no_call_that_the_whole_one_lacks(format, data, finish_reason):
+    reply = data.draw(replies(TOOLS, [format]))
+    for end in range(len(reply.text)):
+        found = calls_of(extract(reply.text[:end], TOOLS, finish_reason=finish_reason))
+        assert exact(found) == exact(reply.calls[: len(found)]), reply.text[:end]
+
+
+@every_format
+@fewer
+@given(data=st.data())
+def test_damaged_syntax_gives_the_same_values_or_a_rejection(format, data):
+    reply = data.draw(replies(TOOLS, [format]).flatmap(damaged))
+    result = parse_both_ways(reply.text, chunks=data.draw(chunkings(reply.text)))
+    expected = iter(map(exact, reply.calls))
+    assert all(exact(call) in expected for call in calls_of(result))
+    assert len(result.tool_calls) == len(reply.calls) or result.rejected or result.content != reply.content
+
+
+@every_format
+@given(path=strings, body=strings)
+def test_any_string_survives_where_the_format_can_represent_it(format, path, body):
+    calls = [{"name": "save", "arguments": {"path": path, "body": body}}]
+    try:
+        text = render(calls, format)
+    except ValueError:
+        assert FORMATS[format].body.kind in ("tagged values", "Gemma braces")
+    else:
+        assert calls_of(extract(text, TOOLS)) == calls
+
+
+@more
+@given(data=st.data(), words=st.lists(st.text(max_size=8) | st.sampled_from([*"<>[]{}()\"'`~\n \\", "```", "run", "\r\n"])))
+def test_text_with_no_markup_comes_back_byte_for_byte(data, words):
+    text = "".join(words).replace("run{", "run {").replace("run(", "run (").replace("<run", "< run")
+    result = parse_both_ways(text, [TOOLS[2]], chunks=data.draw(chunkings(text)))
+    assert (result.content, result.reasoning, result.tool_calls, result.rejected) == (text or None, None, [], [])
+
+
+@more
+@given(
+    data=st.data(),
+    text=st.lists(fragments, max_size=6).map("".join),
+    tools=st.sampled_from([TOOLS, None]),
+    finish_reason=finish_reasons,
+    in_reasoning=st.sampled_from([None, True, False]),
+)
+def test_every_chunking_gives_the_whole_result_and_nothing_raises(data, text, tools, finish_reason, in_reasoning):
+    result = parse_both_ways(text, tools, finish_reason, data.draw(chunkings(text)), in_reasoning=in_reasoning)
+    assert all(rejection.raw in text for rejection in result.rejected)

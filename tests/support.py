@@ -1,0 +1,67 @@
+"""What many tests share: a few tools, and ways to compare results."""
+
+import json
+from pathlib import Path
+
+from toolcall_parse import CallReady, CallRejected, StreamParser, TextDelta, extract
+
+ROOT = Path(__file__).parent.parent
+RECORDINGS = ROOT / "tests" / "recordings"
+
+
+def tool(name, /, required=(), **properties):
+    schemas = {key: {"type": value} if isinstance(value, str) else value for key, value in properties.items()}
+    parameters = {"type": "object", "properties": schemas, "required": list(required)}
+    return {"type": "function", "function": {"name": name, "parameters": parameters}}
+
+
+TOOLS = [
+    tool("ping"),
+    tool("run", ["cmd"], cmd="string", timeout="integer"),
+    tool("save", path="string", body="string"),
+    tool(
+        "plan-trip",
+        speed="number",
+        fast="boolean",
+        stops={"type": "array", "items": {"type": "string"}},
+        home={"type": "object", "properties": {"town": {"type": "string"}, "floor": {"type": ["integer", "null"]}}},
+    ),
+]
+
+
+def hermes(name, **arguments):
+    return f"<tool_call>\n{json.dumps({'name': name, 'arguments': arguments})}\n</tool_call>"
+
+
+def calls_of(result):
+    return [{"name": call.function.name, "arguments": call.args} for call in result.tool_calls]
+
+
+def exact(value):
+    """For comparing, since == takes true for 1."""
+    return json.dumps(value, sort_keys=True)
+
+
+def outcome(result):
+    calls = [(c.function.name, c.function.arguments, c.format, c.repairs, c.span) for c in result.tool_calls]
+    rejected = [(r.reason, r.name, r.raw) for r in result.rejected]
+    return calls, rejected, result.content, result.reasoning, result.finish_reason
+
+
+def stream(chunks, tools=TOOLS, finish_reason=None, **options):
+    parser = StreamParser(tools, **options)
+    events = [event for chunk in chunks for event in parser.feed(chunk)] + parser.close(finish_reason)
+    return parser.result, events
+
+
+def parse_both_ways(text, tools=TOOLS, finish_reason=None, chunks=None, **options):
+    """The whole text's result, having checked that a stream, and its events, agree with it."""
+    whole = extract(text, tools, finish_reason=finish_reason, **options)
+    streamed, events = stream(text if chunks is None else chunks, tools, finish_reason, **options)
+    assert outcome(streamed) == outcome(whole)
+    assert [event.call for event in events if isinstance(event, CallReady)] == streamed.tool_calls
+    assert [event.rejection for event in events if isinstance(event, CallRejected)] == streamed.rejected
+    shown = "".join(event.text for event in events if isinstance(event, TextDelta))
+    if options.get("in_reasoning") is not None or not any(word in text.lower() for word in ("think", "channel", "inner")):
+        assert shown == (whole.content or "")
+    return whole
