@@ -62,6 +62,8 @@ def parse_both_ways(text, tools=TOOLS, finish_reason=None, chunks=None, **option
     assert [event.call for event in events if isinstance(event, CallReady)] == streamed.tool_calls
     assert [event.rejection for event in events if isinstance(event, CallRejected)] == streamed.rejected
     shown = "".join(event.text for event in events if isinstance(event, TextDelta))
-    if options.get("in_reasoning") is not None or not any(word in text.lower() for word in ("think", "channel", "inner")):
+    if options.get("in_reasoning") is not None or not any(
+        word in text.lower() for word in ("think", "channel", "inner")
+    ):
         assert shown == (whole.content or "")
     return whole

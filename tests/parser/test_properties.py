@@ -1,5 +1,7 @@
 """What must hold for every reply, in every format."""
 
+import re
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -17,13 +19,18 @@ fewer = settings(max_examples=settings().max_examples // 3)
 more = settings(max_examples=settings().max_examples * 20)
 finish_reasons = st.sampled_from([None, "stop", "length"])
 
+REPLIES = {format: replies(TOOLS, [format]) for format in FORMATS}
 SAMPLES = [render([("run", {"cmd": "ls", "timeout": 5}), ("ping", {})], format) for format in FORMATS]
 fragments = st.one_of(
     st.sampled_from(SAMPLES),
-    st.builds(lambda text, a, b: text[a % len(text) :][:b], st.sampled_from(SAMPLES), st.integers(0), st.integers(1, 150)),
+    st.builds(
+        lambda text, a, b: text[a % len(text) :][:b], st.sampled_from(SAMPLES), st.integers(0), st.integers(1, 150)
+    ),
     st.sampled_from([fill(marker) for channel in CHANNELS for marker in (channel.opener, *channel.closers)]),
     st.sampled_from([*END_TOKENS[:5], "</s>", "analysis", "assistantfinal", "Observation:", "\ufeff"]),
-    st.sampled_from(["\n", "\n", " ", "`", "```", "```json\n", "\n```\n", "~~~\n", "Some prose.", "<think>", "</think>"]),
+    st.sampled_from(
+        ["\n", "\n", " ", "`", "```", "```json\n", "\n```\n", "~~~\n", "Some prose.", "<think>", "</think>"]
+    ),
     strings,
 )
 
@@ -32,7 +39,7 @@ fragments = st.one_of(
 @fewer
 @given(data=st.data())
 def test_rendered_calls_read_back_under_any_chunking(format, data):
-    reply = data.draw(replies(TOOLS, [format]))
+    reply = data.draw(REPLIES[format])
     result = parse_both_ways(reply.text, chunks=data.draw(chunkings(reply.text)))
     assert exact(calls_of(result)) == exact(reply.calls)
     assert (result.content, result.rejected) == (reply.content, [])
@@ -42,7 +49,10 @@ def test_rendered_calls_read_back_under_any_chunking(format, data):
 @fewer
 @given(data=st.data(), finish_reason=finish_reasons)
 def test_a_cut_reply_has_no_call_that_the_whole_one_lacks(format, data, finish_reason):
-    reply = data.draw(replies(TOOLS, [format]))
+    reply = data.draw(REPLIES[format])
+    if FORMATS[format].body.kind == "tagged values" and re.search("</|/>|<[|｜]", exact(reply.calls)):
+        # A raw value that is cut right after a closer in it reads like one whose own closer is missing.
+        finish_reason = "length"
     for end in range(len(reply.text)):
         found = calls_of(extract(reply.text[:end], TOOLS, finish_reason=finish_reason))
         assert exact(found) == exact(reply.calls[: len(found)]), reply.text[:end]
@@ -52,7 +62,7 @@ def test_a_cut_reply_has_no_call_that_the_whole_one_lacks(format, data, finish_r
 @fewer
 @given(data=st.data())
 def test_damaged_syntax_gives_the_same_values_or_a_rejection(format, data):
-    reply = data.draw(replies(TOOLS, [format]).flatmap(damaged))
+    reply = data.draw(REPLIES[format].flatmap(damaged))
     result = parse_both_ways(reply.text, chunks=data.draw(chunkings(reply.text)))
     expected = iter(map(exact, reply.calls))
     assert all(exact(call) in expected for call in calls_of(result))
@@ -72,7 +82,9 @@ def test_any_string_survives_where_the_format_can_represent_it(format, path, bod
 
 
 @more
-@given(data=st.data(), words=st.lists(st.text(max_size=8) | st.sampled_from([*"<>[]{}()\"'`~\n \\", "```", "run", "\r\n"])))
+@given(
+    data=st.data(), words=st.lists(st.text(max_size=8) | st.sampled_from([*"<>[]{}()\"'`~\n \\", "```", "run", "\r\n"]))
+)
 def test_text_with_no_markup_comes_back_byte_for_byte(data, words):
     text = "".join(words).replace("run{", "run {").replace("run(", "run (").replace("<run", "< run")
     result = parse_both_ways(text, [TOOLS[2]], chunks=data.draw(chunkings(text)))

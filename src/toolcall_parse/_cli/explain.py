@@ -12,7 +12,8 @@ def explain(text: str, result: Extraction, *, colour: bool) -> str:
     def paint(code: str, piece: str) -> str:
         return f"\x1b[{code}m{piece}\x1b[0m" if colour else piece
 
-    verdicts = sorted([*result.tool_calls, *result.rejected], key=lambda verdict: _span(verdict) or (-1, -1))
+    verdicts: list[ToolCall | RejectedCall] = [*result.tool_calls, *result.rejected]
+    verdicts.sort(key=lambda verdict: _span(verdict) or (-1, -1))
     marked, notes, position = [], [], 0
     for number, verdict in enumerate(verdicts, 1):
         code = _GREEN if isinstance(verdict, ToolCall) else _RED
@@ -22,7 +23,9 @@ def explain(text: str, result: Extraction, *, colour: bool) -> str:
         headline, details = _describe(verdict)
         notes += [paint(code, f"{number} {printable(headline)}"), paint(_DIM, f"  {printable(details)}")]
     marked.append(printable(text[position:]))
-    summary = f"{len(result.tool_calls)} accepted, {len(result.rejected)} rejected; finish reason {result.finish_reason}"
+    summary = (
+        f"{len(result.tool_calls)} accepted, {len(result.rejected)} rejected; finish reason {result.finish_reason}"
+    )
     return "\n\n".join(filter(None, ["".join(marked).strip("\n"), "\n".join(notes), printable(summary)]))
 
 

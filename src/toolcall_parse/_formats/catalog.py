@@ -50,13 +50,14 @@ def closer_pattern(closer: str) -> str:
 @cache
 def unit_of(format: Format) -> Pattern:
     """Reads the name and the id from a lead, and marks where the call's head and its body begin."""
-    return Pattern(_lead(format, capture=True))
+    return Pattern(lead_of(format, capture=True))
 
 
-def _lead(format: Format, *, capture: bool = False, opens: bool = True) -> str:
+def lead_of(format: Format, *, capture: bool = False, opens: bool = True) -> str:
     body = format.body.start
     if not format.body.names_calls and format.tail:  # a call with no arguments
-        body = either([body, *(closer_pattern(closer.replace("{name}", "{word}")) for closer in closers_of(format))])
+        closers = (closer.replace("{name}", "{word}") for closer in closers_of(format) if "`" not in closer)
+        body = either([body, *map(closer_pattern, closers)])
     opening = f"{pattern_of(format.open)}{GAP}" if format.open and opens else ""
     if not format.head:
         return f"{opening}{'(?P<head>)(?P<body>)' * capture}{body}"
@@ -78,7 +79,7 @@ def _lenient(format: Format) -> Format | None:
 
 def _leads(formats: Iterable[Format], *, opens: bool = True) -> Choice[Format]:
     exact = list(dict.fromkeys(formats))
-    return Choice((_lead(format, opens=opens), format) for format in [*exact, *filter(None, map(_lenient, exact))])
+    return Choice((lead_of(format, opens=opens), format) for format in [*exact, *filter(None, map(_lenient, exact))])
 
 
 def _beginnings(format: Format) -> list[str]:
@@ -91,10 +92,8 @@ def _beginnings(format: Format) -> list[str]:
 class Entry:
     markers: list[str] = field(default_factory=list)
     formats: list[Format] = field(default_factory=list)
-
-    @cached_property
-    def marking(self) -> Marking:
-        return max(format.marking for format in self.formats)
+    marking: Marking = Marking.NONE
+    """How surely the marker alone announces a call."""
 
     @cached_property
     def source(self) -> str:
@@ -110,7 +109,8 @@ class Entry:
 
     @cached_property
     def closers(self) -> list[str]:
-        return list(dict.fromkeys(closer for format in self.formats for closer in closers_of(format)))
+        closers = (closer for format in self.formats for closer in closers_of(format))
+        return [closer for closer in dict.fromkeys(closers) if "`" not in closer]
 
 
 class Catalog:
@@ -137,7 +137,9 @@ class Catalog:
             return self.on_line, beginning
         marker = _FIRST_MARKER.match(beginning)[0].strip()  # type: ignore[index]
         key = re.sub(r'[\s"]', "", marker).replace("▁", "_").replace("｜", "|")
-        return entries.setdefault(key, Entry()), marker
+        entry = entries.setdefault(key, Entry())
+        entry.marking = max(entry.marking, format.marking)
+        return entry, marker
 
     @cached_property
     def stops(self) -> Choice[Entry | Channel | Stop]:

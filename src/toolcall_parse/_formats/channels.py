@@ -76,8 +76,8 @@ PLAIN = Channel("", (), is_reasoning=False)
 PROMPTED = Channel("", (*REASONING_CLOSERS, *_HARMONY_ENDS, "<|end_message|>", "<|eom|>"))
 
 # Harmony without its special tokens: "analysisHmm.assistantfinalHello". These are ordinary words, so they
-# count only in a reply that starts with one, and later has a role glued to another.
-STRIPPED_START = Pattern(r"(?:analysis|commentary)(?:[^\s.,:;!?]| to=)")
+# count only in a reply that starts with one, and then has a recipient, or a role glued to another.
+STRIPPED_START = Pattern(r"(?:analysis|commentary)(?:[^\s.,:;!?]|( to=functions\.))")
 STRIPPED_ROLE = "assistant{before_channel}"
 STRIPPED_CHANNELS = [
     Channel("analysis", (STRIPPED_ROLE,)),

@@ -95,6 +95,9 @@ def _read_container(frame: Frame, attempt: Attempt, depth: int) -> Reader[Any]:
             buffer.pos += 1
             separated = True
             continue
+        if char == "<" and buffer.ends_within(_DELIMITER):  # not the start of the closer, though it looks like it
+            attempt.cut()
+            raise _Unreadable
         if (yield from frame.at_edge(char)) or (char == "}" and closer == "]"):
             attempt.repair("missing_closer")
             if char != "}" and not (yield from frame.is_closing()):
@@ -140,7 +143,7 @@ def _read_item(frame: Frame, attempt: Attempt, closer: str, depth: int) -> Reade
         return Untyped(word[0], is_json=True)
     start = buffer.at
     while (end := (yield from buffer.find(_BARE_ENDS[closer]))) and end[0] == "<":
-        if (yield from buffer.match(_DELIMITER)):
+        if (yield from buffer.match(_DELIMITER)) or buffer.ends_within(_DELIMITER):
             raise _Unreadable
         if (yield from frame.at_edge("<")):
             break
@@ -170,5 +173,6 @@ def _skip_to_edge(frame: Frame, attempt: Attempt) -> Reader[None]:
     while (yield from buffer.find(_ANGLE)) and not (yield from frame.at_edge("<")):
         if (yield from _read_delimited(frame)) is None:
             buffer.pos += 1
-    if not (yield from frame.is_closing()):
+    if buffer.ends_within(_DELIMITER) or not (yield from frame.is_closing()):
+        buffer.pos = len(buffer.text) if buffer.ends_within(_DELIMITER) else buffer.pos
         attempt.cut()

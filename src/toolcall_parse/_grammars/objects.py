@@ -176,13 +176,12 @@ def _end_without_brace(frame: Frame, attempt: Attempt, char: str, previous: str)
     """The object's last brace is missing. That loses nothing if the arguments, or the frame, closed."""
     buffer = frame.buffer
     at_limit = buffer.hit_length and (not char or buffer.ends_within(frame.call_end()))
+    has_all = attempt.arguments is not None and attempt.name is not None and previous != ","
     if char == "{" and not (yield from buffer.match(_CALL)):
         attempt.fail(OUTSIDE)
         if not (yield from skip_rest(frame, 1)):
             attempt.cut()
-    elif char in ("{", "]") or (yield from frame.is_closing()):
-        attempt.repair("missing_closer")
-    elif attempt.arguments is not None and attempt.name is not None and previous != "," and not at_limit:
+    elif char in ("{", "]") or (yield from frame.is_closing()) or (has_all and not at_limit):
         attempt.repair("missing_closer")
     else:
         attempt.cut()

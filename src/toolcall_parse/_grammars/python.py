@@ -44,10 +44,7 @@ class Python(Grammar):
         for key in (key for call in calls for key in call.arguments):
             if not re.fullmatch(_KEY, key):
                 raise ValueError(f"{key!r} cannot be a Python keyword argument")
-        texts = [
-            f"{call.name}{self.suffix}({', '.join(f'{key}={_literal(value)}' for key, value in call.arguments.items())})"
-            for call in calls
-        ]
+        texts = [f"{call.name}{self.suffix}({_keywords(call.arguments)})" for call in calls]
         return self.separator.join(texts) if self.separator else f"[{', '.join(texts)}]"
 
 
@@ -91,6 +88,10 @@ def _read_keywords(frame: Frame, attempt: Attempt) -> Reader[None]:
     frame.hide()
     buffer.pos += 1
     return None
+
+
+def _keywords(arguments: dict[str, Any]) -> str:
+    return ", ".join(f"{key}={_literal(value)}" for key, value in arguments.items())
 
 
 def _literal(value: Any) -> str:

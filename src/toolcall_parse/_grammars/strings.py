@@ -23,9 +23,7 @@ _INNER_QUOTE = Pattern(
 _NEXT_MEMBER = Pattern(rf"""{GAP},{GAP}(?:["'][\w-]{{1,64}}["']{GAP}:|\w{{1,64}}=["'])""")
 
 _JSON_ESCAPE = r'["\\/bfnrt]|u[0-9a-fA-F]{4}'
-_PYTHON_ESCAPE = (
-    r"""["'\\abfnrtv\n]|[0-7]{1,3}|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4}"""
-)
+_PYTHON_ESCAPE = r"""["'\\abfnrtv\n]|[0-7]{1,3}|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4}"""
 _LETTERS = dict(zip("abfnrtv\n", [*"\a\b\f\n\r\t\v", ""], strict=True))
 _JSON = json.JSONDecoder()
 

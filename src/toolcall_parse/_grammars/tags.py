@@ -12,10 +12,9 @@ from .._text.buffer import Reader
 from .._text.patterns import GAP, NEVER, Pattern, either
 from .._text.templates import fill, pattern_of
 from .base import MAX_DEPTH, Attempt, Call, Frame, Grammar, NotACall, Untyped, excerpt
-from .value_end import ValueMarkers, call_ends_here, read_raw_value
+from .value_end import ValueEnd, ValueMarkers, call_ends_here, skip_blanks
 
 _CDATA = Pattern(re.escape("<![CDATA["))
-_LITERAL_NEWLINE = Pattern(r"\\n")
 _TYPE_NAMES = {str: "string", bool: "boolean", dict: "object", list: "array", type(None): "null"}
 
 
@@ -41,7 +40,7 @@ class Tags(Grammar):
         openers = [self.opener, *filter(None, [self.broken_opener])]
         return ValueMarkers(
             openers=[Pattern(pattern_of(opener, capture=True)) for opener in openers],
-            opener=either(map(pattern_of, openers)),
+            opener=Pattern(either(map(pattern_of, openers))),
             closer=Pattern(pattern_of(self.closer, capture=True)),
             plain_closer=pattern_of(self.closer),
             key_is_tag="{tag}" in self.closer,
@@ -53,7 +52,7 @@ class Tags(Grammar):
 
     @property
     def start(self) -> str:
-        return rf"(?:\\n)?{self.markers.opener}" + (r"\r?\n" if self.newlines == "frame" else "")
+        return rf"(?:\\n)?{self.markers.opener.source}" + (r"\r?\n" if self.newlines == "frame" else "")
 
     def read(self, frame: Frame) -> Reader[None]:
         attempt = frame.attempts[-1]
@@ -67,7 +66,8 @@ class Tags(Grammar):
             attempt.put(attempt.arguments, key, (yield from self._read_value(frame, attempt, opening, 1)))
         frame.hide()
         if attempt.fault == "malformed":
-            yield from frame.buffer.find(frame.call_end())
+            if not (yield from frame.buffer.find(frame.call_end())):
+                attempt.cut()
         elif not attempt.fault and not (yield from call_ends_here(frame, self.markers)):
             frame.buffer.pos = len(frame.buffer.text) if frame.buffer.final else frame.buffer.pos
             attempt.cut()
@@ -78,8 +78,7 @@ class Tags(Grammar):
 
     def _take_opener(self, frame: Frame, attempt: Attempt) -> Reader[re.Match[str] | None]:
         buffer = frame.buffer
-        while (yield from buffer.peek()) == "\\" and (yield from buffer.take(_LITERAL_NEWLINE)):
-            pass
+        yield from skip_blanks(buffer)
         for broken, opener in enumerate(self.markers.openers):
             if opening := (yield from buffer.take(opener)):
                 if broken:
@@ -105,7 +104,7 @@ class Tags(Grammar):
             buffer.pos = end.end() if end else buffer.pos
             return Untyped(text)
 
-        end_at, closed = yield from read_raw_value(frame, attempt, self.markers, opening["key"], nested=depth > 1)
+        end_at, closed = yield from ValueEnd(frame, attempt, self.markers, opening["key"]).find(nested=depth > 1)
         text = self._between_newlines(frame, start, end_at, closed)
         stated = opening.groupdict().get("type")
         if stated == (self.types[0] if self.types else "string"):
@@ -130,8 +129,9 @@ class Tags(Grammar):
         pairs = []
         while not attempt.fault and (opening := (yield from self._take_opener(frame, attempt))):
             pairs.append((self._key_of(opening), (yield from self._read_value(frame, attempt, opening, depth))))
-        if not attempt.fault and not (yield from frame.buffer.match(frame.call_end())):
-            yield from frame.buffer.take(self.markers.closer)
+        is_open = not attempt.fault and not (yield from frame.buffer.match(frame.call_end()))
+        if is_open and not (yield from frame.buffer.take(self.markers.closer)):
+            attempt.fail("an element is not closed")
         if all(key == "item" for key, _ in pairs):
             return [value for _, value in pairs]
         members: dict[str, Any] = {}
@@ -171,7 +171,12 @@ class Tags(Grammar):
             pairs = value.items() if isinstance(value, dict) else (("item", item) for item in value)
             return "".join(self._element(key, item) for key, item in pairs)
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        if self.cdata and isinstance(value, str) and re.search("[<&\n]", text) and not self._cdata_end.exact.search(text):
+        if (
+            self.cdata
+            and isinstance(value, str)
+            and re.search("[<&\n]", text)
+            and not self._cdata_end.exact.search(text)
+        ):
             return f"<![CDATA[{text}]]>"
         if self.markers.is_ambiguous(text) or (self.cdata and "]]>" in text and "<" in text):
             raise ValueError("a value cannot hold tags that would end it or begin another")

@@ -6,10 +6,10 @@ import re
 from enum import Enum, auto
 from functools import cached_property, lru_cache
 
-from .._formats.catalog import ANY_CLOSER, Entry, closer_pattern, closers_of
+from .._formats.catalog import ANY_CLOSER, Entry, closer_pattern, closers_of, lead_of
 from .._formats.record import Format
 from .._text.patterns import GAP, Choice, Pattern, either
-from .._text.templates import pattern_of, variants
+from .._text.templates import variants
 
 _DEBRIS = rf"""[}}\])](?!<\]minimax)|["'>;,](?={GAP}</)"""
 
@@ -26,7 +26,7 @@ class Closers:
 
         self._format = format
         self._own = [source(closer) for closer in closers_of(format) if variants(closer)]
-        self._outer = [source(closer) for entry in outer for closer in entry.closers if closer[0] in "<[]\n«"]
+        self._outer = [source(closer) for entry in outer for closer in entry.closers]
 
     @cached_property
     def own(self) -> Pattern:
@@ -34,7 +34,7 @@ class Closers:
 
     @cached_property
     def call_start(self) -> Pattern:
-        return Pattern(pattern_of(self._format.head or self._format.open))
+        return Pattern(lead_of(self._format, opens=False))
 
     @cached_property
     def expected(self) -> Choice[Closer]:

@@ -7,8 +7,7 @@ about the markers around it.
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
-from typing import Protocol
+from collections.abc import Callable, Collection
 
 from .._formats.catalog import ANY_PARAMETER, Catalog, Entry, closer_pattern, unit_of
 from .._formats.record import Format, Marking
@@ -19,16 +18,12 @@ from .._text.buffer import Buffer, Reader
 from .._text.patterns import Choice, Pattern, either, shared
 from .._tools.toolset import Toolset
 from .closers import Closer, Closers, closers_for
+from .previews import Previews
 
 CLOSER_REACH = 256
 """How far a closer may be from a marker with no readable body, for the two to be a malformed call."""
 _MAX_NESTED_MARKERS = 2
 _WORD_IN_PROSE = re.compile(r"\s+([^\s<{\[(]+)\s*")
-
-
-class Viewer(Protocol):
-    def show(self, frame: Frame, attempt: Attempt) -> None: ...
-    def hide(self) -> None: ...
 
 
 class Frame:
@@ -42,8 +37,16 @@ class Frame:
     _outer: tuple[Entry, ...] = ()
     _shown: Attempt | None = None
 
-    def __init__(self, buffer: Buffer, catalog: Catalog, toolset: Toolset | None, viewer: Viewer | None) -> None:
-        self.buffer, self._catalog, self._toolset, self._viewer = buffer, catalog, toolset, viewer
+    def __init__(
+        self,
+        buffer: Buffer,
+        catalog: Catalog,
+        toolset: Toolset | None,
+        previews: Previews | None,
+        is_tentative: Callable[[Frame], bool],
+    ) -> None:
+        self.buffer, self.catalog, self._toolset = buffer, catalog, toolset
+        self._previews, self._is_tentative = previews, is_tentative
         self.attempts: list[Attempt] = []
         self.start = buffer.at
         self._unit_start: int | None = self.start
@@ -94,7 +97,7 @@ class Frame:
 
     def _read_next_unit(self) -> Reader[bool]:
         buffer, end = self.buffer, self.buffer.at
-        units = self._catalog.next_units(self.format)
+        units = self.catalog.next_units(self.format)
         char = yield from buffer.peek()
         self._unit_start = buffer.at
         # An unmarked call on a line of its own is judged on its own.
@@ -153,22 +156,24 @@ class Frame:
     def _find_closer(self, closer: str, reach: int | None) -> Reader[re.Match[str] | None]:
         """Move to the closer, if it comes within reach and before another opener."""
         limit = None if reach is None else self.buffer.at + reach
-        found = yield from self.buffer.find(shared(f"({closer})|{self._catalog.openers.source}"), limit)
+        found = yield from self.buffer.find(shared(f"({closer})|{self.catalog.openers.source}"), limit)
         return found if found and found[1] else None
 
     def _find_nested(self, entry: Entry) -> Reader[Format | None]:
         """No format of the entry fits. Look for another dialect inside its marker, or else settle what it is."""
-        buffer, catalog = self.buffer, self._catalog
+        buffer, catalog = self.buffer, self.catalog
         is_cut = buffer.ends_within(entry.leads)
         if entry.marking < Marking.RESERVED or not (yield from buffer.take(entry.marker)):
-            if not is_cut or entry.marking is not Marking.ADDRESS:
+            if not is_cut:
                 raise NotACall
-            return self._end_in_header(entry)
+            self._end_in_header(entry)
+            return None
         self._outer += (entry,)
         after_marker = buffer.at
         yield from buffer.peek()
         choices: Choice[Format] = catalog.loose
-        if not is_cut and len(self._outer) <= _MAX_NESTED_MARKERS and (inner := (yield from buffer.match(catalog.openers))):
+        may_nest = not is_cut and len(self._outer) <= _MAX_NESTED_MARKERS
+        if may_nest and (inner := (yield from buffer.match(catalog.openers))):
             choices = (nested := catalog.openers.pick(inner)).leads
             if not (yield from buffer.match(choices)) and nested.marking is Marking.RESERVED:
                 return (yield from self._find_nested(nested))
@@ -182,14 +187,15 @@ class Frame:
     def _read_without_body(self, is_cut: bool) -> Reader[None]:
         buffer, start = self.buffer, self.buffer.at
         self.format, self.marking = self._outer[0].formats[0], Marking.RESERVED
-        closers = either(closer_pattern(closer) for entry in self._outer for closer in entry.closers if "<" in closer or "[" in closer)
+        closers = either(closer_pattern(closer) for entry in self._outer for closer in entry.closers)
         if is_cut:
             word = _WORD_IN_PROSE.fullmatch(buffer.slice(start, buffer.end))
             if word and not buffer.hit_length and not (self._toolset and self._toolset._names.begins_one(word[1])):
                 raise NotACall
             self._cut_rest()
         elif closer := (yield from self._find_closer(closers, CLOSER_REACH)):
-            is_empty = not buffer.slice(start, buffer.at).strip() and all(f.open and f.head for f in self._outer[-1].formats)
+            is_section = all(format.open and format.head for format in self._outer[-1].formats)
+            is_empty = is_section and not buffer.slice(start, buffer.at).strip()
             buffer.pos = closer.end()
             if not is_empty:  # a section with no call in it is no attempt
                 attempt = self.begin()
@@ -201,12 +207,13 @@ class Frame:
     def _end_in_header(self, entry: Entry) -> None:
         """The reply ends in a message's header, which is markup whether or not it has a recipient yet."""
         buffer = self.buffer
-        rest = buffer.slice(self.start, buffer.end)
-        self.format, self.marking = entry.formats[0], Marking.ADDRESS
-        is_bare = entry.marker.exact.fullmatch(rest.strip())
-        if not rest.startswith("<") and not (buffer.hit_length and re.match(r"to=\S", rest)):
+        rest = buffer.slice(self.start, buffer.end).strip()
+        addressed = [format for format in entry.formats if format.marking is Marking.ADDRESS]
+        is_recipient = buffer.hit_length and any(format.cue and rest.startswith(format.cue) for format in addressed)
+        if not addressed or not (entry.marking or is_recipient):
             raise NotACall
-        if not is_bare and any(format.marking is Marking.ADDRESS and format.cue in rest for format in entry.formats):
+        self.format, self.marking = addressed[0], Marking.ADDRESS
+        if not entry.marker.exact.fullmatch(rest) and any(format.cue in rest for format in addressed):
             self._cut_rest()
         buffer.pos = len(buffer.text)
 
@@ -226,14 +233,17 @@ class Frame:
         return attempt
 
     def show(self, attempt: Attempt) -> None:
-        if self._viewer:
-            self._shown, attempt.shown = attempt, (self.buffer.at, self.buffer.at)
-            self._viewer.show(self, attempt)
+        if not self._previews:
+            return
+        self._shown, attempt.shown = attempt, (self.buffer.at, self.buffer.at)
+        is_call = attempt.name and (self.explicit or self.offers(attempt.name)) and not self._is_tentative(self)
+        if is_call and attempt.index is None:
+            self._previews.start(attempt)
 
     def hide(self) -> None:
-        if self._viewer and self._shown:
+        if self._previews and self._shown:
             self._shown.shown = (self._shown.shown[0], self.buffer.at)
-            self._viewer.hide()
+            self._previews.stop()
 
     def offers(self, name: str) -> bool:
         return bool(self._toolset and self._toolset._names.resolve(name, any_namespace=bool(self.marking)))
@@ -257,7 +267,7 @@ class Frame:
             return True
         if char == "[" and not (yield from buffer.match(shared(r"\[[A-Z/e]"))):  # most are just lists
             return False
-        return bool((yield from buffer.match(self._catalog.edges))) or buffer.ends_within(self._catalog.edges)
+        return bool((yield from buffer.match(self.catalog.edges))) or buffer.ends_within(self.catalog.edges)
 
     def is_closing(self) -> Reader[bool]:
         buffer = self.buffer

@@ -50,12 +50,12 @@ class Ledger:
                 continue
             if isinstance(verdict, RejectedCall):
                 self.rejected.append(verdict)
+                if self.events is not None:
+                    self.events.append(CallRejected(attempt.index or 0, verdict))
             else:
                 self.calls.append(verdict)
-            if self.events is not None:
-                index = attempt.index or 0
-                is_rejected = isinstance(verdict, RejectedCall)
-                self.events.append(CallRejected(index, verdict) if is_rejected else CallReady(index, verdict))  # type: ignore[arg-type]
+                if self.events is not None:
+                    self.events.append(CallReady(attempt.index or 0, verdict))
 
     def _is_copy(self, attempt: Attempt, verdict: ToolCall | RejectedCall) -> bool:
         """Whether the server had already parsed this call, and left its text behind as well."""

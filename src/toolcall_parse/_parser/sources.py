@@ -80,8 +80,8 @@ def _kind(source: object) -> str:
 def merge_extras(total: dict[str, Any], delta: Mapping[str, Any]) -> None:
     """Add a chunk's fields to those so far: text and lists grow, and anything else is replaced."""
     for key, value in delta.items():
-        if isinstance(value, str):
-            total.setdefault(key, Pieces()).append(value) if isinstance(total.get(key, Pieces()), Pieces) else None
+        if isinstance(value, str) and isinstance(total.setdefault(key, Pieces()), Pieces):
+            total[key].append(value)
         elif isinstance(value, list) and type(total.get(key)) is list:
             total[key].extend(value)
         else:

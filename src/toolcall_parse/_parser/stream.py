@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from .._events import Event
@@ -27,6 +27,8 @@ class _Feeder:
     """Drives a scanner over text that arrives in pieces, and wakes it only for those that matter."""
 
     gate: Gate | None = None
+    flow: Callable[[str], list[Event]] | None = None
+    """What to do with a chunk that fails the gate, besides setting it aside."""
 
     def __init__(self, scanner: Scanner) -> None:
         self.scanner = scanner
@@ -37,7 +39,9 @@ class _Feeder:
         self.scanner.buffer.extend("".join(self.set_aside), text)
         self.set_aside.clear()
         self.gate = next(self._reader, None)
-        self.scanner.catch_up()
+        if previews := self.scanner.previews:
+            previews.catch_up()
+            self.flow = previews.flow or self.scanner.flow
 
     def finish(self, text: str, hit_length: bool) -> None:
         buffer = self.scanner.buffer
@@ -101,7 +105,7 @@ class StreamParser:
         gate, set_aside = feeder.gate, feeder.set_aside
         if gate is not None and not gate(text) and len(set_aside) < _MAX_SET_ASIDE and text:
             set_aside.append(text)
-            flow = feeder.scanner.flow
+            flow = feeder.flow
             return flow(text) if flow else []
         if self._result is not None:
             raise RuntimeError("the parser is closed; use a new one for each reply")
@@ -128,7 +132,6 @@ class StreamParser:
         if self._field is None:
             self._field = _Feeder(Scanner(Buffer(), self._catalog, self._ledger, True))
             self._field.scanner.keep_to_reasoning()
-            self._field.scanner.holds_verdicts = True
             if not self._content.scanner.buffer.end:  # the server has already split the reasoning off
                 self._content.scanner.in_reasoning = False
         return self._field

@@ -59,7 +59,9 @@ class ServerCalls:
             self._entries.append(entry)
         entry.id = entry.id or call_id
         entry.name += name if name != entry.name else ""
-        entry.extras.update((key, value) for key, value in call.items() if key not in _WIRE_FIELDS and value is not None)
+        entry.extras.update(
+            (key, value) for key, value in call.items() if key not in _WIRE_FIELDS and value is not None
+        )
         if arguments:
             entry.pieces.append(arguments)
             if entry.index is None:
@@ -99,5 +101,10 @@ def _read_arguments(attempt: Attempt, text: str) -> None:
 def _adopt(attempt: Attempt, found: list[Attempt]) -> None:
     if len(found) == 1 and not found[0].fault:
         inner = found[0]
-        attempt.name, attempt.arguments, attempt.source, attempt.untyped = inner.name, inner.arguments, None, inner.untyped
+        attempt.name, attempt.arguments, attempt.source, attempt.untyped = (
+            inner.name,
+            inner.arguments,
+            None,
+            inner.untyped,
+        )
         attempt.repair("call_in_name")

@@ -51,10 +51,13 @@ class Pattern:
 class Choice(Pattern, Generic[T]):
     """The first of several patterns that matches. They must not capture."""
 
-    def __init__(self, options: Iterable[tuple[str, T]], *, gate: str | None = None) -> None:
+    def __init__(self, options: Iterable[tuple[str, T]], *, gate: str | None = None, first: str = "") -> None:
+        """`first` lists the characters that a match can start with, which lets a search skip all others."""
         pairs = list(options)
         # An empty group at the end names the option, and leaves `re` its first-character shortcut.
-        super().__init__(either(f"{source}()" for source, _ in pairs), gate=gate)
+        source = f"(?:{'|'.join(f'{source}()' for source, _ in pairs) or NEVER})"
+        starts = first and f"[{re.escape(first)}]"
+        super().__init__(f"(?={starts}){source}" if first else source, gate=gate or starts)
         self._values = [value for _, value in pairs]
 
     def pick(self, match: re.Match[str]) -> T:

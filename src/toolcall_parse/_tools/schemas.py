@@ -85,7 +85,7 @@ def _type_name(name: Any) -> Any:
 
 def _or_null(node: dict[str, Any]) -> dict[str, Any]:
     if any(key in node for key in ("$ref", "const", *_SCHEMA_LIST)):
-        kept = {key: node.pop(key) for key in ("$defs", "definitions") if key in node}
+        kept: dict[str, Any] = {key: node.pop(key) for key in ("$defs", "definitions") if key in node}
         return {**kept, "anyOf": [node, {"type": "null"}]}
     if "type" in node:
         names = node["type"] if isinstance(node["type"], list) else [node["type"]]

@@ -10,7 +10,7 @@ from fractions import Fraction
 from typing import Any
 
 import regex
-from jsonschema import Draft202012Validator, SchemaError, ValidationError, validators
+from jsonschema import Draft202012Validator, FormatChecker, SchemaError, ValidationError, validators
 from jsonschema.exceptions import best_match
 from referencing import Registry
 from referencing.exceptions import Unresolvable
@@ -31,7 +31,7 @@ class Validator:
     def __init__(self, schema: Any) -> None:
         self._resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
         try:
-            Draft202012Validator.check_schema(schema, format_checker=None)
+            Draft202012Validator.check_schema(schema, format_checker=FormatChecker(()))  # patterns are not Python's
             for node in subschemas(schema):
                 self._check_references(node, ())
                 for pattern in (node.get("pattern", ""), *node.get("patternProperties", ())):
@@ -145,7 +145,7 @@ def _whole_if_possible(text: str) -> float:
     return int(number) if (number := float(text)).is_integer() else number
 
 
-_Bounded = validators.extend(
+_Bounded = validators.extend(  # type: ignore[no-untyped-call]
     Draft202012Validator,
     {
         "pattern": _pattern,

@@ -45,7 +45,9 @@ def _body_slips(format: Format, text: str, start: int) -> Iterator[tuple[int, in
     body = format.body
     if isinstance(body, Tags):
         if not body.markers.key_is_tag:
-            yield from ((*match.span(), "") for match in _value_closers(body, text, start))
+            yield from (
+                (match.start(), match.end() + len(body.after), "") for match in _value_closers(body, text, start)
+            )
         return
     if isinstance(body, Braces) and not body.delimiter:
         return

@@ -13,10 +13,12 @@ from .._formats.channels import END_TOKENS
 from .._text.templates import fill
 
 _MAX_DEPTH = 4
+_PARTS = ("open", "head", "tail", "close", "opener", "closer", "delimiter")
 _MARKERS = {
-    fill(template, name="f", key="k", tag="k")
+    fill(getattr(holder, part, ""), name="f", key="k", tag="k")
     for format in FORMATS.values()
-    for template in (format.open, format.head, format.tail, format.close, *(getattr(format.body, part, "") for part in ("opener", "closer", "delimiter")))
+    for holder in (format, format.body)
+    for part in _PARTS
 }
 _AWKWARD = sorted({*_MARKERS, *END_TOKENS[:4], *"\"'\\\n\t {}[](),:=<>&`", "\r\n", "```", "<think>", "</think>"} - {""})
 _LOOKALIKES = ["null", "true", "None", "007", "1.10", "5", "[]", '{"a": 1}']

@@ -1,0 +1,76 @@
+"""Where a frame stands, and so whether it is a call, an example, or not yet known."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from .._formats.channels import STRIPPED_ROLE, Channel
+from .._formats.record import Marking
+from .._grammars.base import NotACall
+from .._text.buffer import Reader
+from .._text.patterns import Pattern, shared
+from .._text.templates import pattern_of
+from .frame import Frame
+from .reply import Reply
+
+LINE_END = Pattern(r"[ \t\r]{0,64}(?:\n|(?!.))")
+_ROLE = pattern_of(STRIPPED_ROLE)
+
+
+@dataclass
+class Fence:
+    mark: str
+    has_text: bool = False
+    has_calls: bool = False
+    is_dropped: bool = False
+    """Its opener has left the content, with the calls that follow it."""
+
+
+class Place:
+    """What surrounds the scanner's position."""
+
+    fence: Fence | None = None
+
+    def __init__(self, reply: Reply, channel: Channel) -> None:
+        self.reply, self.channel = reply, channel
+
+    def is_tentative(self, frame: Frame) -> bool:
+        """Whether the frame counts only if it ends the reply."""
+        reply = self.reply
+        if reply.lane is reply.reasoning or (frame.format.alone and not frame.marking):
+            return True
+        return reply.content.is_started and (not frame.marking or self.fence is not None)
+
+    def check(self, frame: Frame) -> Reader[None]:
+        """Raise `NotACall` where what was read is only text."""
+        buffer, attempts = frame.buffer, frame.attempts
+        if not self.channel.holds_calls and frame.marking is not Marking.ADDRESS:
+            raise NotACall
+        is_faulty = any(attempt.fault for attempt in attempts)
+        is_draft = is_faulty and self.channel.is_reasoning
+        if is_draft and self.channel.closer.exact.search(buffer.slice(frame.start, buffer.at)):
+            raise NotACall  # it was left unfinished, and ran on past the end of the reasoning
+        if frame.marking >= Marking.ADDRESS:
+            return
+        is_offered = any(attempt.name and frame.offers(attempt.name) for attempt in attempts)
+        is_cut = bool(attempts) and attempts[-1].fault == "truncated"
+        if frame.marking is Marking.WEAK:
+            if not attempts or (is_faulty and not is_offered and not (is_cut and buffer.hit_length)):
+                raise NotACall
+        elif is_offered or frame.explicit or (frame.format.no_call and not attempts):
+            yield from self._check_stands_alone(frame)
+        else:
+            raise NotACall
+
+    def _check_stands_alone(self, frame: Frame) -> Reader[None]:
+        buffer, fence, end = frame.buffer, self.fence, frame.buffer.at
+        if (fence and fence.has_text) or (frame.format.alone and (fence or self.reply.lane.is_started)):
+            raise NotACall
+        if not (yield from buffer.match(LINE_END)):
+            marker = shared(rf"[ \t]{{0,64}}{frame.catalog.edges.source}|{_ROLE}")
+            if not (yield from buffer.match(marker)) and not buffer.ends_within(marker):
+                raise NotACall
+        if fence or (frame.format.close and not frame.is_closed):  # nothing else may share its fence
+            if (yield from buffer.peek()) not in ("", "<", "`", "~"):
+                raise NotACall
+            buffer.seek(end)
