@@ -1,6 +1,6 @@
 import os
 
-from hypothesis import HealthCheck, Phase, settings
+from hypothesis import HealthCheck, settings
 
 settings.register_profile(
     "quick", max_examples=30, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -8,5 +8,4 @@ settings.register_profile(
 settings.register_profile(
     "long", settings.get_profile("quick"), max_examples=int(os.environ.get("EXAMPLES", 1000)), derandomize=False
 )
-settings.register_profile("x", settings.get_profile("long"), phases=[Phase.generate])
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))

@@ -123,6 +123,7 @@ def test_is_a_call(text, content):
         "A <think> tag starts it.",
         "```\n<|im_end|>\n<think>a</think>\n```\nThose are tokens.",
         "to=",
+        "\ufeff\ufeff",
     ],
 )
 @pytest.mark.parametrize("finish_reason", ["stop", None])
@@ -343,3 +344,21 @@ def test_size_has_a_limit():
 def test_a_lone_surrogate_can_be_sent_back():
     (call,) = extract(wrapped('{"body": "\ud83d"}'), TOOLS).tool_calls
     assert (call.function.arguments.encode(), call.args) == (b'{"body": "\\ud83d"}', {"body": "\ud83d"})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '<tools>{"name":<|call|>',
+        '\nfunctools[{""</think>',
+        "</s></think><tool_call>ping</tool_call>\ufeff\ufeff",
+        ']<]minimax[>[<invoke name="f">]<]minimax[>[<s>]<]minimax[>[<item>]<]minimax[>[</item>]<]minimax[>[</s>x',
+    ],
+)
+def test_findings_of_the_fuzzer_read_alike_whole_and_streamed(text):
+    assert calls_of(parse_both_ways(text, finish_reason="length")) == [PING] * ("ping" in text)
+
+
+def test_a_value_without_its_closer_does_not_swallow_the_next_call():
+    text = render([LS, LS], "beam").replace("\n</rfl:parameter>", "", 1)
+    assert calls_of(parse_both_ways(text)) == [LS, LS]

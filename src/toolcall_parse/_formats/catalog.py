@@ -43,6 +43,7 @@ def closers_of(format: Format) -> list[str]:
     return [piece for piece in f"{format.tail}‖{format.close}".split("‖") if piece]
 
 
+@cache
 def closer_pattern(closer: str) -> str:
     return either(map(pattern_of, variants(closer)))
 

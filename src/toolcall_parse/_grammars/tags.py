@@ -65,11 +65,9 @@ class Tags(Grammar):
                 raise NotACall
             attempt.put(attempt.arguments, key, (yield from self._read_value(frame, attempt, opening, 1)))
         frame.hide()
-        if attempt.fault == "malformed":
-            if not (yield from frame.buffer.find(frame.call_end())):
-                attempt.cut()
-        elif not attempt.fault and not (yield from call_ends_here(frame, self.markers)):
-            frame.buffer.pos = len(frame.buffer.text) if frame.buffer.final else frame.buffer.pos
+        if not attempt.fault and not (yield from call_ends_here(frame, self.markers)):
+            attempt.fail("other text stands between its parameters")
+        if attempt.fault == "malformed" and not (yield from frame.buffer.find(frame.call_end())):
             attempt.cut()
         self._check_nothing_swallowed(frame, attempt)
 

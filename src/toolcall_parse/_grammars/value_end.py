@@ -95,7 +95,7 @@ class ValueEnd:
                 self._has_stray_closer, self._next_parameter = True, None
             elif stop is _Stop.CLOSER:
                 self._quoted -= self._markers.key_is_tag
-            elif stop is _Stop.CALL_START or (stop is _Stop.OPENER and self._markers.key_is_tag and key == self._key):
+            elif stop is _Stop.CALL_START or (stop is _Stop.OPENER and self._opens_another(key)):
                 self._quoted += 1
                 self._call_follows = self._call_end is not None
             elif stop is _Stop.CALL_END:
@@ -138,6 +138,10 @@ class ValueEnd:
             self._quoted -= 1
         elif is_meant and not self._call_follows:
             self._call_end = at
+
+    def _opens_another(self, key: str | None) -> bool:
+        """Whether the next closer belongs to this opener: a namesake, or a parameter of a later call."""
+        return key == self._key if self._markers.key_is_tag else self._call_end is not None and not self._quoted
 
     def _opens_parameter(self, key: str | None, at: int) -> bool:
         """Whether the opener is the first to start a line and name a parameter that the call still lacks."""

@@ -49,3 +49,9 @@ class Closers:
 @lru_cache(maxsize=512)
 def closers_for(format: Format, outer: tuple[Entry, ...], name: str) -> Closers:
     return Closers(format, outer, name)
+
+
+@lru_cache(maxsize=512)
+def closer_or_opener(closer: Pattern, openers: Pattern) -> Pattern:
+    """Its first group is set where it is the closer."""
+    return Pattern(f"({closer.source})|{openers.source}")

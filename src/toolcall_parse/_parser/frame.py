@@ -9,15 +9,15 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection
 
-from .._formats.catalog import ANY_PARAMETER, Catalog, Entry, closer_pattern, unit_of
+from .._formats.catalog import ANY_PARAMETER, Catalog, Entry, unit_of
 from .._formats.record import Format, Marking
 from .._grammars.base import Attempt, NotACall
 from .._grammars.sequence import OUTSIDE, OVERFLOW
 from .._grammars.values import skip_rest
 from .._text.buffer import Buffer, Reader
-from .._text.patterns import Choice, Pattern, either, shared
+from .._text.patterns import Choice, Pattern, shared
 from .._tools.toolset import Toolset
-from .closers import Closer, Closers, closers_for
+from .closers import Closer, Closers, closer_or_opener, closers_for
 from .previews import Previews
 
 CLOSER_REACH = 256
@@ -149,14 +149,14 @@ class Frame:
         if attempt.fault != "malformed":
             return False
         reach = None if self.marking is Marking.ADDRESS else CLOSER_REACH
-        if not (self.explicit and ((yield from self._find_closer(self._closers.own.source, reach)) or not reach)):
+        if not (self.explicit and ((yield from self._find_closer(self._closers.own, reach)) or not reach)):
             buffer.seek(end)
         return True
 
-    def _find_closer(self, closer: str, reach: int | None) -> Reader[re.Match[str] | None]:
+    def _find_closer(self, closer: Pattern, reach: int | None) -> Reader[re.Match[str] | None]:
         """Move to the closer, if it comes within reach and before another opener."""
         limit = None if reach is None else self.buffer.at + reach
-        found = yield from self.buffer.find(shared(f"({closer})|{self.catalog.openers.source}"), limit)
+        found = yield from self.buffer.find(closer_or_opener(closer, self.catalog.openers), limit)
         return found if found and found[1] else None
 
     def _find_nested(self, entry: Entry) -> Reader[Format | None]:
@@ -187,13 +187,12 @@ class Frame:
     def _read_without_body(self, is_cut: bool) -> Reader[None]:
         buffer, start = self.buffer, self.buffer.at
         self.format, self.marking = self._outer[0].formats[0], Marking.RESERVED
-        closers = either(closer_pattern(closer) for entry in self._outer for closer in entry.closers)
         if is_cut:
             word = _WORD_IN_PROSE.fullmatch(buffer.slice(start, buffer.end))
             if word and not buffer.hit_length and not (self._toolset and self._toolset._names.begins_one(word[1])):
                 raise NotACall
             self._cut_rest()
-        elif closer := (yield from self._find_closer(closers, CLOSER_REACH)):
+        elif closer := (yield from self._find_closer(closers_for(self.format, self._outer, "").own, CLOSER_REACH)):
             is_section = all(format.open and format.head for format in self._outer[-1].formats)
             is_empty = is_section and not buffer.slice(start, buffer.at).strip()
             buffer.pos = closer.end()

@@ -22,12 +22,17 @@ class Lane:
         if not visible:
             self._spaces.append(text)
             return
-        shown = "".join([*self._spaces, visible]) if self._spaces else visible
+        if self.follows_markup and not self.is_started:
+            shown = visible.lstrip()
+        else:
+            shown = "".join([*self._spaces, visible]) if self._spaces else visible
         self._spaces = [text[len(visible) :]] if len(visible) < len(text) else []
-        if not self.is_started:
-            self.is_started = True
-            shown = shown.lstrip().lstrip("\ufeff").lstrip() if self.follows_markup else shown
+        self.is_started = True
         self._show(shown)
+
+    def write_blank(self, text: str) -> None:
+        """Take text that is not whitespace, but is trimmed like it."""
+        self._spaces.append(text)
 
     def flow(self, text: str) -> list[Event]:
         """`write`, for a streamed chunk of a lane that has started."""

@@ -53,9 +53,9 @@ class Place:
         if frame.marking >= Marking.ADDRESS:
             return
         is_offered = any(attempt.name and frame.offers(attempt.name) for attempt in attempts)
-        is_cut = bool(attempts) and attempts[-1].fault == "truncated"
         if frame.marking is Marking.WEAK:
-            if not attempts or (is_faulty and not is_offered and not (is_cut and buffer.hit_length)):
+            is_cut = buffer.hit_length and buffer.at == buffer.end and attempts and attempts[-1].fault == "truncated"
+            if not attempts or (is_faulty and not is_offered and not is_cut):
                 raise NotACall
         elif is_offered or frame.explicit or (frame.format.no_call and not attempts):
             yield from self._check_stands_alone(frame)

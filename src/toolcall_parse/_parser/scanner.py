@@ -102,7 +102,7 @@ class Scanner:
             if fence and not text.isspace():
                 fence.has_text = True
             if not self._text_start and text[0] == "\ufeff":
-                self.reply.hold(Hold.FENCE, text[0])
+                self.reply.lane.write_blank(text[0])
                 text = text[1:]
             if text:
                 self.reply.text(text)

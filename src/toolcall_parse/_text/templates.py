@@ -14,6 +14,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import cache
 
 from .patterns import GAP
 
@@ -43,6 +44,7 @@ _ALTERNATIVES = re.compile("«([^«»]*)»")
 _BEFORE_GAP = {">", "»", "⟩", "{name}", "{key}", "{id}", "{word}"}
 
 
+@cache
 def pattern_of(template: str, *, capture: bool = False) -> str:
     tokens = _TOKEN.findall(template.strip())
     parts = []

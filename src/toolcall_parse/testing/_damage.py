@@ -44,10 +44,7 @@ def _marker_slips(format: Format, text: str) -> Iterator[tuple[int, int, str]]:
 def _body_slips(format: Format, text: str, start: int) -> Iterator[tuple[int, int, str]]:
     body = format.body
     if isinstance(body, Tags):
-        if not body.markers.key_is_tag:
-            yield from (
-                (match.start(), match.end() + len(body.after), "") for match in _value_closers(body, text, start)
-            )
+        yield from () if body.markers.key_is_tag else _lost_closers(body, text, start)
         return
     if isinstance(body, Braces) and not body.delimiter:
         return
@@ -62,9 +59,9 @@ def _body_slips(format: Format, text: str, start: int) -> Iterator[tuple[int, in
             yield from ((*key.span(), spelling.format(key[0][1:-1])) for spelling in _KEY_SLIPS)
 
 
-def _value_closers(body: Tags, text: str, start: int) -> Iterator[re.Match[str]]:
-    """The closers of plain values. Without its closer, one that holds a tag or ends a line has other readings."""
-    for match in re.compile(f"(?<=>)\n?[^<>\n]*[^<>\\s]\n?({body.markers.plain_closer})").finditer(text, start):
-        opened = text[text.rfind("<", 0, match.start()) : match.start()]
-        if not opened.startswith("</") and (closer := body.markers.closer.exact.match(text, match.start(1))):
-            yield closer
+def _lost_closers(body: Tags, text: str, start: int) -> Iterator[tuple[int, int, str]]:
+    """Only of plain values: without its closer, one that holds a tag or ends a line has other readings."""
+    frame = "\n" if body.newlines == "frame" else ""
+    element = f"{body.markers.opener.source}{frame}[^<>\n]*[^<>\\s]({frame}{body.markers.plain_closer})"
+    for match in re.compile(element).finditer(text, start):
+        yield *match.span(1), ""

@@ -1,0 +1,48 @@
+"""Write the tables in docs/formats.md from the records."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from toolcall_parse._formats import FORMATS
+from toolcall_parse._formats.channels import CHANNELS, END_TOKENS, LAST_TOKENS
+from toolcall_parse._text.templates import fill
+from toolcall_parse.testing import render
+
+PAGE = Path(__file__).parent.parent / "docs" / "formats.md"
+MARK = "<!-- `make docs` writes everything below this line. -->\n"
+
+
+def code(text: str) -> str:
+    text = text.strip().replace("\n", "⏎").replace("|", "\\|")
+    return f"`` {text} ``" if "`" in text else f"`{text}`"
+
+
+def tables() -> str:
+    lines = []
+    for kind in dict.fromkeys(format.body.kind for format in FORMATS.values()):
+        lines += [
+            "",
+            f"## {kind[0].upper()}{kind[1:]}",
+            "",
+            "| format | models | marked | example |",
+            "| --- " * 4 + "|",
+        ]
+        for name, format in FORMATS.items():
+            if format.body.kind == kind:
+                example = code(render([("f", {"k": "v"})], name))
+                lines.append(f"| {name} | {format.models} | {'yes' if format.marking else 'no'} | {example} |")
+    lines += ["", "## Reasoning and channels", "", "| opens | closes | holds |", "| --- " * 3 + "|"]
+    for channel in CHANNELS:
+        holds = "reasoning" if channel.is_reasoning else "content"
+        lines.append(f"| {code(fill(channel.opener))} | {code(fill(channel.closers[0]))} | {holds} |")
+    lines += ["", "## End-of-turn tokens", "", " ".join(f"`{token}`" for token in [*END_TOKENS, *LAST_TOKENS])]
+    return "\n".join([*lines, ""])
+
+
+def page() -> str:
+    return PAGE.read_text(encoding="utf-8").partition(MARK)[0] + MARK + tables()
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")
