@@ -1,6 +1,9 @@
 import os
 
+import pytest
 from hypothesis import HealthCheck, settings
+
+from tests.server import Server, recording
 
 settings.register_profile(
     "quick", max_examples=30, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -9,3 +12,9 @@ settings.register_profile(
     "long", settings.get_profile("quick"), max_examples=int(os.environ.get("EXAMPLES", 1000)), derandomize=False
 )
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+@pytest.fixture
+def server():
+    with Server(recording) as server:
+        yield server

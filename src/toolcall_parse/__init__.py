@@ -1,9 +1,11 @@
 """Find, repair and validate the tool calls that language models write as text."""
 
+from ._chat.normalize import normalize, normalize_stream
 from ._events import ArgumentsDelta, CallReady, CallRejected, CallStarted, ReasoningDelta, TextDelta
 from ._parser.stream import StreamParser, extract
-from ._results import Extraction, RejectedCall, ToolCall
+from ._results import Extraction, RejectedCall, ToolCall, ToolCallError
 from ._tools.toolset import Toolset
+from ._wrap.client import wrap
 
 __all__ = [
     "ArgumentsDelta",
@@ -16,6 +18,10 @@ __all__ = [
     "StreamParser",
     "TextDelta",
     "ToolCall",
+    "ToolCallError",
     "Toolset",
     "extract",
+    "normalize",
+    "normalize_stream",
+    "wrap",
 ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -69,6 +70,8 @@ class Extraction:
     reasoning: str | None
     finish_reason: str
     _extras: dict[str, Any] | None = field(default=None, repr=False, compare=False)
+    _verdicts: Sequence[ToolCall | RejectedCall] = field(default=(), repr=False, compare=False)
+    """The calls and the rejections together, in order."""
 
     def to_message(self) -> dict[str, Any]:
         """The assistant's turn for the history. With no valid call, the rejected text stays in it."""
@@ -89,3 +92,35 @@ class Extraction:
 
     def _content_with(self, rejected: list[RejectedCall]) -> str:
         return "\n".join(filter(None, [self.content, *(rejection._as_text() for rejection in rejected)]))
+
+
+class ToolCallError(Exception):
+    """Under `strict=True`, a call stayed rejected. `result` is the reply's `Extraction`."""
+
+    def __init__(self, result: Extraction) -> None:
+        super().__init__(result)
+        self.result = result
+
+    def __str__(self) -> str:
+        return " ".join(rejection.message for rejection in self.result.rejected)
+
+
+def extraction_of(
+    verdicts: Sequence[ToolCall | RejectedCall],
+    content: str | None,
+    reasoning: str | None,
+    finish_reason: str | None,
+    extras: dict[str, Any] | None,
+) -> Extraction:
+    calls, rejected = [], []
+    for verdict in verdicts:
+        if isinstance(verdict, RejectedCall):
+            rejected.append(verdict)
+            finish_reason = "length" if verdict.reason == "truncated" else finish_reason
+        else:
+            calls.append(verdict)
+    if calls and finish_reason != "length":
+        finish_reason = "tool_calls"
+    elif not finish_reason or finish_reason in ("tool_calls", "function_call"):
+        finish_reason = "stop"
+    return Extraction(calls, rejected, content, reasoning, finish_reason, extras, verdicts)

@@ -12,8 +12,7 @@ def explain(text: str, result: Extraction, *, colour: bool) -> str:
     def paint(code: str, piece: str) -> str:
         return f"\x1b[{code}m{piece}\x1b[0m" if colour else piece
 
-    verdicts: list[ToolCall | RejectedCall] = [*result.tool_calls, *result.rejected]
-    verdicts.sort(key=lambda verdict: _span(verdict) or (-1, -1))
+    verdicts = sorted(result._verdicts, key=lambda verdict: _span(verdict) or (-1, -1))
     marked, notes, position = [], [], 0
     for number, verdict in enumerate(verdicts, 1):
         code = _GREEN if isinstance(verdict, ToolCall) else _RED

@@ -74,8 +74,9 @@ def _chunks(text: str, path: str) -> Iterator[Any]:
     reader = EventReader()
     for number, line in enumerate(text.split("\n"), 1):
         # Each line is an event of its own, since captures often lose the blank lines between them.
-        reader.feed(line.strip())
-        if (data := reader.feed("")) and data != DONE:
+        for data in reader.feed(f"{line}\n\n".encode()):
+            if data == DONE:
+                return
             try:
                 chunk = json.loads(data)
             except (ValueError, RecursionError):

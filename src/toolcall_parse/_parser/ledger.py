@@ -18,8 +18,7 @@ class Ledger:
         self.toolset, self.events = toolset, events
         self.waiting: list[Attempt] = []
         """Attempts in the text that later input could still take back, or come before."""
-        self.calls: list[ToolCall] = []
-        self.rejected: list[RejectedCall] = []
+        self.verdicts: list[ToolCall | RejectedCall] = []
         self._judge = Judge(toolset, repair)
         self._from_server: list[str] = []
 
@@ -48,14 +47,11 @@ class Ledger:
             verdict = self._judge.decide(attempt)
             if from_server and self._is_copy(attempt, verdict):
                 continue
-            if isinstance(verdict, RejectedCall):
-                self.rejected.append(verdict)
-                if self.events is not None:
-                    self.events.append(CallRejected(attempt.index or 0, verdict))
-            else:
-                self.calls.append(verdict)
-                if self.events is not None:
-                    self.events.append(CallReady(attempt.index or 0, verdict))
+            self.verdicts.append(verdict)
+            if self.events is not None:
+                index = attempt.index or 0
+                event = CallRejected(index, verdict) if isinstance(verdict, RejectedCall) else CallReady(index, verdict)
+                self.events.append(event)
 
     def _is_copy(self, attempt: Attempt, verdict: ToolCall | RejectedCall) -> bool:
         """Whether the server had already parsed this call, and left its text behind as well."""

@@ -57,15 +57,15 @@ def _read(message: Mapping[str, Any], finish_reason: str | None) -> Message:
     content = message.get("content")
     reasoning = next((text for key in REASONING_FIELDS if isinstance(text := message.get(key), str) and text), "")
     if isinstance(content, list):
-        reasoning += "".join(_text_of(part.get("thinking")) for part in filter(None, map(as_dict, content)))
+        reasoning += "".join(text_of(part.get("thinking")) for part in filter(None, map(as_dict, content)))
     calls = [as_dict(call) or {} for call in message.get("tool_calls") or ()]
     if not calls and message.get("function_call"):
         calls = [{"function": message["function_call"]}]
     extras = {key: value for key, value in message.items() if key not in _OWN_FIELDS and value is not None}
-    return Message(_text_of(content), reasoning, calls, extras, finish_reason)
+    return Message(text_of(content), reasoning, calls, extras, finish_reason)
 
 
-def _text_of(content: Any) -> str:
+def text_of(content: Any) -> str:
     if content is None or isinstance(content, str):
         return content or ""
     if isinstance(content, list):

@@ -9,7 +9,7 @@ from .._events import Event
 from .._formats import format_named
 from .._formats.catalog import catalog_of
 from .._grammars.base import Attempt
-from .._results import Extraction
+from .._results import Extraction, extraction_of
 from .._text.buffer import Buffer, Reader
 from .._text.patterns import Gate
 from .._tools.toolset import Tools, toolset_of
@@ -147,7 +147,8 @@ class StreamParser:
 
     def _finish(self, text: str, finish_reason: str | None) -> Extraction:
         ledger, field = self._ledger, self._field
-        hit_length = finish_reason is not None and finish_reason.lower() in _LENGTH
+        if hit_length := finish_reason is not None and finish_reason.lower() in _LENGTH:
+            finish_reason = "length"
         self._content.finish(text, hit_length)
         reply = self._content.scanner.reply
         reply.close(hit_length=hit_length)
@@ -161,16 +162,9 @@ class StreamParser:
         content = reply.content.close(trim=reply.has_markup)
         reasoning = reply.reasoning.close(trim=reply.has_markup)
         ledger.settle(from_server)
-
-        if hit_length or (ledger.rejected and any(rejection.reason == "truncated" for rejection in ledger.rejected)):
-            finish_reason = "length"
-        elif ledger.calls:
-            finish_reason = "tool_calls"
-        elif finish_reason in (None, "", "tool_calls", "function_call"):
-            finish_reason = "stop"
         reasoning = thought + (reasoning or "") if thought else reasoning
         extras = self._extras and joined(self._extras)
-        self._result = Extraction(ledger.calls, ledger.rejected, content, reasoning, finish_reason or "stop", extras)
+        self._result = extraction_of(ledger.verdicts, content, reasoning, finish_reason, extras)
         return self._result
 
     def _reread(self, text: str) -> list[Attempt]:

@@ -1,0 +1,65 @@
+"""From an extraction to the choice that OpenAI would have sent."""
+
+from __future__ import annotations
+
+import logging
+from typing import NamedTuple
+
+from .._parser.sources import REASONING_FIELDS
+from .._results import Extraction, RejectedCall, ToolCallError
+from .settings import Json
+
+_log = logging.getLogger("toolcall_parse")
+
+
+class Delivery(NamedTuple):
+    calls: list[Json]
+    unparsed: str
+    """The text of the attempts that did not parse, to follow the content."""
+    finish_reason: str
+
+
+def deliver(result: Extraction, *, strict: bool) -> Delivery:
+    """As with OpenAI, a call that parsed goes to the caller's own validation, even if it failed ours."""
+    for rejection in result.rejected:
+        _log.warning("rejected a tool call as %s: %s", rejection.reason, rejection.message)
+    if strict and result.rejected:
+        raise ToolCallError(result)
+    parsed = (verdict.call if isinstance(verdict, RejectedCall) else verdict for verdict in result._verdicts)
+    calls = [call.model_dump() for call in parsed if call]
+    unparsed = "\n".join(rejection._as_text() for rejection in result.rejected if not rejection.call)
+    finish_reason = "tool_calls" if calls and result.finish_reason != "length" else result.finish_reason
+    return Delivery(calls, f"\n{unparsed}" if unparsed and result.content else unparsed, finish_reason)
+
+
+def rewrite_choice(choice: Json, result: Extraction, *, strict: bool) -> Json:
+    """The choice itself, if it needs nothing."""
+    message, delivery = choice["message"], deliver(result, strict=strict)
+    content = (result.content or "") + delivery.unparsed
+    sent = [
+        {key: value for key, value in call.items() if key != "index" and value is not None}
+        for call in message.get("tool_calls") or ()
+    ]
+    is_same = delivery.calls == sent and (not isinstance(message.get("content"), str) or content == message["content"])
+    if is_same and delivery.finish_reason == (choice.get("finish_reason") or "stop"):
+        return choice
+    message = {key: value for key, value in message.items() if key not in ("tool_calls", "function_call")}
+    message["content"] = content or (None if delivery.calls else "")
+    if delivery.calls:
+        message["tool_calls"] = delivery.calls
+    if result.reasoning:
+        fields = [field for field in REASONING_FIELDS if message.get(field)] or REASONING_FIELDS[:1]
+        message.update(dict.fromkeys(fields, result.reasoning))
+    return {**choice, "message": message, "finish_reason": delivery.finish_reason}
+
+
+def choices_of(completion: object) -> list[Json]:
+    """Its choices, or none if it is not a chat completion."""
+    choices = completion.get("choices") if isinstance(completion, dict) else None
+    if isinstance(choices, list) and all(isinstance(c, dict) and isinstance(c.get("message"), dict) for c in choices):
+        return choices
+    return []
+
+
+def reply_of(choice: Json) -> Json:
+    return {"choices": [choice]}

@@ -1,0 +1,47 @@
+"""What an exchange asks of whoever does its I/O. Each step's docstring says what the answer is."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from typing import Any, NamedTuple, TypeVar
+
+from .settings import Json
+
+T = TypeVar("T")
+
+
+class Head(NamedTuple):
+    status: int
+    content_type: str
+
+
+class AskProps:
+    """GET llama-server's `/props`. The body, or `None` if the server could not be reached."""
+
+
+class Send(NamedTuple):
+    """POST this body, or with `None` the caller's own. The response's `Head`."""
+
+    body: Json | None
+    is_retry: bool = False
+
+
+class ReadAll:
+    """The whole body of the last response."""
+
+
+class ReadMore:
+    """The next bytes of the last response, or `None` at its end."""
+
+
+class Answer(NamedTuple):
+    """Give the caller this body; with `None`, the last response that was not a retry's, as it is."""
+
+    body: bytes | None
+    content_type: str = "application/json"
+    continues: bool = False
+    """More follows, as `bytes`."""
+
+
+Step = AskProps | Send | ReadAll | ReadMore | Answer | bytes
+Steps = Generator[Step, Any, T]

@@ -1,0 +1,50 @@
+"""`wrap`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from .._chat.settings import Emulate, Settings
+from .._results import Extraction
+
+C = TypeVar("C")
+
+
+def wrap(
+    client: C,
+    *,
+    retries: int = 0,
+    strict: bool = False,
+    emulate: Emulate = "auto",
+    on_result: Callable[[Extraction], object] | None = None,
+    in_reasoning: bool | None = None,
+    formats: Iterable[str] | None = None,
+    repair: bool = True,
+) -> C:
+    """A client of the same type, through which any server's tool calls work as OpenAI's do.
+
+    Args:
+        client: An OpenAI SDK client, or an httpx or httpx2 client, sync or async. It is left as it was.
+        retries: How often a rejected call is asked for again.
+        strict: Raise `ToolCallError` for a call that stays rejected.
+        emulate: When to describe the tools in the prompt. With "auto", when the server has no tool support.
+        on_result: Receives every `Extraction`.
+
+    The other options are those of `extract`.
+    """
+    from .shim import shim_for  # keeps `import toolcall_parse` quick
+
+    settings = Settings(
+        retries=retries,
+        strict=strict,
+        emulate=emulate,
+        on_result=on_result,
+        in_reasoning=in_reasoning,
+        formats=formats,
+        repair=repair,
+    )
+    given: Any = client
+    is_sdk = hasattr(given, "chat") and hasattr(given, "_client")
+    wrapped: C = given.copy(http_client=shim_for(given._client, settings)) if is_sdk else shim_for(given, settings)
+    return wrapped

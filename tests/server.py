@@ -1,0 +1,133 @@
+"""A loopback chat server that plays scripted replies and records what it was asked."""
+
+import contextlib
+import gzip
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.support import RECORDINGS
+
+IDENTITY = {"id": "chatcmpl-1", "created": 1, "model": "m"}
+USAGE = {"prompt_tokens": 3, "completion_tokens": 4, "total_tokens": 7}
+RECORDED_TOOLS = json.loads((RECORDINGS / "tools.json").read_text())
+DONE = b"data: [DONE]\n\n"
+BREAK = object()
+"""In a scripted stream: drop the connection here."""
+
+
+def completion(content, finish_reason="stop", **message):
+    choice = {
+        "index": 0,
+        "message": {"role": "assistant", "content": content, **message},
+        "finish_reason": finish_reason,
+    }
+    return {**IDENTITY, "object": "chat.completion", "choices": [choice], "usage": USAGE}
+
+
+def chunk(finish_reason=None, index=0, **delta):
+    choice = {"index": index, "delta": delta, "finish_reason": finish_reason}
+    return {**IDENTITY, "object": "chat.completion.chunk", "choices": [choice]}
+
+
+def chunks(content, finish_reason="stop"):
+    pieces = [chunk(content=content[start : start + 4]) for start in range(0, len(content), 4)]
+    return [chunk(role="assistant"), *pieces, chunk(finish_reason), {**chunk(), "choices": [], "usage": USAGE}, DONE]
+
+
+def recording(request):
+    if request.get("stream"):
+        return (RECORDINGS / "leak.sse").read_bytes().splitlines(keepends=True)
+    return json.loads((RECORDINGS / "leak.json").read_bytes())
+
+
+class Server(ThreadingHTTPServer):
+    """A reply is text, a completion, a `(status, body)` pair, a list that is streamed, or a function of the request.
+
+    A streamed list holds chunks, raw bytes, `BREAK`, and events to wait for. The last reply repeats.
+    """
+
+    request_queue_size = 512
+
+    def __init__(self, *replies):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.replies, self.requests, self.headers, self.gets = list(replies), [], [], []
+        self.props = None
+        self.hung_up = threading.Event()
+        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+
+    def play(self, *replies):
+        self.replies = list(replies)
+
+    def server_close(self):
+        self.shutdown()
+        super().server_close()
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *args):
+        pass
+
+    def handle(self):
+        with contextlib.suppress(ConnectionError):
+            super().handle()
+
+    def do_GET(self):
+        self.server.gets.append(self.path)
+        known = {"/props": self.server.props, "/v1/models": {"object": "list", "data": [{"id": "m"}]}}
+        body = known.get(self.path.partition("?")[0])
+        self.send_json(200 if body else 404, body or {"error": {"message": "not found"}})
+
+    def do_POST(self):
+        request, replies = json.loads(self.rfile.read(int(self.headers["content-length"]))), self.server.replies
+        self.server.requests.append(request)
+        self.server.headers.append(self.headers)
+        reply = replies.pop(0) if len(replies) > 1 else replies[0]
+        reply = reply(request) if callable(reply) else reply
+        if isinstance(reply, str):
+            reply = chunks(reply) if request.get("stream") else completion(reply)
+        if isinstance(reply, list):
+            self.send_stream(reply)
+        else:
+            self.send_json(*(reply if isinstance(reply, tuple) else (200, reply)))
+
+    def begin(self, status, headers):
+        self.send_response(status)
+        for name, value in {"x-request-id": "req-1", **headers}.items():
+            self.send_header(name, value)
+        self.end_headers()
+
+    def send_json(self, status, body):
+        data = gzip.compress(json.dumps(body).encode())
+        self.begin(
+            status, {"content-type": "application/json", "content-encoding": "gzip", "content-length": len(data)}
+        )
+        self.wfile.write(data)
+
+    def send_stream(self, items):
+        self.begin(200, {"content-type": "text/event-stream", "transfer-encoding": "chunked"})
+        for item in items:
+            if item is BREAK or (isinstance(item, threading.Event) and not self.waits_for(item)):
+                self.close_connection = True
+                return
+            if not isinstance(item, threading.Event):
+                data = item if isinstance(item, bytes) else f"data: {json.dumps(item, ensure_ascii=False)}\n\n".encode()
+                self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
+        self.wfile.write(b"0\r\n\r\n")
+
+    def waits_for(self, event):
+        """False if the client hangs up first."""
+        self.connection.settimeout(0.01)
+        for _ in range(1000):
+            if event.is_set():
+                self.connection.settimeout(None)
+                return True
+            with contextlib.suppress(TimeoutError):
+                if not self.connection.recv(1):
+                    self.server.hung_up.set()
+                    break
+        return False

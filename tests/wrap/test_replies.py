@@ -1,0 +1,111 @@
+"""What a wrapped client delivers: sync and async, whole and streamed."""
+
+import json
+
+import openai
+import pytest
+
+from tests.server import RECORDED_TOOLS, USAGE
+from tests.support import hermes
+from toolcall_parse import ToolCallError
+
+LS = hermes("run", cmd="ls")
+GROQ = {"error": {"code": "tool_use_failed", "failed_generation": '<function=run={"cmd": "ls"}</function>'}}
+TGI = {
+    "error": f"Tool error: Failed to parse generated text: EOF at line 1 {json.dumps(LS)}",
+    "error_type": "tool_error",
+}
+
+
+def calls(completion):
+    return [(c.function.name, json.loads(c.function.arguments)) for c in completion.choices[0].message.tool_calls or ()]
+
+
+def test_the_recorded_leak_becomes_calls(ask):
+    reply = ask(tools=RECORDED_TOOLS)
+    assert [arguments["city"] for _, arguments in calls(reply)] == ["Tokyo", "Sáo Paulo"]
+    assert (reply.choices[0].finish_reason, reply.choices[0].message.content) == ("tool_calls", None)
+    assert (reply.usage.total_tokens, reply.choices[0].message.role) == (699, "assistant")
+
+
+def test_reasoning_and_prose_keep_their_places(ask, server):
+    server.play(f"<think>Hm.</think>One\u2028moment.\n{LS}")
+    message = ask().choices[0].message
+    assert (message.reasoning_content, message.content, len(message.tool_calls)) == ("Hm.", "One\u2028moment.", 1)
+
+
+@pytest.mark.parametrize("arguments", [{"tools": []}, {"tool_choice": "none"}])
+def test_without_tools_on_offer_nothing_is_parsed(ask, server, arguments):
+    server.play(LS)
+    assert ask(**arguments).choices[0].message.content == LS
+
+
+def test_a_call_that_parsed_is_delivered_and_the_rest_goes_back_into_the_content(ask, server, caplog):
+    broken = '<tool_call>{"name": "run", "arguments": {"cmd": 1 + 1}}</tool_call>'
+    server.play(f"Ok.{hermes('run')}{broken}{LS}")
+    seen = []
+    reply = ask({"on_result": seen.append})
+    assert calls(reply) == [("run", {}), ("run", {"cmd": "ls"})]
+    assert reply.choices[0].message.content == f"Ok.\n{broken}"
+    assert [record.levelname for record in caplog.records] == ["WARNING"] * 2
+    assert [len(result.rejected) for result in seen] == [2]
+
+
+def test_a_cut_off_call_is_never_delivered(ask, server):
+    server.play(LS[:-17])
+    choice = ask().choices[0]
+    assert (choice.message.tool_calls, choice.message.content, choice.finish_reason) == (None, LS[:-17], "length")
+
+
+def test_strict_raises(ask, server):
+    server.play(hermes("run"))
+    with pytest.raises(ToolCallError, match="'cmd' is a required") as raised:
+        ask({"strict": True})
+    assert raised.value.result.rejected[0].reason == "invalid_arguments"
+
+
+def test_the_callers_mistake_raises_as_itself(ask):
+    with pytest.raises(ValueError, match="two tools"):
+        ask(tools=RECORDED_TOOLS * 2)
+
+
+def test_a_retry_mends_the_call_and_keeps_the_others(ask, server):
+    server.play(hermes("runn", cmd="ls") + hermes("ping"), hermes("ping") + hermes("save") + LS)
+    reply = ask({"retries": 2, "strict": True})
+    assert calls(reply) == [("run", {"cmd": "ls"}), ("ping", {})]
+    assert reply.usage.total_tokens == 2 * USAGE["total_tokens"]
+    _, attempt, feedback = server.requests[1]["messages"]
+    assert attempt == {"role": "assistant", "content": hermes("runn", cmd="ls")}
+    assert "did you mean 'run'" in feedback["content"]
+    assert "List the files." in feedback["content"]
+    assert len(server.requests) == 2
+
+
+@pytest.mark.parametrize("second", [hermes("save"), "Sorry.", (500, {"error": {"message": "boom"}})])
+def test_a_retry_that_switches_tool_or_fails_is_discarded(ask, server, second):
+    server.play(hermes("run"), second)
+    assert calls(ask({"retries": 1})) == [("run", {})]
+    assert len(server.requests) == 2
+
+
+@pytest.mark.parametrize("error", [(400, GROQ), (422, TGI)])
+def test_an_error_that_carries_the_whole_text_is_parsed(ask, server, error):
+    server.play(error)
+    assert calls(ask()) == [("run", {"cmd": "ls"})]
+
+
+@pytest.mark.parametrize(
+    ("status", "error", "raised"),
+    [
+        (400, {"code": "tool_use_failed", "message": "Failed to call a function."}, openai.BadRequestError),
+        (400, {"code": "tool_use_failed", "failed_generation": "Only prose."}, openai.BadRequestError),
+        (500, {"message": f"Failed to parse input at pos 9: {LS}"}, openai.InternalServerError),
+        (500, {"message": 'error parsing tool call: raw=\'{"cmd": "ls"}\', err=x'}, openai.InternalServerError),
+        (429, {"message": "slow down"}, openai.RateLimitError),
+    ],
+)
+def test_other_errors_reach_the_caller(ask, server, status, error, raised):
+    server.play((status, {"error": error}))
+    with pytest.raises(raised) as caught:
+        ask()
+    assert (caught.value.body, caught.value.request_id, len(server.requests)) == (error, "req-1", 1)
