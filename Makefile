@@ -1,8 +1,10 @@
 # Every target sets itself up, given Python 3.10 or later.
 PYTHON ?= python3
 BIN := .venv/bin
+# Runs a command in a throwaway environment, for software that should not be in the development one.
+RUN = $(BIN)/uv run -q --no-project --isolated --with-editable . --with pytest --with hypothesis
 
-.PHONY: demo test conformance fuzz safety docs
+.PHONY: demo test conformance fuzz safety docs llama frameworks sdks e2e node vllm
 
 demo: .venv/.core  ## Recover the calls from a real reply that llama-server left as text
 	$(BIN)/toolcall-parse extract --json tests/recordings/leak.json --tools tests/recordings/tools.json --explain
@@ -29,6 +31,44 @@ safety: .venv/.dev  ## Measure repair fidelity, false calls and the cost of host
 
 docs: .venv/.dev  ## Write the format table from the records
 	$(BIN)/python scripts/format_table.py
+
+llama: .venv/.dev .build/llama .build/model.gguf .build/node_modules  ## Run on a real llama-server (needs micromamba)
+	$(BIN)/pytest -q -s integration/test_llama.py integration/test_node.py -k llama
+
+frameworks: .venv/.dev  ## Run the framework recipes
+	$(RUN) --with pydantic-ai-slim[openai] --with openai-agents --with langchain --with langchain-openai \
+		pytest -q integration/test_frameworks.py
+
+sdks: .venv/.dev  ## Run the wrapper's tests on each major version of the OpenAI SDK
+	for major in 1 2 3; do $(RUN) --with "openai==$$major.*" pytest -q tests/wrap tests/chat || exit; done
+
+e2e: .venv/.dev .venv/.local  ## Run `check` on the smallest real model
+	$(BIN)/pytest -q integration/test_local.py
+
+node: .venv/.dev .build/node_modules  ## Call the proxy from npm's openai client
+	$(BIN)/pytest -q integration/test_node.py -k replay
+
+vllm: .venv-peers/.ready  ## Drive the plugin through vLLM's own parser classes, on a CPU
+	.venv-peers/bin/pytest -q integration/test_vllm.py
+
+.venv-peers/.ready: bench/peers.txt | .venv/.dev
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install -q torch==2.13.0
+	.venv-peers/bin/pip install -q --no-deps vllm==0.35.0 xgrammar==0.2.9 sglang==1.0.1
+	$(BIN)/uv pip install -q --python .venv-peers -e . -r bench/peers.txt
+	@touch $@
+
+.build/node_modules:
+	npm install --silent --prefix .build openai
+
+.build/llama:
+	micromamba create -y -q -p $(abspath $@) -c conda-forge 'llama.cpp=*=cpu*'
+
+.build/model.gguf: | .venv/.dev
+	@mkdir -p .build
+	$(RUN) --with gguf --with safetensors --with huggingface_hub \
+		python scripts/to_gguf.py HuggingFaceTB/SmolLM2-1.7B-Instruct $@.part
+	mv $@.part $@
 
 .venv/.core: pyproject.toml
 	$(PYTHON) -m venv .venv

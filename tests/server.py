@@ -102,10 +102,10 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
 
     def send_json(self, status, body):
-        data = gzip.compress(json.dumps(body).encode())
-        self.begin(
-            status, {"content-type": "application/json", "content-encoding": "gzip", "content-length": len(data)}
-        )
+        data, headers = json.dumps(body).encode(), {"content-type": "application/json"}
+        if "gzip" in self.headers.get("accept-encoding", ""):
+            data, headers["content-encoding"] = gzip.compress(data), "gzip"
+        self.begin(status, {**headers, "content-length": len(data)})
         self.wfile.write(data)
 
     def send_stream(self, items):

@@ -1,6 +1,12 @@
 """What many tests share: a few tools, and ways to compare results."""
 
+import contextlib
 import json
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
 from pathlib import Path
 
 from toolcall_parse import CallReady, CallRejected, StreamParser, TextDelta, extract
@@ -67,3 +73,29 @@ def parse_both_ways(text, tools=TOOLS, finish_reason=None, chunks=None, **option
     ):
         assert shown == (whole.content or "")
     return whole
+
+
+@contextlib.contextmanager
+def running_proxy(upstream, *flags):
+    """The process and base URL of a real `toolcall-parse serve`."""
+    port = free_port()
+    command = [sys.executable, "-m", "toolcall_parse", "serve", "--upstream", upstream, "--port", str(port), *flags]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+        try:
+            wait_until_up(f"http://127.0.0.1:{port}/health")
+            yield process, f"http://127.0.0.1:{port}/v1"
+        finally:
+            process.terminate()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def wait_until_up(url, seconds=120):
+    for _ in range(seconds * 10):
+        with contextlib.suppress(OSError), urllib.request.urlopen(url):
+            return
+        time.sleep(0.1)
+    raise TimeoutError(url)

@@ -45,11 +45,15 @@ class ChunkRewriter:
         self._trailing: list[Json] = []
         self.results: dict[int, Extraction] = {}
 
+    @property
+    def has_finished(self) -> bool:
+        return any(choice.finish for choice in self._choices.values())
+
     def feed(self, chunk: Json) -> Iterator[Json]:
         self._identity.update((key, chunk[key]) for key in _IDENTITY if chunk.get(key) is not None)
         self.usage = chunk.get("usage") or self.usage
         if not chunk.get("choices"):
-            if chunk.get("usage") or any(choice.finish for choice in self._choices.values()):
+            if chunk.get("usage") or self.has_finished:
                 self._trailing.append(chunk)
             else:
                 yield chunk

@@ -134,6 +134,8 @@ class Exchange:
             if time.monotonic() - last_sent > _KEEP_ALIVE_SECONDS:  # a long call is being held back
                 yield b": keep-alive\n\n"
                 last_sent = time.monotonic()
+        if self._settings.reports_breaks and not rewriter.has_finished:
+            raise ConnectionError("the stream ended with no finish reason")
         return (yield from self._end_stream(toolset, rewriter, is_whole=False))
 
     def _end_stream(self, toolset: Toolset, rewriter: ChunkRewriter, *, is_whole: bool) -> Steps[None]:

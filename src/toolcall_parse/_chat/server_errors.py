@@ -31,7 +31,7 @@ _TGI_TEXT = re.compile(r'Failed to parse generated text: .*? ("(?:[^"\\]|\\.)*")
 
 
 def refusal_in(body: Any) -> Refusal | None:
-    message = _message_of(body)
+    message = message_in(body)
     return next((refusal for refusal, pattern in _REFUSALS.items() if pattern.search(message)), None)
 
 
@@ -41,7 +41,7 @@ def generation_in(body: Any) -> str | None:
     is_about_tools = isinstance(error, dict) and error.get("code") != "json_validate_failed"
     if is_about_tools and isinstance(text := error.get("failed_generation"), str):  # Groq
         return text
-    if quoted := _TGI_TEXT.search(_message_of(body)):
+    if quoted := _TGI_TEXT.search(message_in(body)):
         text = loads(quoted[1])
         return text if isinstance(text, str) else None
     return None
@@ -65,7 +65,7 @@ def _error_of(body: Any) -> Any:
     return body.get("error") or body if isinstance(body, dict) else None
 
 
-def _message_of(body: Any) -> str:
+def message_in(body: Any) -> str:
     error = _error_of(body)
     message = error.get("message") if isinstance(error, dict) else error
     return message if isinstance(message, str) else ""

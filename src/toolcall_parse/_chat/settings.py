@@ -23,12 +23,15 @@ class Settings:
         in_reasoning: bool | None = None,
         formats: Iterable[str] | None = None,
         repair: bool = True,
+        reports_breaks: bool = False,
     ) -> None:
+        """`reports_breaks` makes it an error when a stream just stops. The SDK itself would say nothing."""
         if emulate not in get_args(Emulate):
             raise ValueError(f"emulate must be 'auto', 'always' or 'never', not {emulate!r}")
         if not isinstance(retries, int) or retries < 0:
             raise ValueError(f"retries must be 0 or more, not {retries!r}")
         self.retries, self.strict, self.emulate, self._on_result = retries, strict, emulate, on_result
+        self.reports_breaks = reports_breaks
         names = None if formats is None else format_names(formats)
         self.parsing: Json = {"in_reasoning": in_reasoning, "formats": names, "repair": repair}
 

@@ -5,12 +5,16 @@ from __future__ import annotations
 import io
 import os
 import sys
-from argparse import ArgumentParser
-from collections.abc import Sequence
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction
+from collections.abc import Callable, Sequence
 from importlib.metadata import version
-from typing import NoReturn
+from typing import NoReturn, get_args
+from urllib.parse import urlsplit
 
+from .._chat.settings import Emulate
+from .check import run_check
 from .extract import run_extract, run_formats
+from .serve import run_serve
 from .terminal import CommandError, printable
 
 
@@ -23,22 +27,72 @@ def build_parser() -> ArgumentParser:
     parser = _Parser(prog="toolcall-parse", description="Find, repair and validate the tool calls that models write.")
     parser.add_argument("--version", action="version", version=version("toolcall-parse"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-
-    extract = commands.add_parser(
-        "extract",
-        help="print a reply as a normalised assistant message",
-        epilog="Exits with 1 if a call was rejected, and 2 on a usage or file error.",
-    )
-    extract.add_argument("file", nargs="?", default="-", metavar="FILE", help="the reply (default: standard input)")
-    extract.add_argument("--tools", metavar="FILE", help="the offered tools, as JSON; without it nothing is validated")
-    extract.add_argument(
-        "--json", action="store_true", help="FILE is a saved message or completion, an SSE capture, or JSON Lines"
-    )
-    extract.add_argument("--explain", action="store_true", help="mark each call in the text, and say what became of it")
-    extract.set_defaults(run=run_extract)
-
+    _add_extract(commands.add_parser("extract", help="print a reply as a normalised assistant message"))
     commands.add_parser("formats", help="list the formats").set_defaults(run=run_formats)
+    _add_check(commands.add_parser("check", help="see whether a model's tool calls work"))
+    _add_serve(commands.add_parser("serve", help="run a proxy that gives any client working tool calls"))
     return parser
+
+
+def _add_extract(command: ArgumentParser) -> None:
+    command.epilog = "Exits with 1 if a call was rejected, and 2 on a usage or file error."
+    command.set_defaults(run=run_extract)
+    add = command.add_argument
+    add("file", nargs="?", default="-", metavar="FILE", help="the reply (default: standard input)")
+    add("--tools", metavar="FILE", help="the offered tools, as JSON; without it nothing is validated")
+    add("--json", action="store_true", help="FILE is a saved message or completion, an SSE capture, or JSON Lines")
+    add("--explain", action="store_true", help="mark each call in the text, and say what became of it")
+
+
+def _add_check(command: ArgumentParser) -> None:
+    command.epilog = "Exits with 0 however weak the model is, 1 on a fault in the parser, and 2 if it cannot run."
+    command.set_defaults(run=run_check)
+    add = command.add_argument
+    add("--model", required=True, metavar="NAME", help="a Hugging Face name or a folder, or the server's name for it")
+    add("--base-url", type=_url, metavar="URL", help="ask this server, with any key in OPENAI_API_KEY")
+    add("--device", help="cuda, cuda:N, mps or cpu (default: the first that is present)")
+    add("--limit", type=_at_least(1), metavar="N", help="run only the first N tasks")
+    add("--samples", type=_at_least(1), default=1, metavar="N", help="replies for each task (default: 1)")
+    add("--temperature", type=_at_least(0.0), default=0.0, help="(default: 0, greedy)")
+    add("--seed", type=_at_least(0), default=0, help="(default: 0)")
+    add("--save", metavar="FILE", help="write the replies as JSON Lines, for `extract --json`")
+
+
+def _add_serve(command: ArgumentParser) -> None:
+    command.set_defaults(run=run_serve)
+    add = command.add_argument
+    add("--upstream", type=_url, required=True, metavar="URL", help="a base URL such as http://127.0.0.1:8080/v1")
+    add("--host", default="127.0.0.1", help="(default: 127.0.0.1)")
+    add("--port", type=_at_least(0), default=8787, help="(default: 8787)")
+    add("--workers", type=_at_least(1), default=1, metavar="N", help="processes (default: 1)")
+    add("--timeout", type=_at_least(0.001), default=600, metavar="SECONDS", help="of upstream silence (default: 600)")
+    add("--cors-origin", type=_origin, action="append", default=[], metavar="ORIGIN", help="let in this web origin")
+    add("--retries", type=_at_least(0), default=0, metavar="N", help="ask again for a rejected call (default: 0)")
+    add("--strict", action="store_true", help="answer with an error when a call stays rejected")
+    add("--emulate", type=str.lower, choices=get_args(Emulate), default="auto", help="describe tools in the prompt")
+    add("--in-reasoning", action=BooleanOptionalAction, help="whether the prompt opens the reasoning block")
+    add("--formats", metavar="A,B", help="look only for these formats")
+    add("--no-repair", dest="repair", action="store_false", help="reject whatever would need a repair")
+
+
+def _at_least(least: float) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not least <= (value := type(least)(text)) < 2**32:
+            raise ArgumentTypeError(f"must be {least} or more" if value < least else "is out of range")
+        return value
+
+    return number
+
+
+def _url(text: str) -> str:
+    parts = urlsplit(text.strip())
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.query or parts.port == 0:
+        raise ArgumentTypeError("must be a base URL such as http://127.0.0.1:8080/v1")
+    return parts.geturl().rstrip("/")
+
+
+def _origin(text: str) -> str:
+    return text if text == "*" else _url(text).lower()
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -4,12 +4,22 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class CommandError(Exception):
     """A usage or file error: one line for the user, and exit status 2."""
+
+
+@contextmanager
+def missing_extra(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise CommandError(f'{error.name} is not installed; in your clone, run: pip install ".[{extra}]"') from None
 
 
 def printable(text: str) -> str:

@@ -68,6 +68,12 @@ class ServerCalls:
                 entry.index = self._ledger.announce(entry.name)
             self._ledger.preview(entry.index, arguments)
 
+    def as_sent(self) -> list[dict[str, Any]]:
+        """The calls that the deltas add up to, unchecked."""
+        functions = ({"name": entry.name, "arguments": "".join(entry.pieces)} for entry in self._entries)
+        pairs = zip(self._entries, functions, strict=True)
+        return [{"id": entry.id, "type": "function", "function": function, **entry.extras} for entry, function in pairs]
+
     def attempts(self, hit_length: bool, reread: Callable[[str], list[Attempt]]) -> list[Attempt]:
         """`reread` parses text, for when the server left a whole call in the name."""
         attempts = []

@@ -1,0 +1,77 @@
+"""The plugin, loaded as vLLM loads it and driven through its own parser and stream processor."""
+
+import json
+import logging
+
+import pytest
+from transformers import AutoTokenizer
+from vllm.entrypoints.openai.chat_completion.protocol import ChatCompletionRequest
+from vllm.entrypoints.openai.chat_completion.stream_processor import ChatStreamProcessor
+from vllm.parser import ParserManager
+from vllm.tokenizers.hf import get_cached_tokenizer
+from vllm.tool_parsers import ToolParserManager
+
+from tests.support import ROOT, TOOLS, hermes
+
+CASES = [json.loads(line) for line in (ROOT / "tests" / "cases" / "core.jsonl").read_bytes().splitlines()]
+CASES = [case for case in CASES if case["tools"] and "text" in case]
+TOKENIZER = get_cached_tokenizer(AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct"))
+ToolParserManager.import_tool_parser("toolcall_parse.vllm_plugin")
+Parser = ParserManager.get_parser("toolcall_parse", enable_auto_tools=True, tokenizer=TOKENIZER)
+
+
+def request_with(tools):
+    request = ChatCompletionRequest(model="m", messages=[], tools=tools, tool_choice="auto")
+    return Parser(TOKENIZER, request.tools).adjust_request(request)
+
+
+def whole(text, tools):
+    request = request_with(tools)
+    _, content, calls = Parser(TOKENIZER, request.tools).parse(text, request, enable_auto_tools=True)
+    return content or "", [{"name": call.name, "arguments": json.loads(call.arguments)} for call in calls or ()]
+
+
+def streamed(text, tools):
+    request = request_with(tools)
+    processor = ChatStreamProcessor(
+        request, Parser(TOKENIZER, request.tools), enable_auto_tools=True, parser_cls=Parser
+    )
+    pieces, content, calls = [text[start : start + 3] for start in range(0, len(text), 3)], "", []
+    for number, piece in enumerate(pieces, 1):
+        delta, finish_reason = processor.step(
+            piece, TOKENIZER.encode(piece), "stop" if number == len(pieces) else None, [1]
+        )
+        content += (delta and delta.content) or ""
+        calls += [call.function for call in (delta and delta.tool_calls) or ()]
+    assert finish_reason == ("tool_calls" if calls else "stop")
+    return content, [{"name": call.name, "arguments": json.loads(call.arguments)} for call in calls]
+
+
+both_ways = pytest.mark.parametrize("parse", [whole, streamed])
+
+
+@both_ways
+@pytest.mark.parametrize("case", CASES, ids=[case["id"] for case in CASES])
+def test_case(parse, case):
+    content, calls = parse(case["text"], case["tools"])
+    assert calls == case["expect"]["calls"]
+    if "content" in case["expect"] and not case["expect"].get("rejected"):
+        assert content.rpartition("</think>")[2].split() == (case["expect"]["content"] or "").split()
+
+
+@both_ways
+@pytest.mark.parametrize("text", ["a <", "<think>Hm.</think>Yes.", f"Ok.\n{hermes('run', cmd='ls')[:-17]}"])
+def test_held_back_text_reasoning_and_half_calls_stay_in_the_content(parse, text):
+    assert parse(text, TOOLS) == (text, [])
+
+
+def test_special_tokens_are_kept():
+    assert request_with(TOOLS).skip_special_tokens is False
+
+
+@both_ways
+def test_the_log_says_why_a_call_was_rejected(parse, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("vllm"), "propagate", True)
+    with caplog.at_level(logging.DEBUG, "vllm.toolcall_parse"):
+        parse(hermes("run"), TOOLS)
+    assert "'cmd' is a required property" in caplog.text

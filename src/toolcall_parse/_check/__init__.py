@@ -1,0 +1,1 @@
+"""`toolcall-parse check`: tasks run on a real model, to see whether its calls work."""

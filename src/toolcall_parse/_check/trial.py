@@ -1,0 +1,85 @@
+"""One reply to one task: parsed as it streams, then again as a whole."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+from .._chat.settings import Json
+from .._events import CallReady, Event
+from .._parser.stream import StreamParser, extract
+from .._results import Extraction
+from .tasks import Task
+
+
+class CheckError(Exception):
+    """The model cannot be run. The message is one line for the user."""
+
+
+@dataclass(frozen=True)
+class Sampling:
+    temperature: float
+    seed: int
+
+
+class Trial:
+    result: Extraction | None = None
+    """`None` if the parser raised."""
+    fault = ""
+    """The invariant that did not hold."""
+    is_over = False
+
+    def __init__(self, task: Task, sample: int) -> None:
+        self.task, self.sample = task, sample
+        self.pieces: list[str | Json] = []
+        self.choice: Json = {}
+        self._events: list[Event] = []
+
+    def begin(self, *, in_reasoning: bool | None = None) -> None:
+        self._in_reasoning = in_reasoning
+        self._parser = StreamParser(self.task.tools, in_reasoning=in_reasoning)
+
+    def feed(self, piece: str | Json) -> None:
+        self.pieces.append(piece)
+        try:
+            self._events += self._parser.feed(piece)
+        except Exception as error:  # that nothing raises is one of the things being checked
+            self.fault = self.fault or f"the parser raised {error!r}"
+
+    def end(self, message: Json, finish_reason: str | None) -> None:
+        self.is_over, self.choice = True, {"index": 0, "message": message, "finish_reason": finish_reason}
+        try:
+            self._events += self._parser.close(finish_reason)
+            self.result = extract({"choices": [self.choice]}, self.task.tools, in_reasoning=self._in_reasoning)
+        except Exception as error:
+            self.fault = self.fault or f"the parser raised {error!r}"
+        else:
+            self.fault = self.fault or self._broken_invariant(self.result)
+
+    def _broken_invariant(self, whole: Extraction) -> str:
+        from jsonschema import Draft202012Validator  # the stock one, as a second opinion
+
+        streamed = self._parser.result
+        ready = [event.call for event in self._events if isinstance(event, CallReady)]
+        if _summary(streamed) != _summary(whole) or ready != streamed.tool_calls:
+            return "the stream differs from the whole reply"
+        schemas = {tool["function"]["name"]: tool["function"]["parameters"] for tool in self.task.tools}
+        for call in whole.tool_calls:
+            if not Draft202012Validator(schemas.get(call.function.name, False)).is_valid(call.args):
+                return "a returned call is not valid"
+        return ""
+
+
+class Model(Protocol):
+    @property
+    def description(self) -> str: ...
+
+    def run(self, trials: list[Trial]) -> Iterator[None]:
+        """Generate the replies, and yield whenever some have ended."""
+
+
+def _summary(result: Extraction) -> object:
+    calls = [(call.function, call.format, call.repairs) for call in result.tool_calls]
+    rejected = [(rejection.reason, rejection.raw) for rejection in result.rejected]
+    return calls, rejected, result.content, result.reasoning, result.finish_reason

@@ -1,0 +1,42 @@
+"""`toolcall-parse serve`."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import os
+import socket
+from argparse import Namespace
+
+from .._parser.stream import format_names
+from .terminal import CommandError, missing_extra
+
+_SHUTDOWN_SECONDS = 10
+
+
+def run_serve(arguments: Namespace) -> int:
+    with missing_extra("proxy"):
+        import uvicorn
+
+        from .._proxy.app import CONFIG_VARIABLE, Config
+    host, port = arguments.host, arguments.port
+    try:
+        formats = arguments.formats and sorted(format_names(arguments.formats.split(",")))
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except (ValueError, OverflowError) as error:
+        raise CommandError(str(error)) from None
+    except OSError as error:
+        raise CommandError(f"cannot listen on {host}:{port}: {error.strerror}") from None
+    options = {name: getattr(arguments, name) for name in ("retries", "strict", "emulate", "in_reasoning", "repair")}
+    config = Config(arguments.upstream, host, arguments.cors_origin, arguments.timeout, {**options, "formats": formats})
+    os.environ[CONFIG_VARIABLE] = json.dumps(dataclasses.asdict(config))  # each worker builds its own app from it
+    uvicorn.run(
+        "toolcall_parse._proxy.app:from_environment",
+        factory=True,
+        host=host,
+        port=port,
+        workers=arguments.workers,
+        access_log=False,  # a query string may hold a key
+        timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
+    )
+    return 0

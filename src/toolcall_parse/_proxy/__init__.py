@@ -1,0 +1,1 @@
+"""`toolcall-parse serve`: `wrap`, as an HTTP proxy."""

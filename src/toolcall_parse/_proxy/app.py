@@ -1,0 +1,86 @@
+"""The proxy's routes."""
+
+from __future__ import annotations
+
+import json
+import logging
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import httpx
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import Request
+from starlette.responses import JSONResponse
+from starlette.routing import Route
+
+from .._chat.settings import Json, Settings
+from .._results import Extraction
+from .._wrap.shim import shim_for
+from .errors import ProxyError
+from .guard import Guard
+from .relay import Relay, log
+
+CONFIG_VARIABLE = "_TOOLCALL_PARSE_PROXY"
+_CONNECT_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Config:
+    upstream: str
+    host: str
+    origins: list[str]
+    timeout: float
+    options: Json
+    """Those of `wrap`."""
+
+
+def create_app(config: Config) -> Starlette:
+    client = httpx.AsyncClient(
+        timeout=httpx.Timeout(config.timeout, connect=min(config.timeout, _CONNECT_SECONDS)),
+        # A transport of its own keeps HTTP_PROXY and the like from sending requests elsewhere.
+        transport=httpx.AsyncHTTPTransport(limits=httpx.Limits(max_connections=None, max_keepalive_connections=20)),
+    )
+    settings = Settings(**config.options, on_result=_log_rejections, reports_breaks=True)
+
+    @asynccontextmanager
+    async def lifespan(app: Starlette) -> AsyncIterator[None]:
+        async with client:
+            yield
+
+    cors: Json = {"allow_methods": ["*"], "allow_headers": ["*"], "expose_headers": ["*"]}
+    return Starlette(
+        routes=[
+            Route("/health", _health),
+            Route("/v1/{path:path}", Relay(shim_for(client, settings), config.upstream)),
+        ],
+        middleware=[
+            Middleware(Guard, config.host, config.origins),
+            Middleware(CORSMiddleware, allow_origins=config.origins, **cors),
+        ],
+        exception_handlers={HTTPException: _no_route},
+        lifespan=lifespan,
+    )
+
+
+def from_environment() -> Starlette:
+    logging.getLogger("toolcall_parse").disabled = True  # its messages quote what the model wrote
+    return create_app(Config(**json.loads(os.environ[CONFIG_VARIABLE])))
+
+
+async def _health(request: Request) -> JSONResponse:
+    return JSONResponse({"status": "ok"})
+
+
+async def _no_route(request: Request, error: Any) -> JSONResponse:
+    return ProxyError(error.status_code, "not_found", f"{error.detail}. The API is under /v1.").response()
+
+
+def _log_rejections(result: Extraction) -> None:
+    for rejection in result.rejected:
+        log.warning("rejected a tool call as %s", rejection.reason)
