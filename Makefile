@@ -3,8 +3,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Runs a command in a throwaway environment, for software that should not be in the development one.
 RUN = $(BIN)/uv run -q --no-project --isolated --with-editable . --with pytest --with hypothesis
+MATRIX = $(BIN)/uv run -q --isolated --extra test
 
-.PHONY: demo test conformance fuzz safety docs llama frameworks sdks e2e node vllm
+.PHONY: demo test conformance fuzz safety docs llama frameworks sdks e2e node vllm bench bench-proxy ray wheel versions
 
 demo: .venv/.core  ## Recover the calls from a real reply that llama-server left as text
 	$(BIN)/toolcall-parse extract --json tests/recordings/leak.json --tools tests/recordings/tools.json --explain
@@ -15,6 +16,7 @@ test: .venv/.dev  ## Lint, check types, and run the tests
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/pytest -q -n auto
 
 conformance: .venv/.conformance  ## Run the public canitoolcall suite
@@ -50,6 +52,22 @@ node: .venv/.dev .build/node_modules  ## Call the proxy from npm's openai client
 
 vllm: .venv-peers/.ready  ## Drive the plugin through vLLM's own parser classes, on a CPU
 	.venv-peers/bin/pytest -q integration/test_vllm.py
+
+bench: .venv-peers/.ready  ## Measure speed beside vLLM, SGLang and transformers
+	.venv-peers/bin/python bench/speed.py docs/cost-per-chunk.png
+
+bench-proxy: .venv/.dev  ## Measure the proxy under load
+	$(BIN)/python -m bench.proxy_load
+
+ray: .venv/.dev  ## Run the Ray Data recipe
+	RAY_ENABLE_UV_RUN_RUNTIME_ENV=0 RAY_USAGE_STATS_ENABLED=0 $(RUN) --with "ray[data]" pytest -q -s integration/test_ray.py
+
+wheel: .venv/.dev  ## Try the built wheel in a new environment
+	bash scripts/try_wheel.sh
+
+versions: .venv/.dev  ## Run the tests on the oldest and the newest that is supported
+	$(MATRIX) --python 3.10 --resolution lowest-direct pytest -q -n auto
+	$(MATRIX) --python 3.13 pytest -q -n auto
 
 .venv-peers/.ready: bench/peers.txt | .venv/.dev
 	$(PYTHON) -m venv .venv-peers

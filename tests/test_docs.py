@@ -1,11 +1,14 @@
 """The docs' examples run, their links lead somewhere, and the format table is current."""
 
+import json
 import re
 import runpy
+import subprocess
+import sys
 
 import pytest
 
-from tests.support import ROOT
+from tests.support import ROOT, hermes
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 RUN_ELSEWHERE = ("frameworks.md", "ray.md")  # by `make frameworks` and `make ray`
@@ -18,9 +21,12 @@ def examples(page):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if examples(page) and page.name not in RUN_ELSEWHERE], ids=lambda page: page.name
 )
-def test_examples_run(page):
+def test_examples_run(page, server):
+    call = hermes("get_weather", city="Tokyo")
+    server.play(lambda request: "It is foggy." if len(request["messages"]) > 1 else call)
     names = {"__name__": "example"}
     for example in examples(page):
+        example = example.replace("http://127.0.0.1:8080/v1", server.url)
         exec(compile(example, str(page), "exec", dont_inherit=True), names)
 
 
@@ -37,3 +43,10 @@ def test_links_lead_somewhere(page):
 def test_the_format_table_is_current():
     script = runpy.run_path(str(ROOT / "scripts" / "format_table.py"))
     assert script["PAGE"].read_text(encoding="utf-8") == script["page"](), "run `make docs`"
+
+
+def test_the_example_agent_reaches_a_final_answer(server):
+    server.play(hermes("multiply", a=6, b="7"), "It is 42.")
+    command = [sys.executable, ROOT / "examples" / "agent.py", server.url, "m", "What is 6 times 7?"]
+    turns = map(json.loads, subprocess.check_output(command).splitlines())
+    assert [turn["content"] for turn in turns] == ["What is 6 times 7?", None, "42", "It is 42."]

@@ -21,7 +21,7 @@ _ONE_CALL = "Make only one call."
 _MANY_CALLS = "Write one such line for each call."
 _AS_NEEDED = "If no tool is needed, answer in plain text."
 MUST_CALL = "You must call a tool now."
-_GO_ON = "Use this to answer my request in plain text. Call another tool only if something is still missing."
+_GO_ON = "Unless you need more information, now answer my request in plain text."
 _TOOL_FIELDS = ("tools", "tool_choice", "parallel_tool_calls")
 # What could be a tag or a template's special token. In JSON these occur only inside strings.
 _MARKUP = re.compile(r"<(?![\s=\d])|\[(?=/|[A-Z]{2}|e~)|[✿◁\x85\u2028\u2029]")

@@ -23,7 +23,9 @@ from .channels import CHANNELS, END_TOKENS, LAST_TOKENS, REASONING_CLOSERS, STRI
 from .record import Format, Marking
 
 _FIRST_MARKER = re.compile(r"\]<\]minimax\[>\[<\w+|<\|open\|>\w+|.*?(?:>|\n|(?=\{(?:name|id|word)\})|$)", re.DOTALL)
-_ANYWHERE = ("<", "[", "]", "✿", "◁", "{apart}")
+_ANYWHERE = ("<", "[", "]", "✿", "◁", "functools")
+_GATE = r"[\n`<\[\]✿◁f](?:(?<!f)|unc|u?n?$)"
+MARKER_STARTS = "".join(start[0] for start in _ANYWHERE)
 _NAME_FIRST = ("{name}", "{word}", "<{name}")
 
 
@@ -144,11 +146,11 @@ class Catalog:
 
     @cached_property
     def stops(self) -> Choice[Entry | Channel | Stop]:
-        return Choice(self._stops(), gate=r"[\n<\[\]`✿◁]|f(?:u(?:nc|n?$)|$)")
+        return Choice(self._stops(), first=f"\n`{MARKER_STARTS}", gate=_GATE, branch=3)
 
     @cached_property
     def stripped_stops(self) -> Choice[Entry | Channel | Stop]:
-        return Choice([*self._stops(), (pattern_of(STRIPPED_ROLE), Stop.END_TOKEN)])
+        return Choice([*self._stops(), (pattern_of(STRIPPED_ROLE), Stop.END_TOKEN)], first=f"\n`a{MARKER_STARTS}")
 
     def _stops(self) -> Iterator[tuple[str, Entry | Channel | Stop]]:
         yield "\n", Stop.NEWLINE
@@ -195,7 +197,7 @@ class _Derived(Pattern):
     """A pattern over all records, put together only when it is needed."""
 
     def __init__(self, templates: Iterable[str]) -> None:
-        self._templates, self._gate = templates, None
+        self._templates = templates
 
     @cached_property
     def source(self) -> str:  # type: ignore[override]

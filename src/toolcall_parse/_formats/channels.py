@@ -19,7 +19,7 @@ class Channel:
 
     @cached_property
     def closer(self) -> Pattern:
-        return Pattern(either(map(pattern_of, self.closers)))
+        return Pattern(either(map(pattern_of, self.closers)), first="".join(closer[0] for closer in self.closers))
 
 
 def _tag(name: str) -> Channel:

@@ -13,7 +13,7 @@ from .base import MAX_DEPTH, Attempt, Call, Frame, Grammar, NotACall, Untyped
 from .strings import read_string
 from .values import NOTHING, literal
 
-_DELIMITERS = {text: Pattern(re.escape(text), gate="<") for text in ('<|"|>', "<escape>")}
+_DELIMITERS = {text: Pattern(re.escape(text), first="<") for text in ('<|"|>', "<escape>")}
 _ANY_DELIMITER = either(map(re.escape, _DELIMITERS))
 _DELIMITER = Pattern(_ANY_DELIMITER)
 _QUOTE = rf"""(?:{_ANY_DELIMITER}|["'])?"""
@@ -23,12 +23,12 @@ _CLOSER_OF = {"{": "}", "(": ")", "[": "]"}
 # A bare word in an object runs on through commas, up to one that a key follows.
 _NEXT_KEY = rf",{GAP}(?:{_QUOTE}[\w-]{{1,128}}{_QUOTE}[:=]|[}})])"
 _BARE_ENDS = {
-    "}": Pattern(rf"[}}<]|{_NEXT_KEY}", gate="[},<]"),
-    ")": Pattern(rf"[)<]|{_NEXT_KEY}", gate="[),<]"),
-    "]": Pattern(r"[\]},<]", gate=r"[\]},<]"),
+    "}": Pattern(rf"[}}<]|{_NEXT_KEY}", first="},<"),
+    ")": Pattern(rf"[)<]|{_NEXT_KEY}", first="),<"),
+    "]": Pattern(r"[\]},<]", first="]},<"),
 }
 _LITERAL = Pattern(rf"(?:true|false|null|-?\d[\d.eE+-]{{0,64}})(?={GAP},{GAP}{_KEY_TEXT}:)")
-_ANGLE = Pattern("<", gate="<")
+_ANGLE = Pattern("<", first="<")
 
 
 class _Unreadable(Exception):

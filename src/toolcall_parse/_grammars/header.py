@@ -22,9 +22,7 @@ class Header(Grammar):
 
     def read(self, frame: Frame) -> Reader[None]:
         attempt = frame.attempts[-1]
-        frame.show(attempt)
         yield from read_arguments(frame, attempt)
-        frame.hide()
         _unwrap(frame, attempt)
 
     def render(self, calls: list[Call]) -> str:

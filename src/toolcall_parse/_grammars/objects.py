@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import json
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from .._text.buffer import Reader
-from .._text.patterns import GAP, Pattern, either
+from .._text.patterns import GAP, NEVER, Pattern, either
 from .base import Attempt, Call, Frame, Grammar, NotACall, excerpt
 from .sequence import OUTSIDE, read_sequence
 from .values import next_token, read_arguments, read_scalar, read_value, skip_rest
@@ -53,6 +53,12 @@ class Objects(Grammar):
     def start(self) -> str:
         return self.begins or (r"\{" if self.separator else rf"\[{GAP}[{{\]]")
 
+    @cached_property
+    def _usual_start(self) -> Pattern:
+        """The name and the key of the arguments, as they are nearly always written, in one stride."""
+        name = rf'"{self.name_key}": ?"([\w.-]{{1,128}})"'
+        return Pattern(rf'\{{{name}, ?"{self.arguments_key}": ?(?=\{{)' if self.name_key else NEVER)
+
     def read(self, frame: Frame, depth: int = 0) -> Reader[None]:
         return read_sequence(frame, _CALL, partial(self._read_call, depth=depth))
 
@@ -95,7 +101,14 @@ class Objects(Grammar):
 
     def _read_members(self, frame: Frame, attempt: Attempt, depth: int) -> Reader[None]:
         buffer, previous = frame.buffer, "{"
-        buffer.pos += 1
+        if attempt.name is None and (usual := (yield from buffer.take(self._usual_start))):
+            attempt.name, previous = usual[1], "value"
+            yield from read_arguments(frame, attempt, encoded=self.envelope)
+            if attempt.fault != "truncated" and buffer.text.startswith("}", buffer.pos):
+                buffer.pos += 1
+                return
+        else:
+            buffer.pos += 1
         while attempt.fault != "truncated":
             char = yield from next_token(buffer, attempt)
             if char in ("}", ",") or char == previous == "{":
@@ -135,9 +148,7 @@ class Objects(Grammar):
         if key in _ARGUMENT_KEYS and not is_envelope:
             if key != self.arguments_key:
                 attempt.repair("key_spelling")
-            frame.show(attempt)
             yield from read_arguments(frame, attempt, encoded=self.envelope)
-            frame.hide()
         elif key in _NESTING_KEYS and is_object and depth < _MAX_WRAPPING:
             yield from self._read_members(frame, attempt, depth + 1)
         elif key in _ENVELOPE_KEYS and is_blank and depth < _MAX_WRAPPING and (yield from buffer.match(_CALLS)):

@@ -48,7 +48,7 @@ class Tags(Grammar):
 
     @cached_property
     def _cdata_end(self) -> Pattern:
-        return Pattern(rf"\]\]>{GAP}{self.markers.plain_closer}", gate=r"\]")
+        return Pattern(rf"\]\]>{GAP}{self.markers.plain_closer}", first="]")
 
     @property
     def start(self) -> str:
@@ -69,20 +69,21 @@ class Tags(Grammar):
             attempt.fail("other text stands between its parameters")
         if attempt.fault == "malformed" and not (yield from frame.buffer.find(frame.call_end())):
             attempt.cut()
-        self._check_nothing_swallowed(frame, attempt)
+        if attempt.holds_tags and not attempt.fault:
+            self._check_nothing_swallowed(frame, attempt)
 
     def render(self, calls: list[Call]) -> str:
         return "".join(self._element(key, value) + self.after for key, value in calls[0].arguments.items())
 
     def _take_opener(self, frame: Frame, attempt: Attempt) -> Reader[re.Match[str] | None]:
-        buffer = frame.buffer
-        yield from skip_blanks(buffer)
-        for broken, opener in enumerate(self.markers.openers):
-            if opening := (yield from buffer.take(opener)):
-                if broken:
-                    attempt.repair("broken_tag")
-                return opening
-        return None
+        buffer, (usual, *broken) = frame.buffer, self.markers.openers
+        if (yield from buffer.peek()) == "\\":
+            yield from skip_blanks(buffer)
+        if (opening := (yield from buffer.take(usual))) or not broken:
+            return opening
+        if opening := (yield from buffer.take(broken[0])):
+            attempt.repair("broken_tag")
+        return opening
 
     def _key_of(self, opening: re.Match[str]) -> str:
         key = opening["key"].strip()
@@ -112,6 +113,8 @@ class Tags(Grammar):
     def _between_newlines(self, frame: Frame, start: int, end: int, closed: bool) -> str:
         """Slice once: a value may be megabytes long."""
         piece = frame.buffer.slice
+        if closed and self.newlines == "data":
+            return piece(start, end)
         newline = "\r\n" if piece(start, start + 2) == "\r\n" else "\n"
         size = len(newline)
         leading = end - start >= size and piece(start, start + size) == newline
@@ -140,8 +143,6 @@ class Tags(Grammar):
     def _check_nothing_swallowed(self, frame: Frame, attempt: Attempt) -> None:
         """A parameter that is absent, but whose tag shows inside another value, may be a lost argument."""
         arguments = attempt.arguments or {}
-        if attempt.fault or not attempt.holds_tags:
-            return
         absent = either(re.escape(key) for key in frame.parameters(attempt.name) or () if key not in arguments)
         after_closer = rf"""{self.markers.plain_closer}.{{0,48}}?(?<![\w-])(?P<key>{absent})["']?(?:[<>]| \w+=)"""
         glued = rf"(?<![ `\"']){pattern_of(self.opener.replace('{key}', '{tag}'), capture=True)}"

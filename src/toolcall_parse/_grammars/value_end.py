@@ -38,15 +38,20 @@ class ValueMarkers:
 
 
 class _Stop(Enum):
+    USUAL_END = auto()
     CLOSER = auto()
     CALL_START = auto()
     OPENER = auto()
     CALL_END = auto()
 
 
+_CLOSERS = (_Stop.USUAL_END, _Stop.CLOSER)
+
+
 @lru_cache(maxsize=256)
 def _stops(markers: ValueMarkers, call_start: Pattern, call_end: Pattern) -> Choice[_Stop]:
     options = [
+        (f"{markers.plain_closer}(?={GAP}(?:{markers.opener.source}|{call_end.source}))", _Stop.USUAL_END),
         (markers.plain_closer, _Stop.CLOSER),
         (NEVER if markers.key_is_tag else call_start.source, _Stop.CALL_START),
         (markers.opener.source, _Stop.OPENER),
@@ -89,11 +94,11 @@ class ValueEnd:
         while match := (yield from buffer.find(stops)):
             stop, key, at = *self._identify(stops.pick(match)), buffer.at
             buffer.pos = match.end() if stop is not _Stop.CALL_START else buffer.pos + 1
-            if stop is _Stop.CLOSER and not self._quoted:
-                if nested or (yield from self._is_followed_by_structure()):
+            if stop in _CLOSERS and not self._quoted:
+                if stop is _Stop.USUAL_END or nested or (yield from self._is_followed_by_structure()):
                     return (at, True) if self._next_parameter is None else self._fall_back()
                 self._has_stray_closer, self._next_parameter = True, None
-            elif stop is _Stop.CLOSER:
+            elif stop in _CLOSERS:
                 self._quoted -= self._markers.key_is_tag
             elif stop is _Stop.CALL_START or (stop is _Stop.OPENER and self._opens_another(key)):
                 self._quoted += 1
@@ -114,7 +119,7 @@ class ValueEnd:
         if stop is _Stop.OPENER:
             openings = (opener.exact.match(buffer.text, buffer.pos) for opener in markers.openers)
             return stop, next(filter(None, openings))["key"].strip()
-        if stop is _Stop.CLOSER and markers.key_is_tag:
+        if stop in _CLOSERS and markers.key_is_tag:
             closing = markers.closer.exact.match(buffer.text, buffer.pos)
             if closing and closing["key"] != self._key:
                 return _Stop.CALL_END if self._frame.call_end().exact.match(buffer.text, buffer.pos) else None, None

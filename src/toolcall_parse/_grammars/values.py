@@ -9,7 +9,7 @@ from typing import Any
 
 from .._text.buffer import Buffer, Reader, run
 from .._text.patterns import Pattern
-from .base import MAX_DEPTH, Attempt, Enclosure, excerpt
+from .base import MAX_DEPTH, Attempt, Enclosure, Frame, excerpt
 from .skeleton import Skeleton
 from .strings import STRING_START, read_string
 
@@ -18,9 +18,9 @@ _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 _PYTHON_NUMBER = re.compile(r"\+[1-9][0-9]*|[+-]?([0-9]+\.[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 CONSTANTS = {"true": True, "false": False, "null": None, "True": True, "False": False, "None": None}
 _COMMENT = Pattern(r"//|#|/\*|\\[nrt]")
-_LINE_END = Pattern("\n", gate="\n")
-_COMMENT_END = Pattern(r"\*/", gate=r"\*")
-_SIGNIFICANT = Pattern(r"""[{(]{1,4096}|\[{2,4096}|[\[\])}<`✿]|(?<!\\)"|(?<![\w\\])'|\\\"""")
+_LINE_END = Pattern("\n", first="\n")
+_COMMENT_END = Pattern(r"\*/", first="*")
+_SIGNIFICANT = Pattern(r"""[{(]{1,4096}|\[{2,4096}|[\[\])}<`✿]|(?<!\\)"|(?<![\w\\])'|\\\"""", first="{}[]()<`✿\"'\\")
 # A failed decode counts lines from the start of the text, so failures must stay few.
 _MAX_SHORTCUT_MISSES = 8
 
@@ -141,8 +141,8 @@ def decode_here(buffer: Buffer) -> Any:
 def is_too_deep(value: Any) -> bool:
     level = [value]
     for _ in range(MAX_DEPTH):
-        items = (item for node in level for item in (node.values() if isinstance(node, dict) else node))
-        level = [item for item in items if isinstance(item, dict | list)]
+        members = [node.values() if isinstance(node, dict) else node for node in level]
+        level = [item for items in members for item in items if isinstance(item, (dict, list))]
         if not level:
             return False
     return True
@@ -180,16 +180,19 @@ def set_arguments(attempt: Attempt, value: Any) -> None:
         attempt.fail("its arguments are given twice")
 
 
-def read_arguments(enclosure: Enclosure, attempt: Attempt, *, encoded: bool = False) -> Reader[None]:
+def read_arguments(frame: Frame, attempt: Attempt, *, encoded: bool = False) -> Reader[None]:
     """Read the arguments that start here. `encoded` says that a string is their usual form."""
-    buffer, earlier = enclosure.buffer, attempt.repairs
-    start, attempt.repairs = buffer.at, ()
-    value = yield from read_value(enclosure, attempt)
+    buffer, earlier, start = frame.buffer, attempt.repairs, frame.buffer.at
+    attempt.repairs = ()
+    frame.show(attempt)
+    value = yield from read_value(frame, attempt)
+    frame.hide()
     if isinstance(value, dict) and not attempt.repairs:
         attempt.source = buffer.slice(start, buffer.at)
     elif isinstance(value, str) and not encoded:
         attempt.repair("encoded_arguments")
-    attempt.repairs = tuple(dict.fromkeys(earlier + attempt.repairs)) if earlier else attempt.repairs
+    if earlier:
+        attempt.repairs = tuple(dict.fromkeys(earlier + attempt.repairs))
     set_arguments(attempt, value)
 
 

@@ -6,11 +6,12 @@ import re
 from enum import Enum, auto
 from functools import cached_property, lru_cache
 
-from .._formats.catalog import ANY_CLOSER, Entry, closer_pattern, closers_of, lead_of
+from .._formats.catalog import ANY_CLOSER, MARKER_STARTS, Entry, closer_pattern, closers_of, lead_of
 from .._formats.record import Format
 from .._text.patterns import GAP, Choice, Pattern, either
 from .._text.templates import variants
 
+_CLOSER_STARTS = "<[]`/"
 _DEBRIS = rf"""[}}\])](?!<\]minimax)|["'>;,](?={GAP}</)"""
 
 
@@ -30,7 +31,7 @@ class Closers:
 
     @cached_property
     def own(self) -> Pattern:
-        return Pattern(either([*self._own, *self._outer]))
+        return Pattern(either([*self._own, *self._outer]), first=_CLOSER_STARTS)
 
     @cached_property
     def call_start(self) -> Pattern:
@@ -54,4 +55,4 @@ def closers_for(format: Format, outer: tuple[Entry, ...], name: str) -> Closers:
 @lru_cache(maxsize=512)
 def closer_or_opener(closer: Pattern, openers: Pattern) -> Pattern:
     """Its first group is set where it is the closer."""
-    return Pattern(f"({closer.source})|{openers.source}")
+    return Pattern(f"({closer.source})|{openers.source}", first=_CLOSER_STARTS + MARKER_STARTS)

@@ -23,6 +23,7 @@ from .previews import Previews
 CLOSER_REACH = 256
 """How far a closer may be from a marker with no readable body, for the two to be a malformed call."""
 _MAX_NESTED_MARKERS = 2
+_ENDS_WORD = re.compile(r"\W").search
 _WORD_IN_PROSE = re.compile(r"\s+([^\s<{\[(]+)\s*")
 
 
@@ -54,7 +55,7 @@ class Frame:
     def read(self, entry: Entry) -> Reader[None]:
         """Read the calls that begin here, or raise `NotACall`."""
         buffer = self.buffer
-        if lead := (yield from buffer.match(entry.leads)):
+        if lead := (yield from buffer.match(entry.leads, _ENDS_WORD if entry.marking else None)):
             format = entry.leads.pick(lead)
         elif nested := (yield from self._find_nested(entry)):
             format = nested
@@ -66,7 +67,8 @@ class Frame:
         yield from self._read_unit(format)
         while not (yield from self._read_closers()) and format.head and (yield from self._read_next_unit()):
             pass
-        self.attempts = [attempt for attempt in self.attempts if attempt.name != format.no_call or not format.no_call]
+        if format.no_call:
+            self.attempts = [attempt for attempt in self.attempts if attempt.name != format.no_call]
         if self.attempts:
             self.attempts[0].start, self.attempts[-1].end = self.start, buffer.at
 
@@ -87,7 +89,7 @@ class Frame:
             self._closers = closers_for(format, self._outer, unit["name"] if "{name}" in format.tail else "")
             if (yield from buffer.match(self._closers.own)):
                 attempt.arguments = {}
-            elif shared(format.body.start).exact.match(buffer.text, buffer.pos):
+            elif self.marking or shared(format.body.start).exact.match(buffer.text, buffer.pos):
                 yield from format.body.read(self)
             else:
                 raise NotACall

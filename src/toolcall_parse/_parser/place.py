@@ -46,6 +46,8 @@ class Place:
         buffer, attempts = frame.buffer, frame.attempts
         if not self.channel.holds_calls and frame.marking is not Marking.ADDRESS:
             raise NotACall
+        if frame.marking >= Marking.ADDRESS and not self.channel.is_reasoning:
+            return
         is_faulty = any(attempt.fault for attempt in attempts)
         is_draft = is_faulty and self.channel.is_reasoning
         if is_draft and self.channel.closer.exact.search(buffer.slice(frame.start, buffer.at)):
@@ -54,7 +56,7 @@ class Place:
             return
         is_offered = any(attempt.name and frame.offers(attempt.name) for attempt in attempts)
         if frame.marking is Marking.WEAK:
-            is_cut = buffer.hit_length and buffer.at == buffer.end and attempts and attempts[-1].fault == "truncated"
+            is_cut = buffer.hit_length and buffer.is_spent and attempts and attempts[-1].fault == "truncated"
             if not attempts or (is_faulty and not is_offered and not is_cut):
                 raise NotACall
         elif is_offered or frame.explicit or (frame.format.no_call and not attempts):

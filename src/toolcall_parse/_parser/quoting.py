@@ -7,7 +7,7 @@ import re
 from .._text.buffer import Buffer, Reader
 from .._text.patterns import Pattern
 
-_TICKS_OR_LINE_END = Pattern(r"`{1,64}|\n", gate="[`\n]")
+_TICKS_OR_LINE_END = Pattern(r"`{1,64}|\n", first="`\n")
 _QUOTE_OR_ESCAPE = re.compile(r'\\.|"')
 
 

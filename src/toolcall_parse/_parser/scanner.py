@@ -25,7 +25,7 @@ _VISIBLE = re.compile("[^ \t\r\n\ufeff]").search
 _FENCE_OPENER = Pattern(r"(`{3,64}|~{3,64})[ \t]?[\w+#.-]{0,32}[ \t\r]{0,64}\n")
 _FENCE_CLOSER = Pattern(rf"(`{{3,64}}|~{{3,64}})(?={LINE_END.source}|<)")
 _END_TOKEN = Pattern(either(map(pattern_of, channels.END_TOKENS)))
-_STRIPPED_ROLE = Pattern(pattern_of(channels.STRIPPED_ROLE))
+_STRIPPED_ROLE = Pattern(pattern_of(channels.STRIPPED_ROLE), first="a")
 
 
 class _PromptOpenedReasoning(Exception):
@@ -70,10 +70,10 @@ class Scanner:
         buffer = self.buffer
         self._enter(channels.PROMPTED if self.in_reasoning else channels.PLAIN)
         yield from self._start_line(is_first=True)
-        if buffer.final and not self._is_stripped and not _may_hold_markup(buffer.text):
+        if buffer.final and not (self._is_stripped or buffer.hit_length) and not _may_hold_markup(buffer.text):
             buffer.pos = len(buffer.text)
         stops = self._catalog.stripped_stops if self._is_stripped else self._catalog.stops
-        while not (buffer.final and buffer.pos == len(buffer.text)):
+        while not buffer.is_spent:
             if not (match := buffer.search(stops)):
                 if not buffer.final:
                     yield from self._sleep(stops)
@@ -267,7 +267,8 @@ class Scanner:
             return False
         self._text_start = buffer.at
         self._deliver(frame)
-        yield from self._read_aftermath(frame)
+        if not buffer.is_spent:
+            yield from self._read_aftermath(frame)
         return True
 
     def _deliver(self, frame: Frame) -> None:

@@ -26,27 +26,31 @@ _LENGTH = ("length", "max_tokens")
 class _Feeder:
     """Drives a scanner over text that arrives in pieces, and wakes it only for those that matter."""
 
-    gate: Gate | None = None
-    flow: Callable[[str], list[Event]] | None = None
-    """What to do with a chunk that fails the gate, besides setting it aside."""
-
     def __init__(self, scanner: Scanner) -> None:
         self.scanner = scanner
         self.set_aside: list[str] = []
+        self.gate: Gate = bool
+        self.flow: Callable[[str], list[Event]] = _nothing
+        """What to do with a chunk that fails the gate, besides setting it aside."""
         self._reader: Reader[None] = scanner.scan()
 
     def wake(self, text: str) -> None:
-        self.scanner.buffer.extend("".join(self.set_aside), text)
+        scanner = self.scanner
+        scanner.buffer.extend("".join(self.set_aside), text)
         self.set_aside.clear()
-        self.gate = next(self._reader, None)
-        if previews := self.scanner.previews:
+        self.gate = next(self._reader, None) or bool
+        if previews := scanner.previews:
             previews.catch_up()
-            self.flow = previews.flow or self.scanner.flow
+            self.flow = previews.flow or scanner.flow or _nothing
 
     def finish(self, text: str, hit_length: bool) -> None:
         buffer = self.scanner.buffer
         buffer.final, buffer.hit_length = True, hit_length
         self.wake(text)
+
+
+def _nothing(text: str) -> list[Event]:
+    return []
 
 
 class StreamParser:
@@ -93,7 +97,11 @@ class StreamParser:
         """Take the next piece of text, or the next chat chunk."""
         if not isinstance(piece, str):
             return self._feed_chunk(piece)
-        return self._feed(self._content, piece)
+        feeder = self._content
+        if feeder.gate(piece) or not piece or len(feeder.set_aside) > _MAX_SET_ASIDE:
+            return self._wake(feeder, piece)
+        feeder.set_aside.append(piece)
+        return feeder.flow(piece)
 
     def close(self, finish_reason: str | None = None) -> list[Event]:
         """End the reply. Without `finish_reason`, the one that a chunk gave is used."""
@@ -101,12 +109,7 @@ class StreamParser:
             self._finish("", finish_reason or self._finish_reason)
         return self._take_events()
 
-    def _feed(self, feeder: _Feeder, text: str) -> list[Event]:
-        gate, set_aside = feeder.gate, feeder.set_aside
-        if gate is not None and not gate(text) and len(set_aside) < _MAX_SET_ASIDE and text:
-            set_aside.append(text)
-            flow = feeder.flow
-            return flow(text) if flow else []
+    def _wake(self, feeder: _Feeder, text: str) -> list[Event]:
         if self._result is not None:
             raise RuntimeError("the parser is closed; use a new one for each reply")
         if text:
@@ -123,8 +126,8 @@ class StreamParser:
             return []
         message = read_chunk(chunk)
         self._content.scanner.holds_verdicts = True  # the server's own calls come first, and may come late
-        events = self._feed(self._reasoning_field(), message.reasoning) if message.reasoning else []
-        events += self._feed(self._content, message.content)
+        events = self._wake(self._reasoning_field(), message.reasoning) if message.reasoning else []
+        events += self.feed(message.content)
         self._take_structure(message, is_whole=False)
         return events + self._take_events()
 

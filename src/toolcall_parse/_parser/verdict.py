@@ -21,6 +21,7 @@ MAX_CALL_SIZE = 16 * 1024 * 1024
 _log = logging.getLogger("toolcall_parse")
 # Nine letters and digits is the only shape of id that Mistral's templates accept.
 _ID_ALPHABET = ((string.ascii_letters + string.digits) * 5)[:256].encode()
+_encode = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -93,7 +94,7 @@ class Judge:
         return problem
 
     def _call_of(self, attempt: Attempt) -> ToolCall:
-        arguments = attempt.source or json.dumps(attempt.arguments or {}, ensure_ascii=False)
+        arguments = attempt.source or _encode(attempt.arguments or {})
         if not arguments.isascii():  # a lone surrogate cannot be sent back as UTF-8
             arguments = _SURROGATE.sub(lambda match: f"\\u{ord(match[0]):04x}", arguments)
         call_id = attempt.id

@@ -41,7 +41,6 @@ class Buffer:
         self.final = final
         self._blocks: list[str] = []
         self._starts: list[int] = []
-        self._undecided: dict[Pattern, int] = {}
 
     @property
     def at(self) -> int:
@@ -50,6 +49,10 @@ class Buffer:
     @property
     def end(self) -> int:
         return self.offset + len(self.text)
+
+    @property
+    def is_spent(self) -> bool:
+        return self.final and self.pos == len(self.text)
 
     def extend(self, set_aside: str, chunk: str) -> None:
         """Append the chunks that did not pass the gate, then the one that did."""
@@ -60,7 +63,6 @@ class Buffer:
             self.text, self.offset, self.pos = self.text[done:], self.offset + done, _LOOKBEHIND
         self._fresh = len(self.text) + len(set_aside)
         self.text = f"{self.text}{set_aside}{chunk}"
-        self._undecided.clear()
 
     def slice(self, start: int, end: int) -> str:
         offset = self.offset
@@ -77,7 +79,6 @@ class Buffer:
             self.text, self.offset = "".join([*self._blocks[keep:], self.text]), self._starts[keep]
             del self._blocks[keep:], self._starts[keep:]
         self.pos = position - self.offset
-        self._undecided.clear()
 
     def reread(self, position: int) -> bool:
         """Go back for a second reading, unless so many were needed that the cost would not be linear."""
@@ -98,10 +99,10 @@ class Buffer:
         self.pos = match.start()
         return match[0]
 
-    def match(self, pattern: Pattern) -> Reader[re.Match[str] | None]:
-        """Match here without moving."""
+    def match(self, pattern: Pattern, gate: Gate | None = None) -> Reader[re.Match[str] | None]:
+        """Match here without moving. With a gate, a costly pattern is not tried again on every chunk."""
         while not self.final and pattern.probe.match(self.text, self.pos, partial=True):
-            yield None
+            yield gate
         return pattern.exact.match(self.text, self.pos)
 
     def take(self, pattern: Pattern) -> Reader[re.Match[str] | None]:
@@ -125,12 +126,15 @@ class Buffer:
 
     def search(self, pattern: Pattern) -> re.Match[str] | None:
         """Move to the next sure match, or else as far as no match can begin."""
-        match = pattern.exact.search(self.text, self.pos)
-        sure_before = len(self.text) if self.final else self._first_undecided(pattern)
-        if match and match.start() < sure_before:
-            self.pos = match.start()
-            return match
-        self.pos = sure_before
+        text, position = self.text, self.pos
+        while found := (pattern.finder if self.final else pattern.candidate).search(text, position):
+            self.pos = position = found.start()
+            if not self.final and pattern.probe.match(text, position, partial=True):
+                return None
+            if match := pattern.exact.match(text, position):
+                return match
+            position += 1
+        self.pos = len(text)
         return None
 
     def sleep(self, gate: Gate | None) -> Reader[None]:
@@ -140,13 +144,6 @@ class Buffer:
         else:
             yield gate
             self.pos = self._fresh
-
-    def _first_undecided(self, pattern: Pattern) -> int:
-        known = self._undecided.get(pattern, -1)
-        if known < self.pos:
-            partial = pattern.probe.search(self.text, self.pos, partial=True)
-            known = self._undecided[pattern] = partial.start() if partial else len(self.text)
-        return known
 
 
 def run(reader: Reader[T]) -> T:

@@ -26,10 +26,17 @@ NEVER = "(?!)"
 GAP = r"\s{0,64}(?!\s)"
 
 
+_LITERAL = re.compile(r"(?:\\[^\w]|[^\\\[(.^$])(?![?*+{])")
+
+
 class Pattern:
-    def __init__(self, source: str, *, gate: str | None = None) -> None:
-        """`gate` matches every chunk in which a match could begin."""
+    def __init__(self, source: str, *, first: str = "", gate: str = "") -> None:
+        """`first` lists the characters that a match can start with. Only with it can a pattern be searched for.
+
+        `gate` matches every chunk in which a match could begin, if that can be said more sharply.
+        """
         self.source = source
+        self._first = f"[{re.escape(first)}]"
         self._gate = gate
 
     @cached_property
@@ -44,24 +51,40 @@ class Pattern:
         return regex.compile(f"(?:{self.source}){NEVER}", regex.ASCII | regex.DOTALL)
 
     @cached_property
-    def gate(self) -> Gate | None:
-        return re.compile(self._gate).search if self._gate else None
+    def finder(self) -> re.Pattern[str]:
+        """Matches a match's first character. `re` skips ahead quickly only to a pattern that starts with a set."""
+        return re.compile(f"{self._first}(?<=(?={self.source}).)", re.ASCII | re.DOTALL)
+
+    @cached_property
+    def candidate(self) -> re.Pattern[str]:
+        return re.compile(self._first)
+
+    @cached_property
+    def gate(self) -> Gate:
+        return re.compile(self._gate or self._first).search
 
 
 class Choice(Pattern, Generic[T]):
     """The first of several patterns that matches. They must not capture."""
 
-    def __init__(self, options: Iterable[tuple[str, T]], *, gate: str | None = None, first: str = "") -> None:
-        """`first` lists the characters that a match can start with, which lets a search skip all others."""
-        pairs = list(options)
-        # An empty group at the end names the option, and leaves `re` its first-character shortcut.
-        source = f"(?:{'|'.join(f'{source}()' for source, _ in pairs) or NEVER})"
-        starts = first and f"[{re.escape(first)}]"
-        super().__init__(f"(?={starts}){source}" if first else source, gate=gate or starts)
-        self._values = [value for _, value in pairs]
+    def __init__(self, options: Iterable[tuple[str, T]], *, first: str = "", gate: str = "", branch: int = 0) -> None:
+        """`branch` shares that many leading characters among many options. Those without a plain one come last."""
+        self.values: list[T] = []
+        super().__init__(self._alternation(list(options), branch), first=first, gate=gate)
 
     def pick(self, match: re.Match[str]) -> T:
-        return self._values[(match.lastindex or 0) - 1]
+        return self.values[(match.lastindex or 0) - 1]
+
+    def _alternation(self, options: list[tuple[str, T]], depth: int) -> str:
+        branches: dict[str, list[tuple[str, T]]] = {}
+        for source, value in options:
+            lead = depth and _LITERAL.match(source)
+            branches.setdefault(lead[0] if lead else "", []).append((source[lead.end() :] if lead else source, value))
+        others = branches.pop("", [])
+        parts = [lead + self._alternation(rest, depth - 1) for lead, rest in branches.items()]
+        self.values += [value for _, value in others]
+        # An empty group at the end names the option.
+        return f"(?:{'|'.join([*parts, *(f'{source}()' for source, _ in others)]) or NEVER})"
 
 
 def either(sources: Iterable[str]) -> str:

@@ -23,9 +23,9 @@ NAME = rf"(?![.:!?*]){NAME_CHAR}{{1,128}}"
 
 # Each slot: the group it fills, if any, and its pattern.
 _SLOTS = {
-    "{name}": ("name", f"{NAME}?"),
+    "{name}": ("name", rf"{NAME}?(?!\w)"),
     "{id}": ("id", f"{NAME_CHAR}{{0,128}}"),
-    "{key}": ("key", r"""[^<>"'=\n]{1,128}?"""),
+    "{key}": ("key", r"""[^<>"'=\n]{1,128}?(?!\w)"""),
     "{tag}": ("key", r"""[^\s<>"'=/!]{1,128}"""),
     "{type}": ("type", r"\w{1,16}"),
     "{word}": ("", NAME),

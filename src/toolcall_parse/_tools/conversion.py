@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from .._grammars.base import Attempt, Untyped
 from .._grammars.values import NOTHING, decode, literal
 from .shapes import TYPE_OF, Shape
 
+_OTHER_VALUE = re.compile(r"\s*(?:[\d\[{(.+-]|true|false|null|none)", re.IGNORECASE)
 _PYTHON_SPELLINGS = {"single_quotes", "python_literal"}
 
 
@@ -47,7 +49,7 @@ def _read_tag(tag: Untyped, shape: Shape, attempt: Attempt) -> Any:
             return [] if "array" in empty else {}
         value = _parse(text, types, attempt, closed=True)
         return text if value is NOTHING else value
-    if len(types) == 1 or text in shape.words:
+    if len(types) == 1 or not _OTHER_VALUE.match(text) or text in shape.words:
         return text
     # A string is allowed too, so only the exact spelling of another value is that value: 1.10 stays text.
     trial = Attempt()

@@ -18,6 +18,7 @@ from referencing.jsonschema import DRAFT202012
 
 from .._grammars.base import excerpt
 from .schemas import subschemas
+from .shapes import TYPE_OF
 
 PATTERN_SECONDS = 1
 _MAX_MESSAGE = 200
@@ -109,6 +110,14 @@ def _pattern(validator: Any, pattern: str, instance: Any, schema: Any) -> Errors
         yield ValidationError(f"{instance!r} does not match {pattern}")
 
 
+def _properties(validator: Any, properties: dict[str, Any], instance: Any, schema: Any) -> Errors:
+    """jsonschema makes a new validator for each property, which is most of its cost where only a type is asked for."""
+    for key, value in instance.items() if isinstance(instance, dict) else ():
+        subschema = properties.get(key, True)
+        if subschema is not True and subschema != {"type": TYPE_OF[type(value)]}:
+            yield from validator.descend(value, subschema, path=key, schema_path=key)
+
+
 def _pattern_properties(validator: Any, patterns: dict[str, Any], instance: Any, schema: Any) -> Errors:
     for key in instance if isinstance(instance, dict) else ():
         for pattern, subschema in patterns.items():
@@ -149,6 +158,7 @@ _Bounded = validators.extend(  # type: ignore[no-untyped-call]
     Draft202012Validator,
     {
         "pattern": _pattern,
+        "properties": _properties,
         "patternProperties": _pattern_properties,
         "additionalProperties": _additional_properties,
         "multipleOf": _multiple_of,

@@ -1,0 +1,86 @@
+"""Every public name, argument, flag and route is a promise. A change here must only add."""
+
+import inspect
+import subprocess
+import sys
+
+import pytest
+
+import toolcall_parse
+from toolcall_parse import testing
+from toolcall_parse._cli.main import build_parser
+from toolcall_parse._proxy.app import Config, create_app
+
+OPTIONS = "in_reasoning=None, formats=None, repair=True"
+SIGNATURES = {
+    "extract": f"(source, tools=None, *, finish_reason=None, {OPTIONS})",
+    "StreamParser": f"(tools=None, *, {OPTIONS})",
+    "Toolset": "(tools)",
+    "wrap": f"(client, *, retries=0, strict=False, emulate='auto', on_result=None, {OPTIONS})",
+    "normalize": f"(completion, tools, *, strict=False, {OPTIONS})",
+    "normalize_stream": f"(chunks, tools, *, strict=False, {OPTIONS})",
+    "ToolCallError": "(result)",
+    "TextDelta": "(text)",
+    "ReasoningDelta": "(text)",
+    "CallStarted": "(index, name)",
+    "ArgumentsDelta": "(index, text)",
+    "CallReady": "(index, call)",
+    "CallRejected": "(index, rejection)",
+}
+TESTING = {
+    "render": "(calls, format)",
+    "calls": "(tools)",
+    "replies": "(tools, formats=None)",
+    "chunkings": "(text)",
+    "damaged": "(reply)",
+    "Reply": "(text, format, calls, content)",
+}
+MEMBERS = {
+    "Extraction": "content feedback finish_reason reasoning rejected to_message tool_calls",
+    "RejectedCall": "call message name raw reason",
+    "StreamParser": "close feed result",
+    "Toolset": "to_openai",
+}
+FLAGS = {
+    "extract": "--tools --json --explain",
+    "formats": "",
+    "check": "--model --base-url --device --limit --samples --temperature --seed --save",
+    "serve": "--upstream --host --port --workers --timeout --cors-origin --retries --strict --emulate "
+    "--in-reasoning --no-in-reasoning --formats --no-repair",
+}
+
+
+def signature(function):
+    parameters = inspect.signature(function).parameters.values()
+    return str(inspect.Signature([parameter.replace(annotation=parameter.empty) for parameter in parameters]))
+
+
+def test_names_and_signatures():
+    assert set(toolcall_parse.__all__) == {*SIGNATURES, *MEMBERS, "ToolCall"}
+    assert {name: signature(getattr(toolcall_parse, name)) for name in SIGNATURES} == SIGNATURES
+    assert {name: signature(getattr(testing, name)) for name in testing.__all__} == TESTING
+    assert signature(toolcall_parse.StreamParser.feed) == "(self, piece)"
+    assert signature(toolcall_parse.StreamParser.close) == "(self, finish_reason=None)"
+    assert list(toolcall_parse.ToolCall.model_fields) == ["id", "type", "function", "format", "repairs", "span"]
+
+
+@pytest.mark.parametrize("name", MEMBERS)
+def test_members(name):
+    assert [member for member in dir(getattr(toolcall_parse, name)) if member[0] != "_"] == MEMBERS[name].split()
+
+
+def test_flags_and_routes():
+    commands = build_parser()._actions[-1].choices
+    flags = {
+        name: [flag for action in parser._actions[1:] for flag in action.option_strings]
+        for name, parser in commands.items()
+    }
+    assert flags == {name: expected.split() for name, expected in FLAGS.items()}
+    app = create_app(Config("http://127.0.0.1/v1", "127.0.0.1", [], 1, {}))
+    assert [route.path for route in app.routes] == ["/health", "/v1/{path:path}"]
+
+
+def test_the_core_imports_no_extra():
+    code = "import sys, toolcall_parse._cli.main as m; m.build_parser(); print(*sys.modules)"
+    modules = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert not modules & {"openai", "httpx", "httpx2", "hypothesis", "torch", "transformers", "starlette", "uvicorn"}
