@@ -78,6 +78,17 @@ def wrapped(arguments):
         ('<|tool_call_start|>[run(cmd="ls"]<|tool_call_end|>', None),
         ("<function=run>\n<parameter=cmd>\nls\n</parameter>\n</func", None),
         ("<function=run>\n<parameter=cmd>\nls\n</param>\n</function>", None),
+        ("<tool_call>\n<function=run\n<parameter=cmd>\nls\n</parameter>\n</function>\n</tool_call>", None),
+        ('<tool_call><function name="run"><parameter name="cmd">ls</parameter></function></tool_call>', None),
+        ("<tool_call>run\n<parameter=cmd>\nls\n</parameter>\n</tool_call>", None),
+        ("<function=run><arg_key>cmd</arg_key><arg_value>ls</arg_value></function>", None),
+        ("<function=run>\n<parameter=cmd>\nls\n</parameter>\n</invoke>\n</tool_call>", None),
+        ('<invoke name="run"><parameter name="cmd">ls</parameter></function>', None),
+        ("run<arg_key>cmd</arg_key><arg_value>ls</arg_value></tool_call>", None),
+        (f"<tool_call>{OBJECT}<\\/tool_call>", None),
+        ('<|channel|>commentary to=functions.run json{"cmd": "ls"}', None),
+        ('<|channel|>commentary<|constrain|>json to=functions.run<|message|>{"cmd": "ls"}<|call|>', None),
+        ('<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>run<｜tool▁sep｜>```json\n{"cmd": "ls"}\n```', None),
     ],
 )
 def test_is_a_call(text, content):
@@ -362,3 +373,13 @@ def test_findings_of_the_fuzzer_read_alike_whole_and_streamed(text):
 def test_a_value_without_its_closer_does_not_swallow_the_next_call():
     text = render([LS, LS], "beam").replace("\n</rfl:parameter>", "", 1)
     assert calls_of(parse_both_ways(text)) == [LS, LS]
+
+
+def test_the_next_call_ends_one_whose_closers_were_lost():
+    assert calls_of(parse_both_ways(XML.removesuffix("</function>") + "<function=ping>\n</function>")) == [LS, PING]
+
+
+@pytest.mark.parametrize("text", ["<tool_call>\n<|im_end|>", "[TOOL_CALLS]ping[ARGS]</s>"])
+def test_a_marker_before_the_end_token_is_truncated(text):
+    result = parse_both_ways(text)
+    assert (reasons(result), result.content) == (["truncated"], None)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+import sys
 from typing import Any
 
 import torch
@@ -28,6 +28,8 @@ class LocalModel:
         device = choose_device(torch, device)
         dtype = choose_dtype(torch, device)
         transformers.logging.set_verbosity_error()
+        if not sys.stderr.isatty():
+            transformers.logging.disable_progress_bar()
         try:
             self._tokenizer = transformers.AutoTokenizer.from_pretrained(name, padding_side="left")
             if not self._tokenizer.chat_template:
@@ -43,14 +45,13 @@ class LocalModel:
         prompt = "its own template" if self._takes_tools else "the emulation prompt"
         self.description = f"{name} on {device} in {str(dtype).removeprefix('torch.')}, with {prompt}"
 
-    def run(self, trials: list[Trial]) -> Iterator[None]:
+    def run(self, trials: list[Trial]) -> None:
         transformers.set_seed(self._sampling.seed)
         for start in range(0, len(trials), _BATCH):
             try:
                 self._generate(trials[start : start + _BATCH])
             except (TemplateError, torch.OutOfMemoryError) as error:
                 raise CheckError(f"the model cannot run the tasks: {str(error).splitlines()[0]}") from None
-            yield
 
     def _template_takes_tools(self) -> bool:
         task = TASKS[0]

@@ -35,7 +35,7 @@ class RemoteModel:
     def description(self) -> str:
         return f"{self._name} at {self._url}, with {'the emulation prompt' if self._emulates else 'its own tools'}"
 
-    def run(self, trials: list[Trial]) -> Iterator[None]:
+    def run(self, trials: list[Trial]) -> None:
         for trial in trials:
             trial.begin()
             try:
@@ -46,7 +46,6 @@ class RemoteModel:
             if not trial.pieces:
                 raise CheckError(f"{self._url} did not answer with a chat stream")
             trial.end(*_assembled(trial.pieces))
-            yield
 
     def _chunks(self, trial: Trial) -> Iterator[Json]:
         task, sampling = trial.task, self._sampling

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -30,8 +30,8 @@ class Trial:
     """The invariant that did not hold."""
     is_over = False
 
-    def __init__(self, task: Task, sample: int) -> None:
-        self.task, self.sample = task, sample
+    def __init__(self, task: Task, sample: int, on_end: Callable[[], None]) -> None:
+        self.task, self.sample, self._on_end = task, sample, on_end
         self.pieces: list[str | Json] = []
         self.choice: Json = {}
         self._events: list[Event] = []
@@ -56,6 +56,7 @@ class Trial:
             self.fault = self.fault or f"the parser raised {error!r}"
         else:
             self.fault = self.fault or self._broken_invariant(self.result)
+        self._on_end()
 
     def _broken_invariant(self, whole: Extraction) -> str:
         from jsonschema import Draft202012Validator  # the stock one, as a second opinion
@@ -75,8 +76,7 @@ class Model(Protocol):
     @property
     def description(self) -> str: ...
 
-    def run(self, trials: list[Trial]) -> Iterator[None]:
-        """Generate the replies, and yield whenever some have ended."""
+    def run(self, trials: list[Trial]) -> None: ...
 
 
 def _summary(result: Extraction) -> object:

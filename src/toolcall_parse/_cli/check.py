@@ -18,13 +18,13 @@ _BAR_WIDTH = 30
 
 
 def run_check(arguments: Namespace) -> int:
-    trials = [Trial(task, sample) for task in TASKS[: arguments.limit] for sample in range(arguments.samples)]
+    tasks, samples = TASKS[: arguments.limit], range(arguments.samples)
+    trials: list[Trial] = [Trial(task, sample, lambda: _show_progress(trials)) for task in tasks for sample in samples]
     _save(arguments, [], mode="a")  # a path that cannot be written must fail before the long part
     try:
         model = _model(arguments)
         _show_progress(trials)
-        for _ in model.run(trials):
-            _show_progress(trials)
+        model.run(trials)
     except CheckError as error:
         raise CommandError(str(error)) from None
     finally:

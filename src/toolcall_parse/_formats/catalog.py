@@ -21,6 +21,7 @@ from .._text.templates import pattern_of, variants
 from . import RECORDS
 from .channels import CHANNELS, END_TOKENS, LAST_TOKENS, REASONING_CLOSERS, STRIPPED_ROLE, Channel
 from .record import Format, Marking
+from .tag_formats import COMMON_TAGS
 
 _FIRST_MARKER = re.compile(r"\]<\]minimax\[>\[<\w+|<\|open\|>\w+|.*?(?:>|\n|(?=\{(?:name|id|word)\})|$)", re.DOTALL)
 _ANYWHERE = ("<", "[", "]", "✿", "◁", "functools")
@@ -111,6 +112,13 @@ class Entry:
         return _leads(self.formats)
 
     @cached_property
+    def mixed_leads(self) -> Choice[Format]:
+        """Its heads with the parameters of another dialect."""
+        heads = {f.head: f for f in reversed(self.formats) if isinstance(f.body, Tags) and not f.repair}
+        mixed = [replace(f, body=body, repair="mixed_dialect") for f in heads.values() for body in COMMON_TAGS]
+        return _leads(mixed)
+
+    @cached_property
     def closers(self) -> list[str]:
         closers = (closer for format in self.formats for closer in closers_of(format))
         return [closer for closer in dict.fromkeys(closers) if "`" not in closer]
@@ -196,8 +204,8 @@ def catalog_of(names: frozenset[str] | None, knows_tools: bool) -> Catalog:
 class _Derived(Pattern):
     """A pattern over all records, put together only when it is needed."""
 
-    def __init__(self, templates: Iterable[str]) -> None:
-        self._templates = templates
+    def __init__(self, templates: Iterable[str], first: str = "") -> None:
+        self._templates, self._first, self._gate = templates, f"[{re.escape(first)}]", ""
 
     @cached_property
     def source(self) -> str:  # type: ignore[override]
@@ -215,4 +223,5 @@ def _foreign_closers() -> Iterator[str]:
 
 ANY_CLOSER = _Derived(_foreign_closers())
 ANY_PARAMETER = _Derived(r.body.opener for r in RECORDS if isinstance(r.body, Tags) and "{key}" in r.body.opener)
+END_TOKEN = _Derived([*END_TOKENS, *LAST_TOKENS], first="<[")
 LINE_CHANNELS = Choice((pattern_of(channel.opener), channel) for channel in CHANNELS if channel.opener[0].isalpha())

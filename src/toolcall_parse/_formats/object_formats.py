@@ -14,7 +14,7 @@ _COHERE = partial(Objects, name_key="tool_name", arguments_key="parameters")
 _INKLING = Objects(arguments_key="args", separator="\n")
 _BARE = Objects(separator="\n", begins=CALLS_START)
 _ENVELOPE = Objects(envelope=True, begins=ENVELOPE_START)
-_IMPROVISED = "«tools¦function¦functions¦tool-call¦tool-calls¦function-call¦function-calls¦function_calls»"
+_IMPROVISED = "«tools¦function¦functions¦tool-call¦tool-calls¦function-call¦function-calls¦function_calls¦TOOL_CALL»"
 _FENCE = "```«json¦JSON¦»\n"
 
 _each = partial(Format, repeats=True, between="\n")

@@ -39,6 +39,9 @@ def _invoke(name: str, models: str, wrapper: str, prefix: str = "", *, typed: bo
                   tail=f"«</{prefix}invoke>¦/>»", close=f"\n</{wrapper}>", between="\n")  # fmt: skip
 
 
+_MINICPM = Tags('<param name="{key}">', "</param>", after="", cdata=True)
+COMMON_TAGS = [_FRAMED, _INLINE, _pairs("arg_"), _MINICPM]
+"""The parameters that models also write under another format's head."""
 _MUSE = _invoke("muse-atem", "", "atem:function_calls", "atem:")
 _MUSE = replace(_MUSE, body=replace(_MUSE.body, escapes_keys=True))  # type: ignore[type-var]
 _STEP = _invoke("step3", "Step-3", "", "steptml:")
@@ -51,11 +54,14 @@ FORMATS = [
     _function("qwen-xml", "Qwen3-Coder, Qwen3.5 and later, Nemotron 3, Granite 4.2, Step 3.5 and later, LFM3",
               "tool_call", _FRAMED),
     _function("mimo-xml", "MiMo", "tool_call", _INLINE),
+    Format("qwen-xml", "", _FRAMED, open="<tool_call>", head="«<¦»function={name}«>¦»", tail="</function>",
+           close="</tool_call>", repair="broken_tag"),
     _function("seed-oss", "Seed-OSS", "seed:tool_call", replace(_FRAMED, newlines="data")),
     _function("zaya", "ZAYA1", "zyphra_tool_call", _FRAMED),
     _named("glm-45", "GLM-4.5, GLM-4.6, Laguna, Ling 3, Spark 2.5", "tool_call", _pairs("arg_", after="\n"),
            separator="{line_break}"),
     _named("glm-47", "GLM-4.7, GLM-5, Flint, Ling 3, Laguna", "tool_call", _pairs("arg_")),
+    Format("glm-47", "", _pairs("arg_"), head="{name}", tail="</tool_call>", marking=Marking.NONE),
     _named("iquest", "IQuest Q1", "iquest_tool_call", _pairs("arg_")),
     _named("longcat-kv", "later LongCat models", "longcat_tool_call", _pairs("longcat_arg_", after="\n")),
     _named("xing", "Xing 4.0", "tool_call", _pairs("param_")),
@@ -78,7 +84,7 @@ FORMATS = [
     _invoke("dsml-v4", "", "tool_calls"),
     _invoke("dsml-v41", "DeepSeek V4.1", "｜DSML｜ «calls¦tool_calls¦function_calls»", "｜DSML｜ ", typed=True),
     _invoke("gcml", "GigaChat 3.5, 4", "｜GCML｜tool_calls", "｜GCML｜", typed=True),
-    Format("minicpm5", "MiniCPM5", Tags('<param name="{key}">', "</param>", after="", cdata=True),
+    Format("minicpm5", "MiniCPM5", _MINICPM,
            head='<function name="{name}">', tail="</function>", between="\n", marking=Marking.WEAK),
     _kimi("Kimi K3", Tags('<|open|>argument key="{key}"« type="{type}"¦»<|sep|>', "<|close|>argument<|sep|>", after="",
                           escapes_keys=True), head=_KIMI_HEAD, tail=_KIMI_TAIL),

@@ -138,6 +138,9 @@ class Frame(Enclosure, Protocol):
     def call_start(self) -> Pattern:
         """The start of another call in the current format."""
 
+    def other_closers(self) -> Pattern:
+        """The closers of all formats."""
+
 
 class Grammar(ABC):
     kind: str

@@ -65,7 +65,8 @@ class Tags(Grammar):
                 raise NotACall
             attempt.put(attempt.arguments, key, (yield from self._read_value(frame, attempt, opening, 1)))
         frame.hide()
-        if not attempt.fault and not (yield from call_ends_here(frame, self.markers)):
+        ends = attempt.fault or (yield from call_ends_here(frame, self.markers))
+        if not ends and (self.nests or not (yield from frame.buffer.match(frame.other_closers()))):
             attempt.fail("other text stands between its parameters")
         if attempt.fault == "malformed" and not (yield from frame.buffer.find(frame.call_end())):
             attempt.cut()

@@ -70,6 +70,8 @@ def call_ends_here(frame: Frame, markers: ValueMarkers) -> Reader[bool]:
     buffer = frame.buffer
     if (yield from buffer.match(frame.call_end())):
         return True
+    if not markers.key_is_tag and (yield from buffer.match(frame.call_start())):
+        return True
     return not buffer.hit_length and buffer.ends_within(frame.call_end()) and not buffer.ends_within(markers.opener)
 
 
@@ -78,10 +80,13 @@ class ValueEnd:
 
     _quoted = 0
     """How many quoted calls, or elements named like this one, are open."""
+    _has_passed_markers = False
     _has_stray_closer = False
     _next_parameter: int | None = None
     _call_end: int | None = None
     _call_follows = False
+    _before_other_closer: tuple[int, int] | None = None
+    """The span of the only closer so far, if another format's closer follows it."""
 
     def __init__(self, frame: Frame, attempt: Attempt, markers: ValueMarkers, key: str) -> None:
         self._frame, self._attempt, self._markers, self._key = frame, attempt, markers, key
@@ -91,13 +96,17 @@ class ValueEnd:
         """Move to what follows the value. Return where it ends, and whether its closer was there."""
         frame, buffer = self._frame, self._frame.buffer
         stops = _stops(self._markers, frame.call_start(), frame.call_end())
+        lead_end = 0
         while match := (yield from buffer.find(stops)):
             stop, key, at = *self._identify(stops.pick(match)), buffer.at
+            # A call's lead may end in its closer, which must be seen too, and holds a shorter lead, which must not.
             buffer.pos = match.end() if stop is not _Stop.CALL_START else buffer.pos + 1
+            if stop is _Stop.CALL_START and lead_end == (lead_end := buffer.offset + match.end()):
+                continue
             if stop in _CLOSERS and not self._quoted:
                 if stop is _Stop.USUAL_END or nested or (yield from self._is_followed_by_structure()):
                     return (at, True) if self._next_parameter is None else self._fall_back()
-                self._has_stray_closer, self._next_parameter = True, None
+                yield from self._pass_stray_closer(at)
             elif stop in _CLOSERS:
                 self._quoted -= self._markers.key_is_tag
             elif stop is _Stop.CALL_START or (stop is _Stop.OPENER and self._opens_another(key)):
@@ -107,8 +116,10 @@ class ValueEnd:
                 yield from self._pass_call_end(at)
             elif stop is _Stop.OPENER and self._opens_parameter(key, at):
                 self._next_parameter = at
-            self._attempt.holds_tags = True
+            self._attempt.holds_tags = self._has_passed_markers = True
         # At the token limit, a closer that was passed may well have been part of the value.
+        if self._before_other_closer and not buffer.hit_length and buffer.reread(self._before_other_closer[1]):
+            return self._before_other_closer[0], True
         if self._call_end is None or buffer.hit_length:
             self._attempt.cut()
             return self._start, False
@@ -132,6 +143,14 @@ class ValueEnd:
         is_followed = bool(opener) or (yield from call_ends_here(self._frame, self._markers))
         buffer.seek(after)
         return is_followed
+
+    def _pass_stray_closer(self, at: int) -> Reader[None]:
+        buffer, after = self._frame.buffer, self._frame.buffer.at
+        yield from buffer.peek()
+        is_closed = not self._has_passed_markers and (yield from buffer.match(self._frame.other_closers()))
+        self._before_other_closer = (at, after) if is_closed else None
+        self._has_stray_closer, self._next_parameter = True, None
+        buffer.seek(after)
 
     def _pass_call_end(self, at: int) -> Reader[None]:
         buffer, closers = self._frame.buffer, 1

@@ -170,7 +170,7 @@ def set_arguments(attempt: Attempt, value: Any) -> None:
         value = decode(value, attempt) if layers <= 3 else NOTHING
     if layers > 1:
         attempt.repair("encoded_arguments")
-    if value is None or isinstance(value, str):
+    if value is None or value == [] or isinstance(value, str):
         value = {}
     if not isinstance(value, dict):
         attempt.fail("its arguments are not an object")

@@ -6,13 +6,16 @@ import re
 from enum import Enum, auto
 from functools import cached_property, lru_cache
 
-from .._formats.catalog import ANY_CLOSER, MARKER_STARTS, Entry, closer_pattern, closers_of, lead_of
+from .._formats.catalog import ANY_CLOSER, MARKER_STARTS, Catalog, Entry, closer_pattern, closers_of, lead_of
 from .._formats.record import Format
+from .._text.buffer import Buffer, Reader
 from .._text.patterns import GAP, Choice, Pattern, either
 from .._text.templates import variants
 
+CLOSER_REACH = 256
+"""How far a closer may be from a marker with no readable body, for the two to be a malformed call."""
 _CLOSER_STARTS = "<[]`/"
-_DEBRIS = rf"""[}}\])](?!<\]minimax)|["'>;,](?={GAP}</)"""
+_DEBRIS = rf"""[}}\])](?!<\]minimax)|["'>;,](?={GAP}</)|<\\/\w{{1,32}}>"""
 
 
 class Closer(Enum):
@@ -35,7 +38,7 @@ class Closers:
 
     @cached_property
     def call_start(self) -> Pattern:
-        return Pattern(lead_of(self._format, opens=False))
+        return Pattern(lead_of(self._format))
 
     @cached_property
     def expected(self) -> Choice[Closer]:
@@ -52,7 +55,14 @@ def closers_for(format: Format, outer: tuple[Entry, ...], name: str) -> Closers:
     return Closers(format, outer, name)
 
 
+def find_closer(
+    buffer: Buffer, closer: Pattern, catalog: Catalog, reach: int | None = CLOSER_REACH
+) -> Reader[re.Match[str] | None]:
+    """Move to the closer, if it comes within reach and before another opener."""
+    found = yield from buffer.find(_closer_or_opener(closer, catalog), reach and buffer.at + reach)
+    return found if found and found[1] else None
+
+
 @lru_cache(maxsize=512)
-def closer_or_opener(closer: Pattern, openers: Pattern) -> Pattern:
-    """Its first group is set where it is the closer."""
-    return Pattern(f"({closer.source})|{openers.source}", first=_CLOSER_STARTS + MARKER_STARTS)
+def _closer_or_opener(closer: Pattern, catalog: Catalog) -> Pattern:
+    return Pattern(f"({closer.source})|{catalog.openers.source}", first=_CLOSER_STARTS + MARKER_STARTS)

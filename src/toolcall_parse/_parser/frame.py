@@ -1,30 +1,23 @@
 """One frame: from an opening marker, through one or more calls, to the last closer.
 
-The frame picks the format, lets its grammar read each body, and answers the grammar's questions
-about the markers around it.
+The frame lets the format's grammar read each body, and answers its questions about the markers around it.
 """
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Collection
 
-from .._formats.catalog import ANY_PARAMETER, Catalog, Entry, unit_of
+from .._formats.catalog import ANY_CLOSER, ANY_PARAMETER, Catalog, Entry, unit_of
 from .._formats.record import Format, Marking
 from .._grammars.base import Attempt, NotACall
 from .._grammars.sequence import OUTSIDE, OVERFLOW
 from .._grammars.values import skip_rest
 from .._text.buffer import Buffer, Reader
-from .._text.patterns import Choice, Pattern, shared
+from .._text.patterns import Pattern, shared
 from .._tools.toolset import Toolset
-from .closers import Closer, Closers, closer_or_opener, closers_for
+from .closers import CLOSER_REACH, Closer, Closers, closers_for, find_closer
+from .opening import NoBody, read_opening
 from .previews import Previews
-
-CLOSER_REACH = 256
-"""How far a closer may be from a marker with no readable body, for the two to be a malformed call."""
-_MAX_NESTED_MARKERS = 2
-_ENDS_WORD = re.compile(r"\W").search
-_WORD_IN_PROSE = re.compile(r"\s+([^\s<{\[(]+)\s*")
 
 
 class Frame:
@@ -55,13 +48,10 @@ class Frame:
     def read(self, entry: Entry) -> Reader[None]:
         """Read the calls that begin here, or raise `NotACall`."""
         buffer = self.buffer
-        if lead := (yield from buffer.match(entry.leads, _ENDS_WORD if entry.marking else None)):
-            format = entry.leads.pick(lead)
-        elif nested := (yield from self._find_nested(entry)):
-            format = nested
-        else:
-            return
-        self.marking = Marking.RESERVED if self._outer else format.marking
+        format, self._outer, no_body = yield from read_opening(buffer, self.catalog, entry, self._toolset)
+        self.format, self.marking = format, Marking.RESERVED if self._outer else format.marking
+        if no_body:
+            return self._note_no_body(no_body)
         self.explicit = self.marking >= Marking.ADDRESS
         self.is_enclosed = bool(self.marking or format.open)
         yield from self._read_unit(format)
@@ -108,7 +98,8 @@ class Frame:
                 yield from self._read_unit(units.pick(lead))
                 return True
             if self.explicit and char in "<[]✿" and buffer.ends_within(units):
-                self._cut_rest()
+                buffer.pos = len(buffer.text)
+                self._note_no_body(NoBody.CUT)
                 return False
         buffer.seek(end)
         return False
@@ -151,78 +142,19 @@ class Frame:
         if attempt.fault != "malformed":
             return False
         reach = None if self.marking is Marking.ADDRESS else CLOSER_REACH
-        if not (self.explicit and ((yield from self._find_closer(self._closers.own, reach)) or not reach)):
+        if not (
+            self.explicit and ((yield from find_closer(buffer, self._closers.own, self.catalog, reach)) or not reach)
+        ):
             buffer.seek(end)
         return True
 
-    def _find_closer(self, closer: Pattern, reach: int | None) -> Reader[re.Match[str] | None]:
-        """Move to the closer, if it comes within reach and before another opener."""
-        limit = None if reach is None else self.buffer.at + reach
-        found = yield from self.buffer.find(closer_or_opener(closer, self.catalog.openers), limit)
-        return found if found and found[1] else None
-
-    def _find_nested(self, entry: Entry) -> Reader[Format | None]:
-        """No format of the entry fits. Look for another dialect inside its marker, or else settle what it is."""
-        buffer, catalog = self.buffer, self.catalog
-        is_cut = buffer.ends_within(entry.leads)
-        if entry.marking < Marking.RESERVED or not (yield from buffer.take(entry.marker)):
-            if not is_cut:
-                raise NotACall
-            self._end_in_header(entry)
-            return None
-        self._outer += (entry,)
-        after_marker = buffer.at
-        yield from buffer.peek()
-        choices: Choice[Format] = catalog.loose
-        may_nest = not is_cut and len(self._outer) <= _MAX_NESTED_MARKERS
-        if may_nest and (inner := (yield from buffer.match(catalog.openers))):
-            choices = (nested := catalog.openers.pick(inner)).leads
-            if not (yield from buffer.match(choices)) and nested.marking is Marking.RESERVED:
-                return (yield from self._find_nested(nested))
-        if not is_cut and (lead := (yield from buffer.match(choices))):
-            return choices.pick(lead)
-        is_cut = is_cut or buffer.ends_within(choices)
-        buffer.seek(after_marker)
-        yield from self._read_without_body(is_cut)
-        return None
-
-    def _read_without_body(self, is_cut: bool) -> Reader[None]:
-        buffer, start = self.buffer, self.buffer.at
-        self.format, self.marking = self._outer[0].formats[0], Marking.RESERVED
-        if is_cut:
-            word = _WORD_IN_PROSE.fullmatch(buffer.slice(start, buffer.end))
-            if word and not buffer.hit_length and not (self._toolset and self._toolset._names.begins_one(word[1])):
-                raise NotACall
-            self._cut_rest()
-        elif closer := (yield from self._find_closer(closers_for(self.format, self._outer, "").own, CLOSER_REACH)):
-            is_section = all(format.open and format.head for format in self._outer[-1].formats)
-            is_empty = is_section and not buffer.slice(start, buffer.at).strip()
-            buffer.pos = closer.end()
-            if not is_empty:  # a section with no call in it is no attempt
-                attempt = self.begin()
-                attempt.fail("no call can be read between its markers")
-                attempt.end = buffer.at
-        else:
-            raise NotACall
-
-    def _end_in_header(self, entry: Entry) -> None:
-        """The reply ends in a message's header, which is markup whether or not it has a recipient yet."""
-        buffer = self.buffer
-        rest = buffer.slice(self.start, buffer.end).strip()
-        addressed = [format for format in entry.formats if format.marking is Marking.ADDRESS]
-        is_recipient = buffer.hit_length and any(format.cue and rest.startswith(format.cue) for format in addressed)
-        if not addressed or not (entry.marking or is_recipient):
-            raise NotACall
-        self.format, self.marking = addressed[0], Marking.ADDRESS
-        if not entry.marker.exact.fullmatch(rest) and any(format.cue in rest for format in addressed):
-            self._cut_rest()
-        buffer.pos = len(buffer.text)
-
-    def _cut_rest(self) -> None:
-        attempt = self.begin()
-        attempt.cut()
-        self.buffer.pos = len(self.buffer.text)
-        attempt.end = self.buffer.at
+    def _note_no_body(self, no_body: NoBody) -> None:
+        if no_body is not NoBody.EMPTY:
+            attempt = self.begin()
+            attempt.end = self.buffer.at
+            attempt.fail("no call can be read between its markers")
+            if no_body is NoBody.CUT:
+                attempt.cut()
 
     # What the grammars ask.
 
@@ -259,6 +191,9 @@ class Frame:
 
     def call_start(self) -> Pattern:
         return self._closers.call_start
+
+    def other_closers(self) -> Pattern:
+        return ANY_CLOSER
 
     def at_edge(self, char: str) -> Reader[bool]:
         if char not in "<[`✿":

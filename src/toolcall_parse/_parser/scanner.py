@@ -7,12 +7,12 @@ from collections.abc import Callable
 
 from .._events import Event
 from .._formats import channels
-from .._formats.catalog import ANY_CLOSER, LINE_CHANNELS, Catalog, Entry, Stop
+from .._formats.catalog import ANY_CLOSER, END_TOKEN, LINE_CHANNELS, Catalog, Entry, Stop
 from .._formats.channels import Channel
 from .._formats.record import Marking
 from .._grammars.base import NotACall
 from .._text.buffer import Buffer, Reader
-from .._text.patterns import Pattern, either, shared
+from .._text.patterns import Pattern, shared
 from .._text.templates import pattern_of
 from .frame import Frame
 from .ledger import Ledger
@@ -24,7 +24,6 @@ from .reply import Hold, Reply
 _VISIBLE = re.compile("[^ \t\r\n\ufeff]").search
 _FENCE_OPENER = Pattern(r"(`{3,64}|~{3,64})[ \t]?[\w+#.-]{0,32}[ \t\r]{0,64}\n")
 _FENCE_CLOSER = Pattern(rf"(`{{3,64}}|~{{3,64}})(?={LINE_END.source}|<)")
-_END_TOKEN = Pattern(either(map(pattern_of, channels.END_TOKENS)))
 _STRIPPED_ROLE = Pattern(pattern_of(channels.STRIPPED_ROLE), first="a")
 
 
@@ -179,7 +178,7 @@ class Scanner:
         elif isinstance(stop, Entry):
             if (yield from self._read_calls(stop)):
                 return True
-            if buffer.at == start and (token := (yield from buffer.match(_END_TOKEN))):
+            if buffer.at == start and (token := (yield from buffer.match(END_TOKEN))):
                 return self._drop_token(buffer.offset + token.end())
         elif isinstance(stop, Channel):
             if not place.fence and (yield from self._open(stop, end)):

@@ -23,6 +23,7 @@ _WINDOW = 2048
 _LOOKBEHIND = 8
 _FREE_REREADS = 1 << 16
 _REREADS_PER_CHARACTER = 4
+_ENDS_WORD = re.compile(r"\W").search
 _VISIBLE = re.compile(r"[^ \t\r\n]").search
 
 
@@ -99,10 +100,10 @@ class Buffer:
         self.pos = match.start()
         return match[0]
 
-    def match(self, pattern: Pattern, gate: Gate | None = None) -> Reader[re.Match[str] | None]:
-        """Match here without moving. With a gate, a costly pattern is not tried again on every chunk."""
+    def match(self, pattern: Pattern, *, by_words: bool = False) -> Reader[re.Match[str] | None]:
+        """Match here without moving. With `by_words`, a costly pattern is not tried again inside a word."""
         while not self.final and pattern.probe.match(self.text, self.pos, partial=True):
-            yield gate
+            yield _ENDS_WORD if by_words and self.text[-1].isalnum() else None
         return pattern.exact.match(self.text, self.pos)
 
     def take(self, pattern: Pattern) -> Reader[re.Match[str] | None]:
