@@ -2,7 +2,7 @@
 
 from ._chat.normalize import normalize, normalize_stream
 from ._events import ArgumentsDelta, CallReady, CallRejected, CallStarted, ReasoningDelta, TextDelta
-from ._parser.stream import StreamParser, extract
+from ._parser.api import StreamParser, extract
 from ._results import Extraction, RejectedCall, ToolCall, ToolCallError
 from ._tools.toolset import Toolset
 from ._wrap.client import wrap

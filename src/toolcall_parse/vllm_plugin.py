@@ -12,7 +12,7 @@ from vllm.logger import init_logger
 from vllm.tool_parsers import ToolParser, ToolParserManager
 
 from ._events import Event, ReasoningDelta, TextDelta
-from ._parser.stream import StreamParser, extract
+from ._parser.api import StreamParser, extract
 from ._results import Extraction
 
 __all__: list[str] = []

@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from .._events import Event, ReasoningDelta, TextDelta
+from .._parser.api import StreamParser
 from .._parser.sources import REASONING_FIELDS
-from .._parser.stream import StreamParser
 from .._results import Extraction
 from .._tools.toolset import Toolset
 from .delivery import deliver

@@ -10,7 +10,7 @@ import logging
 import time
 from collections.abc import Iterable
 
-from .._parser.stream import extract
+from .._parser.api import extract
 from .._parser.verdict import new_id
 from .._results import Extraction
 from .._tools.toolset import Toolset, toolset_of

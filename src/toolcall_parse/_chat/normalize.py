@@ -7,8 +7,8 @@ from typing import Any, TypeVar, overload
 
 from pydantic import ValidationError
 
+from .._parser.api import extract
 from .._parser.sources import as_dict
-from .._parser.stream import extract
 from .._tools.toolset import Tools, toolset_of
 from .chunks import ChunkRewriter
 from .delivery import choices_of, reply_of, rewrite_choice

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any, Literal, get_args
 
-from .._parser.stream import format_names
+from .._formats import format_names
 from .._results import Extraction
 
 Emulate = Literal["auto", "always", "never"]

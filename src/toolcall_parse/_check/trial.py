@@ -8,7 +8,7 @@ from typing import Protocol
 
 from .._chat.settings import Json
 from .._events import CallReady, Event
-from .._parser.stream import StreamParser, extract
+from .._parser.api import StreamParser, extract
 from .._results import Extraction
 from .tasks import Task
 

@@ -8,8 +8,8 @@ from argparse import Namespace
 from typing import Any
 
 from .._formats import FORMATS
+from .._parser.api import StreamParser, extract
 from .._parser.sources import REASONING_FIELDS, read_chunk, read_reply
-from .._parser.stream import StreamParser, extract
 from .._results import Extraction
 from .._tools.toolset import Tools
 from .explain import explain

@@ -8,7 +8,7 @@ import os
 import socket
 from argparse import Namespace
 
-from .._parser.stream import format_names
+from .._formats import format_names
 from .terminal import CommandError, missing_extra
 
 _SHUTDOWN_SECONDS = 10

@@ -1,5 +1,7 @@
 """Every format and every reasoning marker, as data."""
 
+from collections.abc import Iterable
+
 from . import code_formats, header_formats, object_formats, tag_formats
 from .record import Format
 
@@ -14,3 +16,7 @@ def format_named(name: str) -> Format:
         return FORMATS[name.strip().lower()]
     except KeyError:
         raise ValueError(f"unknown format {name!r}; the formats are {', '.join(FORMATS)}") from None
+
+
+def format_names(formats: Iterable[str]) -> frozenset[str]:
+    return frozenset(format_named(name).name for name in ([formats] if isinstance(formats, str) else formats))

@@ -1,30 +1,24 @@
-"""The records, compiled into the few patterns that tell all formats apart.
-
-A format's *lead* is its markers up to the first character of its body. Formats that share a first
-marker form an *entry*: the scanner stops at that marker, and the entry's leads pick the format.
-Everything compiles on first use, so a program pays only for the formats that it meets.
-"""
+"""All the markers that are looked for, compiled into the few patterns that the scanner needs."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Iterator
 from enum import Enum, auto
 from functools import cache, cached_property, lru_cache
 
-from .._grammars.header import Header
-from .._grammars.objects import Objects
 from .._grammars.tags import Tags
-from .._text.patterns import GAP, Choice, Pattern, either
+from .._text.patterns import Choice, Pattern, either
 from .._text.templates import pattern_of, variants
 from . import RECORDS
 from .channels import CHANNELS, END_TOKENS, LAST_TOKENS, REASONING_CLOSERS, STRIPPED_ROLE, Channel
-from .record import Format, Marking
-from .tag_formats import COMMON_TAGS
+from .leads import Entry, closers_of, leads_of
+from .record import Format
 
+# Up to the first ">" or slot, except where all of a format's markers start with the same token.
 _FIRST_MARKER = re.compile(r"\]<\]minimax\[>\[<\w+|<\|open\|>\w+|.*?(?:>|\n|(?=\{(?:name|id|word)\})|$)", re.DOTALL)
 _ANYWHERE = ("<", "[", "]", "✿", "◁", "functools")
+# A chunk that could start a marker. Of the word "functools", only a real beginning counts.
 _GATE = r"[\n`<\[\]✿◁f](?:(?<!f)|unc|u?n?$)"
 MARKER_STARTS = "".join(start[0] for start in _ANYWHERE)
 _NAME_FIRST = ("{name}", "{word}", "<{name}")
@@ -40,88 +34,10 @@ class Stop(Enum):
     REASONING_CLOSER = auto()
 
 
-@cache
-def closers_of(format: Format) -> list[str]:
-    """The templates that may follow a body, in order."""
-    return [piece for piece in f"{format.tail}‖{format.close}".split("‖") if piece]
-
-
-@cache
-def closer_pattern(closer: str) -> str:
-    return either(map(pattern_of, variants(closer)))
-
-
-@cache
-def unit_of(format: Format) -> Pattern:
-    """Reads the name and the id from a lead, and marks where the call's head and its body begin."""
-    return Pattern(lead_of(format, capture=True))
-
-
-def lead_of(format: Format, *, capture: bool = False, opens: bool = True) -> str:
-    body = format.body.start
-    if not format.body.names_calls and format.tail:  # a call with no arguments
-        closers = (closer.replace("{name}", "{word}") for closer in closers_of(format) if "`" not in closer)
-        body = either([body, *map(closer_pattern, closers)])
-    opening = f"{pattern_of(format.open)}{GAP}" if format.open and opens else ""
-    if not format.head:
-        return f"{opening}{'(?P<head>)(?P<body>)' * capture}{body}"
-    head = pattern_of(format.head, capture=capture)
-    return f"(?:{opening})?{'(?P<head>)' * capture}{head}{GAP}{'(?P<body>)' * capture}{body}"
-
-
-@cache
-def _lenient(format: Format) -> Format | None:
-    """The format with another body that models also put between its markers."""
-    if format.marking < Marking.ADDRESS or format.repair:
-        return None
-    if isinstance(format.body, Objects):
-        return replace(format, body=replace(format.body, begins=rf"(?:\[{GAP})?[{{\]]"))
-    if format.marking is Marking.ADDRESS and isinstance(format.body, Header):
-        return replace(format, body=Header(begins=""))
-    return replace(format, body=Header()) if isinstance(format.body, Tags) else None
-
-
-def _leads(formats: Iterable[Format], *, opens: bool = True) -> Choice[Format]:
-    exact = list(dict.fromkeys(formats))
-    return Choice((lead_of(format, opens=opens), format) for format in [*exact, *filter(None, map(_lenient, exact))])
-
-
 def _beginnings(format: Format) -> list[str]:
     """How a call may begin: with the wrapper, or with the head where the wrapper is lost."""
     heads = [] if format.open and format.repair else variants(format.head)
     return [*variants(format.open), *heads]
-
-
-@dataclass(eq=False)
-class Entry:
-    markers: list[str] = field(default_factory=list)
-    formats: list[Format] = field(default_factory=list)
-    marking: Marking = Marking.NONE
-    """How surely the marker alone announces a call."""
-
-    @cached_property
-    def source(self) -> str:
-        return either(map(pattern_of, self.markers))
-
-    @cached_property
-    def marker(self) -> Pattern:
-        return Pattern(self.source)
-
-    @cached_property
-    def leads(self) -> Choice[Format]:
-        return _leads(self.formats)
-
-    @cached_property
-    def mixed_leads(self) -> Choice[Format]:
-        """Its heads with the parameters of another dialect."""
-        heads = {f.head: f for f in reversed(self.formats) if isinstance(f.body, Tags) and not f.repair}
-        mixed = [replace(f, body=body, repair="mixed_dialect") for f in heads.values() for body in COMMON_TAGS]
-        return _leads(mixed)
-
-    @cached_property
-    def closers(self) -> list[str]:
-        closers = (closer for format in self.formats for closer in closers_of(format))
-        return [closer for closer in dict.fromkeys(closers) if "`" not in closer]
 
 
 class Catalog:
@@ -176,7 +92,7 @@ class Catalog:
     @cached_property
     def loose(self) -> Choice[Format]:
         """The bodies that may stand inside any other format's markers."""
-        return _leads(record for record in self._records if not record.marking and "<" not in record.head)
+        return leads_of(record for record in self._records if not record.marking and "<" not in record.head)
 
     @cached_property
     def edges(self) -> Pattern:
@@ -193,7 +109,7 @@ class Catalog:
             for other in self._records
             if other.head and (other.head == format.head or opens.intersection(variants(other.open)))
         )
-        return _leads(sorted(kin, key=lambda other: other.name != format.name), opens=False)
+        return leads_of(sorted(kin, key=lambda other: other.name != format.name), opens=False)
 
 
 @lru_cache(maxsize=64)
@@ -201,15 +117,8 @@ def catalog_of(names: frozenset[str] | None, knows_tools: bool) -> Catalog:
     return Catalog(names, knows_tools)
 
 
-class _Derived(Pattern):
-    """A pattern over all records, put together only when it is needed."""
-
-    def __init__(self, templates: Iterable[str], first: str = "") -> None:
-        self._templates, self._first, self._gate = templates, f"[{re.escape(first)}]", ""
-
-    @cached_property
-    def source(self) -> str:  # type: ignore[override]
-        return either(map(pattern_of, self._templates))
+def _any_of(templates: Callable[[], Iterable[str]], first: str = "") -> Pattern:
+    return Pattern(lambda: either(map(pattern_of, templates())), first=first)
 
 
 def _foreign_closers() -> Iterator[str]:
@@ -221,7 +130,9 @@ def _foreign_closers() -> Iterator[str]:
                 yield closer
 
 
-ANY_CLOSER = _Derived(_foreign_closers())
-ANY_PARAMETER = _Derived(r.body.opener for r in RECORDS if isinstance(r.body, Tags) and "{key}" in r.body.opener)
-END_TOKEN = _Derived([*END_TOKENS, *LAST_TOKENS], first="<[")
+ANY_CLOSER = _any_of(_foreign_closers)
+ANY_PARAMETER = _any_of(
+    lambda: (r.body.opener for r in RECORDS if isinstance(r.body, Tags) and "{key}" in r.body.opener)
+)
+END_TOKEN = _any_of(lambda: [*END_TOKENS, *LAST_TOKENS], first="<[")
 LINE_CHANNELS = Choice((pattern_of(channel.opener), channel) for channel in CHANNELS if channel.opener[0].isalpha())

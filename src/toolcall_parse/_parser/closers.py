@@ -6,7 +6,8 @@ import re
 from enum import Enum, auto
 from functools import cached_property, lru_cache
 
-from .._formats.catalog import ANY_CLOSER, MARKER_STARTS, Catalog, Entry, closer_pattern, closers_of, lead_of
+from .._formats.catalog import ANY_CLOSER, MARKER_STARTS, Catalog
+from .._formats.leads import Entry, closer_pattern, closers_of, lead_of
 from .._formats.record import Format
 from .._text.buffer import Buffer, Reader
 from .._text.patterns import GAP, Choice, Pattern, either

@@ -7,7 +7,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 
-from .._formats.catalog import ANY_CLOSER, ANY_PARAMETER, Catalog, Entry, unit_of
+from .._formats.catalog import ANY_CLOSER, ANY_PARAMETER, Catalog
+from .._formats.leads import Entry, unit_of
 from .._formats.record import Format, Marking
 from .._grammars.base import Attempt, NotACall
 from .._grammars.sequence import OUTSIDE, OVERFLOW
@@ -142,9 +143,8 @@ class Frame:
         if attempt.fault != "malformed":
             return False
         reach = None if self.marking is Marking.ADDRESS else CLOSER_REACH
-        if not (
-            self.explicit and ((yield from find_closer(buffer, self._closers.own, self.catalog, reach)) or not reach)
-        ):
+        is_found = self.explicit and (yield from find_closer(buffer, self._closers.own, self.catalog, reach))
+        if reach and not is_found:  # a message with a recipient has nothing but its call in it
             buffer.seek(end)
         return True
 

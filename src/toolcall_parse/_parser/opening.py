@@ -6,7 +6,8 @@ import re
 from enum import Enum, auto
 from typing import NamedTuple
 
-from .._formats.catalog import END_TOKEN, Catalog, Entry
+from .._formats.catalog import END_TOKEN, Catalog
+from .._formats.leads import Entry
 from .._formats.record import Format, Marking
 from .._grammars.base import NotACall
 from .._text.buffer import Buffer, Reader

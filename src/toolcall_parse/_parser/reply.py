@@ -88,13 +88,17 @@ class Reply:
             for attempt in item.attempts or ():
                 self.ledger.add(attempt)
 
-    def close(self, *, hit_length: bool) -> None:
-        """At the token limit more was to follow, so a held call did not end the reply, unless the cut is in it."""
-        if not self.held:
-            return
+    def close(self, *, is_last: bool) -> tuple[str | None, str | None]:
+        """The content and the reasoning. Unless this text `is_last`, more follows it, or was to at the token limit."""
+        if self.held:
+            self._settle_held(is_last)
+        return self.content.close(trim=self.has_markup), self.reasoning.close(trim=self.has_markup)
+
+    def _settle_held(self, is_last: bool) -> None:
         last = next((held for held in reversed(self.held) if held.attempts), None)
-        is_cut = last and last.attempts and last.attempts[-1].fault == "truncated" and last.lane is not self.reasoning
-        if last and (is_cut or not hit_length):
+        # Nothing but more of itself could have followed a call that was cut off.
+        is_cut = last and last.attempts and last.attempts[-1].fault == "truncated" and last.lane is self.content
+        if last and (is_last or is_cut):
             return self.confirm()
         if any(held.kind is Hold.TOKEN for held in self.held):
             self.markup()

@@ -7,8 +7,9 @@ from collections.abc import Callable
 
 from .._events import Event
 from .._formats import channels
-from .._formats.catalog import ANY_CLOSER, END_TOKEN, LINE_CHANNELS, Catalog, Entry, Stop
+from .._formats.catalog import ANY_CLOSER, END_TOKEN, LINE_CHANNELS, Catalog, Stop
 from .._formats.channels import Channel
+from .._formats.leads import Entry
 from .._formats.record import Marking
 from .._grammars.base import NotACall
 from .._text.buffer import Buffer, Reader

@@ -30,14 +30,17 @@ _LITERAL = re.compile(r"(?:\\[^\w]|[^\\\[(.^$])(?![?*+{])")
 
 
 class Pattern:
-    def __init__(self, source: str, *, first: str = "", gate: str = "") -> None:
+    def __init__(self, source: str | Callable[[], str], *, first: str = "", gate: str = "") -> None:
         """`first` lists the characters that a match can start with. Only with it can a pattern be searched for.
 
         `gate` matches every chunk in which a match could begin, if that can be said more sharply.
+        A source that is costly to put together may be given as a function.
         """
-        self.source = source
-        self._first = f"[{re.escape(first)}]"
-        self._gate = gate
+        self._source, self._first, self._gate = source, f"[{re.escape(first)}]", gate
+
+    @cached_property
+    def source(self) -> str:
+        return self._source if isinstance(self._source, str) else self._source()
 
     @cached_property
     def exact(self) -> re.Pattern[str]:

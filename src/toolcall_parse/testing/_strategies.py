@@ -9,8 +9,7 @@ from typing import Any
 from hypothesis import reject
 from hypothesis import strategies as st
 
-from .._formats import FORMATS
-from .._parser.stream import format_names
+from .._formats import FORMATS, format_names
 from .._tools.toolset import Tool, Toolset, toolset_of
 from ._render import render
 from ._values import values
