@@ -1,4 +1,4 @@
-"""The docs' examples run, their links lead somewhere, and the format table is current."""
+"""The docs' examples run, their links lead somewhere, and what is generated is current."""
 
 import json
 import re
@@ -40,8 +40,9 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
-def test_the_format_table_is_current():
-    script = runpy.run_path(str(ROOT / "scripts" / "format_table.py"))
+@pytest.mark.parametrize("name", ["format_table.py", "explain_picture.py"])
+def test_what_is_generated_is_current(name):
+    script = runpy.run_path(str(ROOT / "scripts" / name))
     assert script["PAGE"].read_text(encoding="utf-8") == script["page"](), "run `make docs`"
 
 

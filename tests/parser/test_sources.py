@@ -117,3 +117,11 @@ def test_repairs_are_logged(caplog):
         result = extract({"tool_calls": [structured("run", '{"cmd": "ls",}')]}, TOOLS)
     assert calls_of(result) == [{"name": "run", "arguments": {"cmd": "ls"}}]
     assert "trailing_comma" in caplog.text
+
+
+def test_a_servers_arguments_have_the_same_limit_on_nesting():
+    arguments = {}
+    for _ in range(5000):
+        arguments = {"a": arguments}
+    (rejection,) = extract({"tool_calls": [structured("ping", arguments)]}, TOOLS).rejected
+    assert "128" in rejection.message

@@ -1,6 +1,7 @@
 """Tools of every kind, their names, and their schemas."""
 
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 from typing import Literal
 
 import pytest
@@ -89,6 +90,7 @@ def test_a_list_that_changed_is_not_stale():
         [tool("bad", v={"minimum": "one"})],
         [{"name": "bad", "parameters": {"$ref": "#"}}],
         [{"name": "bad", "parameters": "text"}],
+        [{"name": "bad", "parameters": {"$ref": "#/elsewhere", "elsewhere": {"type": "banana"}}}],
     ],
 )
 def test_the_callers_mistakes_raise_at_once_and_name_the_tool(tools):
@@ -191,3 +193,21 @@ def test_typing_a_tag_is_reading_not_repair(schema, text, expected):
 
 def test_without_repair_nothing_is_coerced():
     assert extract(hermes("run", cmd="a", timeout="5"), TOOLS, repair=False).rejected[0].reason == "invalid_arguments"
+
+
+def test_a_recursive_model():
+    class Tree(BaseModel):
+        size: int
+        branches: list["Tree"] = []
+
+    tools = Toolset([Tree])
+    assert tools.to_openai()[0]["function"]["parameters"]["type"] == "object"
+    (call,) = extract(hermes("Tree", size=1, branches=[{"size": "2"}]), tools).tool_calls
+    assert call.args == {"size": 1, "branches": [{"size": 2}]}
+
+
+def test_one_toolset_serves_many_threads():
+    tools = Toolset([tool("f", v={"type": "integer"}, w={"pattern": "^a+$"})])
+    with ThreadPoolExecutor(8) as pool:
+        results = pool.map(lambda n: extract(hermes("f", v=str(n), w="aa"), tools), range(200))
+    assert [result.tool_calls[0].args["v"] for result in results] == list(range(200))

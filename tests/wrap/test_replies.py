@@ -10,6 +10,7 @@ from tests.support import hermes
 from toolcall_parse import ToolCallError
 
 LS = hermes("run", cmd="ls")
+CUSTOM = {"type": "custom", "custom": {"name": "run"}}
 GROQ = {"error": {"code": "tool_use_failed", "failed_generation": '<function=run={"cmd": "ls"}</function>'}}
 TGI = {
     "error": f"Tool error: Failed to parse generated text: EOF at line 1 {json.dumps(LS)}",
@@ -34,7 +35,7 @@ def test_reasoning_and_prose_keep_their_places(ask, server):
     assert (message.reasoning_content, message.content, len(message.tool_calls)) == ("Hm.", "One\u2028moment.", 1)
 
 
-@pytest.mark.parametrize("arguments", [{"tools": []}, {"tool_choice": "none"}])
+@pytest.mark.parametrize("arguments", [{"tools": []}, {"tool_choice": "none"}, {"tools": [CUSTOM]}])
 def test_without_tools_on_offer_nothing_is_parsed(ask, server, arguments):
     server.play(LS)
     assert ask(**arguments).choices[0].message.content == LS

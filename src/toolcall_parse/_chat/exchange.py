@@ -38,7 +38,9 @@ def offers_tools(request: object) -> bool:
     if not isinstance(request, dict) or not request.get("tools"):
         return False
     lists = (request.get("tools"), request.get("messages"))
-    return all(isinstance(items, list) and all(isinstance(item, dict) for item in items) for items in lists)
+    if not all(isinstance(items, list) and all(isinstance(item, dict) for item in items) for items in lists):
+        return False
+    return all(tool.get("type") != "custom" for tool in request["tools"])  # their calls are free text
 
 
 class Exchange:

@@ -7,8 +7,8 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from .._grammars.base import Attempt
-from .._grammars.values import decode, set_arguments
+from .._grammars.base import MAX_DEPTH, Attempt
+from .._grammars.values import decode, is_too_deep, set_arguments
 from .._text.buffer import Buffer
 from .ledger import Ledger
 from .sources import as_dict
@@ -50,9 +50,7 @@ class ServerCalls:
     def add(self, call: Mapping[str, Any], *, is_whole: bool) -> None:
         function = as_dict(call.get("function")) or call
         call_id, name = str(call.get("id") or ""), str(function.get("name") or "")
-        arguments = function.get("arguments")
-        if not isinstance(arguments, str):
-            arguments = "" if arguments is None else json.dumps(arguments, ensure_ascii=False)
+        arguments = _as_text(function.get("arguments"))
         entry = None if is_whole else self._latest.get(call.get("index"))
         if entry is None or entry.is_followed_by(call_id, name, arguments):
             entry = self._latest[call.get("index")] = _Entry()
@@ -90,6 +88,15 @@ class ServerCalls:
                 _adopt(attempt, reread(f"<tool_call>{entry.name}</tool_call>"))
             attempts.append(attempt)
         return attempts
+
+
+def _as_text(arguments: Any) -> str:
+    """Some servers send an object where the API has a string."""
+    if arguments is None or isinstance(arguments, str):
+        return arguments or ""
+    if isinstance(arguments, dict | list) and is_too_deep(arguments):  # `json` could overflow the stack
+        return "[" * (MAX_DEPTH + 1)
+    return json.dumps(arguments, ensure_ascii=False)
 
 
 def _read_arguments(attempt: Attempt, text: str) -> None:

@@ -46,6 +46,8 @@ def _from_callable(tool: Any) -> dict[str, Any]:
         raise ValueError(f"tool {tool.__name__!r} has no JSON schema: {str(error).splitlines()[0]}") from error
     if schema.get("type") == "array":
         raise ValueError(f"tool {tool.__name__!r} must take its arguments by name")
+    if reference := schema.pop("$ref", None):  # a recursive model; servers want the object itself on top
+        schema = {**schema, **schema["$defs"][reference.rpartition("/")[2]]}
     description = schema.pop("description", None) or (None if inspect.isclass(tool) else inspect.getdoc(tool))
     described = {"description": description} if description else {}
     return {"type": "function", "function": {"name": tool.__name__, **described, "parameters": schema}}

@@ -15,8 +15,10 @@ _SPELLINGS = {
     "null": "none nonetype",
 }
 _TYPES = {spelling: name for name, others in _SPELLINGS.items() for spelling in (name, *others.split())}
-_ONE_SCHEMA = ("items", "additionalProperties", "contains", "propertyNames", "not", "if", "then", "else")
-_ONE_SCHEMA_MORE = ("unevaluatedItems", "unevaluatedProperties")
+_ONE_SCHEMA = (
+    *("items", "contains", "unevaluatedItems", "not", "if", "then", "else"),
+    *("additionalProperties", "propertyNames", "unevaluatedProperties"),
+)
 _SCHEMA_LIST = ("anyOf", "oneOf", "allOf", "prefixItems")
 _SCHEMA_MAP = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
 _NULL_IS_DATA = ("const", "default")
@@ -30,7 +32,7 @@ def standardise(schema: Any) -> Any:
     node = {k: v for k, v in schema.items() if k not in _IGNORED and (v is not None or k in _NULL_IS_DATA)}
     _modernise(node)
     for key, value in node.items():
-        if key in _ONE_SCHEMA or key in _ONE_SCHEMA_MORE:
+        if key in _ONE_SCHEMA:
             node[key] = standardise(value)
         elif key in _SCHEMA_LIST and isinstance(value, list | tuple):
             node[key] = [standardise(item) for item in value]
@@ -49,7 +51,7 @@ def subschemas(schema: Any) -> Iterator[dict[str, Any]]:
             if key in _SCHEMA_LIST or key in _SCHEMA_MAP:
                 for item in value.values() if key in _SCHEMA_MAP else value:
                     yield from subschemas(item)
-            elif key in _ONE_SCHEMA or key in _ONE_SCHEMA_MORE:
+            elif key in _ONE_SCHEMA:
                 yield from subschemas(value)
 
 

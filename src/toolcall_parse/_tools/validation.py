@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextvars import ContextVar
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any
 
 import regex
@@ -32,11 +33,7 @@ class Validator:
     def __init__(self, schema: Any) -> None:
         self._resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
         try:
-            Draft202012Validator.check_schema(schema, format_checker=FormatChecker(()))  # patterns are not Python's
-            for node in subschemas(schema):
-                self._check_references(node, ())
-                for pattern in (node.get("pattern", ""), *node.get("patternProperties", ())):
-                    _compile(pattern)
+            self._check(schema, set())
         except SchemaError as error:
             raise ValueError(f"{error.message[:_MAX_MESSAGE]} at {error.json_path}") from None
         except Unresolvable as error:
@@ -60,20 +57,33 @@ class Validator:
         except RecursionError:
             return "they nest too deeply for the schema to be checked"
 
-    def _check_references(self, node: Any, trail: tuple[str, ...]) -> None:
+    def _check(self, schema: Any, checked: set[int]) -> None:
+        Draft202012Validator.check_schema(schema, format_checker=FormatChecker(()))  # its patterns are not Python's
+        nodes = list(subschemas(schema))
+        checked.update(map(id, nodes))
+        for node in nodes:
+            for pattern in (node.get("pattern", ""), *node.get("patternProperties", ())):
+                _compile(pattern)
+            for target in map(self.resolve, _references(node)):
+                if id(target) not in checked:  # it lies outside the usual places, or is no schema at all
+                    self._check(target, checked)
+        for node in nodes:
+            self._check_for_loops(node, ())
+
+    def _check_for_loops(self, node: Any, trail: tuple[str, ...]) -> None:
         """Follow the references that apply to one and the same value: a loop among them never ends."""
         if not isinstance(node, dict):
             return
-        for reference in (node[key] for key in ("$ref", "$dynamicRef") if key in node):
+        for reference in _references(node):
             if reference in trail:
                 raise ValueError(f"the reference {reference!r} leads only to itself")
-            target = self.resolve(reference)
-            if not isinstance(target, dict | bool):
-                raise ValueError(f"the reference {reference!r} is not a schema")
-            self._check_references(target, (*trail, reference))
-        for key in ("allOf", "anyOf", "oneOf"):
-            for branch in node.get(key, ()):
-                self._check_references(branch, trail)
+            self._check_for_loops(self.resolve(reference), (*trail, reference))
+        for branch in (*node.get("allOf", ()), *node.get("anyOf", ()), *node.get("oneOf", ())):
+            self._check_for_loops(branch, trail)
+
+
+def _references(node: dict[str, Any]) -> list[str]:
+    return [node[key] for key in ("$ref", "$dynamicRef") if key in node]
 
 
 def _describe(error: ValidationError) -> str:
@@ -84,6 +94,7 @@ def _describe(error: ValidationError) -> str:
     return text if len(text) <= _MAX_MESSAGE else f"{text[:_MAX_MESSAGE]}…"
 
 
+@lru_cache(maxsize=1024)
 def _compile(pattern: str) -> regex.Pattern[str]:
     """As ECMAScript reads it: `$` is the very end, and `\\d` is an ASCII digit."""
 
