@@ -211,3 +211,9 @@ def test_one_toolset_serves_many_threads():
     with ThreadPoolExecutor(8) as pool:
         results = pool.map(lambda n: extract(hermes("f", v=str(n), w="aa"), tools), range(200))
     assert [result.tool_calls[0].args["v"] for result in results] == list(range(200))
+
+
+def test_in_a_tag_a_missing_bracket_is_mended_but_a_string_is_never_closed():
+    text = "<function=plan-trip><parameter=stops>%s</parameter></function>"
+    assert extract(text % '["a", "b"', TOOLS).tool_calls[0].args == {"stops": ["a", "b"]}
+    assert extract(text % '["a", "b', TOOLS).tool_calls == []
