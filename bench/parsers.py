@@ -40,9 +40,8 @@ def ours(tools: Any) -> Parser:
 
     def streamed(chunks: list[str]) -> Callable[[], Found]:
         parser = StreamParser(tools)
-        events = [parser.feed(chunk) for chunk in chunks]
+        assert sum(map(len, map(parser.feed, chunks))) > len(chunks) // 2  # text or previews flow
         parser.close()
-        assert sum(map(bool, events[: len(events) // 10 + 40])) > 10  # text or previews flowed
         return lambda: found(parser.result)
 
     return Parser(whole, streamed)
@@ -101,9 +100,8 @@ def transformers(format: str, tools: list[Any]) -> Parser:
 
     def streamed(chunks: list[str]) -> Callable[[], Found]:
         parser = ResponseParser(template, prefix="", tools=tools)
-        events = [parser.feed(chunk) for chunk in chunks]
+        assert sum(map(len, map(parser.feed, chunks)))
         message, _ = parser.finalize()
-        assert events
         return lambda: (message.get("content", ""), [c["function"]["arguments"] for c in message.get("tool_calls", ())])
 
     return Parser(lambda text: streamed([text]), streamed)

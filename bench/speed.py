@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import logging
+import os
 import signal
 import subprocess
 import sys
@@ -37,7 +39,7 @@ class Row(NamedTuple):
 
     def __str__(self) -> str:
         verdict = "met" if self.ratio <= self.target else "**missed**"
-        return f"| {self.work} | {self.cost} | {self.baseline} | {self.ratio:.2g} | {self.target:g} | {verdict} |"
+        return f"| {self.work} | {self.cost} | {self.baseline} | {self.ratio:.3g} | {self.target:g} | {verdict} |"
 
 
 def race(jobs: dict[str, Callable[[], Any]]) -> dict[str, float]:
@@ -135,7 +137,8 @@ def against_floors() -> Iterator[Row]:
 
     def importing(code: str) -> float:
         timed = f"import time; start = time.process_time()\n{code}\nprint(time.process_time() - start)"
-        return float(subprocess.check_output([sys.executable, "-c", timed]))
+        with_bytecode = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
+        return float(subprocess.check_output([sys.executable, "-c", timed], env=with_bytecode))
 
     scripts = {
         "ours": "import toolcall_parse",
@@ -171,6 +174,7 @@ def drain(pieces: Iterator[str]) -> Any:
 
 def main() -> None:
     logging.disable()
+    gc.freeze()  # or each full collection would walk through torch
     print("| work | ours | baseline | ours ÷ baseline | target | |\n| --- | --- | --- | --- | --- | --- |")
     curves: dict[str, dict[str, dict[int, float]]] = {format: {} for format in PEER_NAMES}
     for rows in (*(against_peers(format, curves[format]) for format in PEER_NAMES), against_floors(), memory()):

@@ -23,7 +23,8 @@ def test_only_whitespace_and_possible_markup_is_held_back():
     parser = StreamParser(TOOLS)
     assert parser.feed("Hel") == [TextDelta("Hel")]
     assert parser.feed("lo ") == [TextDelta("lo")]
-    assert parser.feed("1 <") == [TextDelta(" 1")]
+    assert parser.feed("of") == [TextDelta(" of")]
+    assert parser.feed(" 1 <") == [TextDelta(" 1")]
     assert parser.feed(" 2 <tool_") == [TextDelta(" < 2")]
     assert parser.close() == [TextDelta(" <tool_")]
 

@@ -17,10 +17,10 @@ from .record import Format
 
 # Up to the first ">" or slot, except where all of a format's markers start with the same token.
 _FIRST_MARKER = re.compile(r"\]<\]minimax\[>\[<\w+|<\|open\|>\w+|.*?(?:>|\n|(?=\{(?:name|id|word)\})|$)", re.DOTALL)
-_ANYWHERE = ("<", "[", "]", "✿", "◁", "functools")
+_ANYWHERE = ("<", "[", "]", "✿", "◁", "{apart}functools")
 # A chunk that could start a marker. Of the word "functools", only a real beginning counts.
-_GATE = r"[\n`<\[\]✿◁f](?:(?<!f)|unc|u?n?$)"
-MARKER_STARTS = "".join(start[0] for start in _ANYWHERE)
+_GATE = r"[\n`<\[\]✿◁f](?:(?<!f)|(?<![a-zA-Z]f)(?:unc|u?n?$))"
+MARKER_STARTS = "".join(start.removeprefix("{apart}")[0] for start in _ANYWHERE)
 _NAME_FIRST = ("{name}", "{word}", "<{name}")
 
 

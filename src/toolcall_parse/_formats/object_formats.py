@@ -27,7 +27,7 @@ FORMATS = [
     Format("tool-call-array", "SmolLM2, xLAM, Granite 3.1", _ARRAY, open="<tool_call>", close="</tool_call>"),
     Format("granite-3", "Granite 3.x", _ARRAY, open="<|tool_call|>", close="«¦<|/tool_call|>»"),
     _each("phi4-mini", "Phi-4-mini", OBJECT, open="<|tool_call|>", close="<|/tool_call|>", between=""),
-    Format("functools", "FireFunction v2, Phi-4-mini", _ARRAY, open="functools{before_list}",
+    Format("functools", "FireFunction v2, Phi-4-mini", _ARRAY, open="{apart}functools{before_list}",
            marking=Marking.WEAK),
     _each("granite-20b", "Granite-20B-FunctionCalling", OBJECT, open="<function_call> ",
           close="«¦</function_call>»"),

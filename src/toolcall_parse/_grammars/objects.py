@@ -101,8 +101,8 @@ class Objects(Grammar):
 
     def _read_members(self, frame: Frame, attempt: Attempt, depth: int) -> Reader[None]:
         buffer, previous = frame.buffer, "{"
-        if attempt.name is None and (usual := (yield from buffer.take(self._usual_start))):
-            attempt.name, previous = usual[1], "value"
+        if attempt.name is None and (usual := (yield from buffer.match(self._usual_start, by_words=True))):
+            attempt.name, buffer.pos, previous = usual[1], usual.end(), "value"
             yield from read_arguments(frame, attempt, encoded=self.envelope)
             if attempt.fault != "truncated" and buffer.text.startswith("}", buffer.pos):
                 buffer.pos += 1

@@ -42,12 +42,13 @@ def read_string(buffer: Buffer, attempt: Attempt, *, python: bool = False, lenie
     while (yield from _reach(buffer, quote)):
         end = buffer.at
         buffer.pos += len(quote)
+        may_be_inner = lenient and len(quote) == 1 and not buffer.text.startswith((",", "}"), buffer.pos)
         if in_pair:
             in_pair = False
             if buffer.slice(start, start + 1) not in "{[" and (yield from buffer.match(_NEXT_MEMBER)):
                 attempt.fail("its unescaped quotes can be read in two ways")
                 return ""
-        elif lenient and len(quote) == 1 and (inner := (yield from buffer.match(_INNER_QUOTE))):
+        elif may_be_inner and (inner := (yield from buffer.match(_INNER_QUOTE))):
             attempt.repair("unescaped_quotes")
             in_pair = inner["lone"] is None
         elif prefix in ("r", "R"):

@@ -79,7 +79,7 @@ def next_token(buffer: Buffer, attempt: Attempt) -> Reader[str]:
 
 
 def read_scalar(buffer: Buffer, attempt: Attempt, *, key: bool = False, python: bool = False) -> Reader[Any]:
-    if (yield from buffer.match(STRING_START)):
+    if buffer.text.startswith('"', buffer.pos) or (yield from buffer.match(STRING_START)):
         return (yield from read_string(buffer, attempt, python=python, lenient=not key))
     match = yield from buffer.take(_WORD)
     word = match[0] if match else ""

@@ -8,6 +8,7 @@ from .._events import Event
 from .._results import Extraction
 from .._tools.toolset import Tools
 from .engine import Engine
+from .feeder import MAX_SET_ASIDE
 from .sources import read_chunk, read_reply
 
 
@@ -55,7 +56,7 @@ class StreamParser:
         repair: bool = True,
     ) -> None:
         self._engine = Engine(tools, in_reasoning, formats, repair, streams=True)
-        self._feed_text = self._engine.content.feed
+        self._content = self._engine.content
 
     @property
     def result(self) -> Extraction:
@@ -66,21 +67,30 @@ class StreamParser:
 
     def feed(self, piece: object) -> list[Event]:
         """Take the next piece of text, or the next chat chunk."""
-        if isinstance(piece, str):
-            return self._feed_text(piece)
-        if piece is None:  # what the SDK gives as a delta's content when there is none
+        if not isinstance(piece, str):
+            return self._feed_chunk(piece)
+        feeder = self._content
+        if feeder.gate(piece) or len(feeder.set_aside) > MAX_SET_ASIDE:
+            return feeder.wake(piece)
+        if not piece:
             return []
-        message = read_chunk(piece)
-        events = self._engine.take_reasoning(message.reasoning) if message.reasoning else []
-        self._engine.expect_server_calls()
-        events += self._feed_text(message.content)
-        self._engine.take_structure(message, is_whole=False)
-        return events + self._take_events()
+        feeder.set_aside.append(piece)
+        return feeder.flow(piece)
 
     def close(self, finish_reason: str | None = None) -> list[Event]:
         """End the reply. Without `finish_reason`, the one that a chunk gave is used."""
         self._result = self._result or self._engine.finish("", finish_reason)
         return self._take_events()
+
+    def _feed_chunk(self, chunk: object) -> list[Event]:
+        if chunk is None:  # what the SDK gives as a delta's content when there is none
+            return []
+        message = read_chunk(chunk)
+        self._engine.expect_server_calls()
+        events = self._engine.take_reasoning(message.reasoning) if message.reasoning else []
+        events += self.feed(message.content)
+        self._engine.take_structure(message, is_whole=False)
+        return events + self._take_events()
 
     def _take_events(self) -> list[Event]:
         events = self._engine.events[:]

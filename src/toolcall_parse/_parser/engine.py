@@ -48,7 +48,7 @@ class Engine:
             self._reasoning.scanner.keep_to_reasoning()
             if not self.content.scanner.buffer.end:  # so the content does not start in reasoning
                 self.content.scanner.in_reasoning = False
-        return self._reasoning.feed(text)
+        return self._reasoning.wake(text)
 
     def take_structure(self, message: Message, *, is_whole: bool) -> None:
         """Take all of a message or a chunk but its text."""

@@ -9,49 +9,50 @@ from .._text.patterns import Gate
 from .scanner import Scanner
 
 # Chunks that are set aside cost far more memory than their text, so they are joined now and then.
-_MAX_SET_ASIDE = 1024
+MAX_SET_ASIDE = 1024
 
 
 class Feeder:
-    _gate: Gate = bool
+    """`StreamParser.feed` applies the gate itself, since one call more would be a tenth of a chunk's cost."""
+
+    gate: Gate = bool
 
     def __init__(self, scanner: Scanner, events: list[Event]) -> None:
         self.scanner, self._events = scanner, events
-        self._set_aside: list[str] = []
-        self._flow: Callable[[str], list[Event]] = _nothing
+        self.set_aside: list[str] = []
+        self.flow: Callable[[str], list[Event]] = _nothing
+        """What to do with a chunk that fails the gate, besides setting it aside."""
         self._reader = scanner.scan()
-
-    def feed(self, text: str) -> list[Event]:
-        if self._gate(text) or len(self._set_aside) > _MAX_SET_ASIDE:
-            return self._wake(text)
-        if not text:
-            return []
-        self._set_aside.append(text)
-        return self._flow(text)
 
     def finish(self, text: str, *, hit_length: bool) -> None:
         buffer = self.scanner.buffer
         buffer.final, buffer.hit_length = True, hit_length
-        buffer.extend("".join(self._set_aside), text)
+        self._append(text)
         next(self._reader, None)
-        self._gate = _refuse
+        self.gate = bool
 
-    def _wake(self, text: str) -> list[Event]:
+    def wake(self, text: str) -> list[Event]:
         scanner = self.scanner
-        scanner.buffer.extend("".join(self._set_aside), text)
-        self._set_aside.clear()
-        self._gate = next(self._reader) or bool
+        if scanner.buffer.final:
+            raise RuntimeError("the parser is closed; use a new one for each reply")
+        self._append(text)
+        self.gate = next(self._reader) or bool
         if previews := scanner.previews:
             previews.catch_up()
-            self._flow = previews.flow or scanner.flow or _nothing
+            self.flow = previews.flow or scanner.flow or _nothing
         events = self._events[:]
         self._events.clear()
         return events
 
+    def _append(self, text: str) -> None:
+        scanner, set_aside = self.scanner, ""
+        if self.set_aside:
+            set_aside = "".join(self.set_aside)
+            self.set_aside.clear()
+            if scanner.previews:
+                scanner.previews.skip(len(set_aside))
+        scanner.buffer.extend(set_aside, text)
+
 
 def _nothing(text: str) -> list[Event]:
     return []
-
-
-def _refuse(text: str) -> None:
-    raise RuntimeError("the parser is closed; use a new one for each reply")

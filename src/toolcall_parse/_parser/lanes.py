@@ -36,16 +36,16 @@ class Lane:
 
     def flow(self, text: str) -> list[Event]:
         """`write`, for a streamed chunk of a lane that has started."""
-        spaces, visible = self._spaces, text.rstrip()
-        if not visible:
-            spaces.append(text)
-            return []
-        shown = visible
-        if spaces:
-            shown = "".join(spaces) + visible
-            spaces.clear()
-        if visible != text:
-            spaces.append(text[len(visible) :])
+        spaces, shown = self._spaces, text.rstrip()
+        if spaces or shown != text:
+            rest = text[len(shown) :]
+            if shown and spaces:
+                shown = "".join(spaces) + shown
+                spaces.clear()
+            if rest:
+                spaces.append(rest)
+            if not shown:
+                return []
         self._parts.append(shown)
         return [self._delta(shown)]
 

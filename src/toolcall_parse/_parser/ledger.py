@@ -13,14 +13,14 @@ from .verdict import Judge
 
 class Ledger:
     _count = 0
+    _judge: Judge | None = None
 
     def __init__(self, toolset: Toolset | None, repair: bool, events: list[Event] | None) -> None:
         self.toolset, self.events = toolset, events
         self.waiting: list[Attempt] = []
         """Attempts in the text that later input could still take back, or come before."""
         self.verdicts: list[ToolCall | RejectedCall] = []
-        self._judge = Judge(toolset, repair)
-        self._from_server: list[str] = []
+        self._repair = repair
 
     def announce(self, name: str | None) -> int:
         """Number an attempt, and preview its name."""
@@ -42,23 +42,25 @@ class Ledger:
 
     def settle(self, from_server: list[Attempt] | None = None) -> None:
         """Judge the server's own calls, then all that were waiting."""
+        if not (self.waiting or from_server):
+            return
         attempts, self.waiting = [*from_server, *self.waiting] if from_server else self.waiting, []
+        judge = self._judge = self._judge or Judge(self.toolset, self._repair)
+        parsed_by_server: set[str] = set()
         for attempt in attempts:
-            verdict = self._judge.decide(attempt)
-            if from_server and self._is_copy(attempt, verdict):
-                continue
+            verdict = judge.decide(attempt)
+            if from_server and (identity := _identity(attempt, verdict)):
+                if attempt.format is None:
+                    parsed_by_server.add(identity)
+                elif identity in parsed_by_server:  # it left the text behind as well
+                    continue
             self.verdicts.append(verdict)
             if self.events is not None:
                 index = attempt.index or 0
                 event = CallRejected(index, verdict) if isinstance(verdict, RejectedCall) else CallReady(index, verdict)
                 self.events.append(event)
 
-    def _is_copy(self, attempt: Attempt, verdict: ToolCall | RejectedCall) -> bool:
-        """Whether the server had already parsed this call, and left its text behind as well."""
-        call = verdict.call if isinstance(verdict, RejectedCall) else verdict
-        if call is None:
-            return False
-        identity = json.dumps([call.function.name, attempt.arguments], sort_keys=True)
-        if attempt.format is None:
-            self._from_server.append(identity)
-        return attempt.format is not None and identity in self._from_server
+
+def _identity(attempt: Attempt, verdict: ToolCall | RejectedCall) -> str | None:
+    call = verdict.call if isinstance(verdict, RejectedCall) else verdict
+    return json.dumps([call.function.name, attempt.arguments or {}], sort_keys=True) if call else None

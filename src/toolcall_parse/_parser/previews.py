@@ -29,10 +29,13 @@ class Previews:
             self._ledger.preview(self._index, self._buffer.slice(self._shown_to, at))
             self._shown_to = at
 
+    def skip(self, size: int) -> None:
+        """That much has flowed."""
+        self._shown_to += size
+
     def stop(self) -> None:
         self.catch_up()
         self.flow = None
 
     def _pass_on(self, text: str) -> list[Event]:
-        self._shown_to += len(text)
         return [ArgumentsDelta(self._index, text)]

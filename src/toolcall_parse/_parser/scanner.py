@@ -23,6 +23,7 @@ from .quoting import Line
 from .reply import Hold, Reply
 
 _VISIBLE = re.compile("[^ \t\r\n\ufeff]").search
+_MAY_START_CALL = re.compile(r"\s*(?:\ufeff|~|analysis|commentary|[^\s(]*\()").match
 _FENCE_OPENER = Pattern(r"(`{3,64}|~{3,64})[ \t]?[\w+#.-]{0,32}[ \t\r]{0,64}\n")
 _FENCE_CLOSER = Pattern(rf"(`{{3,64}}|~{{3,64}})(?={LINE_END.source}|<)")
 _STRIPPED_ROLE = Pattern(pattern_of(channels.STRIPPED_ROLE), first="a")
@@ -69,9 +70,11 @@ class Scanner:
     def _scan(self) -> Reader[None]:
         buffer = self.buffer
         self._enter(channels.PROMPTED if self.in_reasoning else channels.PLAIN)
+        if buffer.final and self._is_plain_prose(buffer.text):
+            self._text_start = buffer.pos = len(buffer.text)
+            self.reply.lane.write(buffer.text)
+            return
         yield from self._start_line(is_first=True)
-        if buffer.final and not (self._is_stripped or buffer.hit_length) and not _may_hold_markup(buffer.text):
-            buffer.pos = len(buffer.text)
         stops = self._catalog.stripped_stops if self._is_stripped else self._catalog.stops
         while not buffer.is_spent:
             if not (match := buffer.search(stops)):
@@ -82,6 +85,12 @@ class Scanner:
             elif (yield from self._read_marker(stop, buffer.offset + match.end())):
                 yield from self._start_line(after_markup=True)
         self._flush()
+
+    def _is_plain_prose(self, text: str) -> bool:
+        """Every marker has one of a few characters, and so has every call that does not start the reply."""
+        if "<" in text or "[" in text or "{" in text or "`" in text or "✿" in text or "◁" in text:
+            return False
+        return not self.buffer.hit_length and not _MAY_START_CALL(text)
 
     def _sleep(self, stops: Pattern) -> Reader[None]:
         self._flush()
@@ -296,8 +305,3 @@ class Scanner:
             reply.confirm()
             self._calls_are_over = True
         buffer.seek(end)
-
-
-def _may_hold_markup(text: str) -> bool:
-    """Every marker, and every call that is not the whole reply, has one of these characters."""
-    return "<" in text or "[" in text or "{" in text or "`" in text or "✿" in text or "◁" in text

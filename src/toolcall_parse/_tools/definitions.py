@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
-from pydantic import BaseModel, PydanticUserError, TypeAdapter
+import pydantic
 
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
 _KINDS = "an OpenAI, Anthropic or MCP tool, a pydantic model, or a typed function"
@@ -14,7 +14,7 @@ _KINDS = "an OpenAI, Anthropic or MCP tool, a pydantic model, or a typed functio
 
 def definition_of(tool: object) -> dict[str, Any]:
     """The tool as a chat request offers it. A server's built-in tool has no `function`."""
-    if isinstance(tool, BaseModel):
+    if isinstance(tool, pydantic.BaseModel):
         tool = tool.model_dump(by_alias=True, exclude_unset=True)
     if isinstance(tool, Mapping):
         return _from_mapping(dict(tool))
@@ -41,8 +41,8 @@ def _from_mapping(tool: dict[str, Any]) -> dict[str, Any]:
 
 def _from_callable(tool: Any) -> dict[str, Any]:
     try:
-        schema = TypeAdapter(tool).json_schema()
-    except (PydanticUserError, NameError) as error:
+        schema = pydantic.TypeAdapter(tool).json_schema()
+    except (pydantic.PydanticUserError, NameError) as error:
         raise ValueError(f"tool {tool.__name__!r} has no JSON schema: {str(error).splitlines()[0]}") from error
     if schema.get("type") == "array":
         raise ValueError(f"tool {tool.__name__!r} must take its arguments by name")

@@ -21,7 +21,8 @@ class Names:
         self._folded: dict[str, list[str]] = {}
         for name in self._exact:
             self._folded.setdefault(_fold(name), []).append(name)
-        self.first_characters = frozenset(name[0] for name in self._exact) | frozenset("<fdtp")
+        self.first_characters = "".join({name[0] for name in self._exact}) + "<fdtp"
+        """Those of `ahead`."""
 
     @cached_property
     def ahead(self) -> Pattern:
