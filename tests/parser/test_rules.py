@@ -370,9 +370,11 @@ def test_findings_of_the_fuzzer_read_alike_whole_and_streamed(text):
     assert calls_of(parse_both_ways(text, finish_reason="length")) == [PING] * ("ping" in text)
 
 
-def test_a_value_without_its_closer_does_not_swallow_the_next_call():
-    text = render([LS, LS], "beam").replace("\n</rfl:parameter>", "", 1)
-    assert calls_of(parse_both_ways(text)) == [LS, LS]
+@pytest.mark.parametrize(("format", "closer"), [("beam", "\n</rfl:parameter>"), ("cline", "</body>")])
+@pytest.mark.parametrize("arguments", [{}, {"path": "b"}])
+def test_a_value_without_its_closer_does_not_swallow_the_next_call(format, closer, arguments):
+    calls = [{"name": "save", "arguments": {"body": "a"}}, {"name": "save", "arguments": arguments}]
+    assert calls_of(parse_both_ways(render(calls, format).replace(closer, "", 1))) == calls
 
 
 def test_the_next_call_ends_one_whose_closers_were_lost():

@@ -164,8 +164,9 @@ class ValueEnd:
             self._call_end = at
 
     def _opens_another(self, key: str | None) -> bool:
-        """Whether the next closer belongs to this opener: a namesake, or a parameter of a later call."""
-        return key == self._key if self._markers.key_is_tag else self._call_end is not None and not self._quoted
+        """Whether the next closer belongs to this opener: a namesake, or part of a later call."""
+        is_later = self._call_end is not None and not self._quoted
+        return key == self._key or (is_later and key == self._attempt.name) if self._markers.key_is_tag else is_later
 
     def _opens_parameter(self, key: str | None, at: int) -> bool:
         """Whether the opener is the first to start a line and name a parameter that the call still lacks."""

@@ -11,7 +11,7 @@ from .._formats.leads import Entry, closer_pattern, closers_of, lead_of
 from .._formats.record import Format
 from .._text.buffer import Buffer, Reader
 from .._text.patterns import GAP, Choice, Pattern, either
-from .._text.templates import variants
+from .._text.templates import pattern_of, variants
 
 CLOSER_REACH = 256
 """How far a closer may be from a marker with no readable body, for the two to be a malformed call."""
@@ -39,7 +39,8 @@ class Closers:
 
     @cached_property
     def call_start(self) -> Pattern:
-        return Pattern(lead_of(self._format))
+        between = pattern_of(self._format.between)
+        return Pattern(f"(?:{between}{GAP})?{lead_of(self._format)}" if between else lead_of(self._format))
 
     @cached_property
     def expected(self) -> Choice[Closer]:
