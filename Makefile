@@ -3,7 +3,6 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Runs a command in a throwaway environment, for software that should not be in the development one.
 RUN = $(BIN)/uv run -q --no-project --isolated --with-editable . --with pytest --with hypothesis
-MATRIX = $(BIN)/uv run -q --isolated --extra test
 
 .PHONY: demo test conformance fuzz safety docs llama frameworks sdks e2e node vllm bench bench-proxy ray wheel versions
 
@@ -67,8 +66,14 @@ wheel: .venv/.dev  ## Try the built wheel in a new environment
 	bash scripts/try_wheel.sh
 
 versions: .venv/.dev  ## Run the tests on the oldest and the newest that is supported
-	$(MATRIX) --python 3.10 --resolution lowest-direct pytest -q -n auto
-	$(MATRIX) --python 3.13 pytest -q -n auto
+	$(call test-on,3.10,lowest-direct)
+	$(call test-on,3.13,highest)
+
+define test-on
+	$(BIN)/uv venv -q --clear --python $(1) .build/python$(1)
+	$(BIN)/uv pip install -q --python .build/python$(1) --resolution $(2) -r pyproject.toml --extra test -e .
+	.build/python$(1)/bin/pytest -q -n auto
+endef
 
 .venv-peers/.ready: bench/peers.txt | .venv/.dev
 	$(PYTHON) -m venv .venv-peers

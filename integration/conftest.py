@@ -26,5 +26,5 @@ def llama_server(request):
         contextlib.ExitStack() as stack,
     ):
         stack.callback(process.terminate)
-        wait_until_up(f"http://127.0.0.1:{port}/health")
+        wait_until_up(f"http://127.0.0.1:{port}/health", seconds=300)
         yield f"http://127.0.0.1:{port}/v1"

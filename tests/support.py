@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import socket
 import subprocess
 import sys
@@ -68,9 +69,8 @@ def parse_both_ways(text, tools=TOOLS, finish_reason=None, chunks=None, **option
     assert [event.call for event in events if isinstance(event, CallReady)] == streamed.tool_calls
     assert [event.rejection for event in events if isinstance(event, CallRejected)] == streamed.rejected
     shown = "".join(event.text for event in events if isinstance(event, TextDelta))
-    if options.get("in_reasoning") is not None or not any(
-        word in text.lower() for word in ("think", "channel", "inner")
-    ):
+    # Reasoning with no opening tag is known as such only at its closer, when a stream has shown it as text.
+    if options.get("in_reasoning") is not None or not (whole.reasoning or re.search("think|channel|inner", text, re.I)):
         assert shown == (whole.content or "")
     return whole
 
@@ -93,7 +93,7 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def wait_until_up(url, seconds=120):
+def wait_until_up(url, seconds=30):
     for _ in range(seconds * 10):
         with contextlib.suppress(OSError), urllib.request.urlopen(url):
             return

@@ -21,6 +21,10 @@ finish_reasons = st.sampled_from([None, "stop", "length"])
 
 REPLIES = {format: replies(TOOLS, [format]) for format in FORMATS}
 SAMPLES = [render([("run", {"cmd": "ls", "timeout": 5}), ("ping", {})], format) for format in FORMATS]
+# Any punctuation, but none of the letters that markers and the tools' names need.
+plain_words = st.text("bfxyz019é港🌊<>[]{}()|/=:,.\"'`~\\ \t\r\n\xa0\ufeff", max_size=8) | st.sampled_from(
+    ["```", "```json\n", '{"name": ']
+)
 fragments = st.one_of(
     st.sampled_from(SAMPLES),
     st.builds(
@@ -82,12 +86,9 @@ def test_any_string_survives_where_the_format_can_represent_it(format, path, bod
 
 
 @more
-@given(
-    data=st.data(), words=st.lists(st.text(max_size=8) | st.sampled_from([*"<>[]{}()\"'`~\n \\", "```", "run", "\r\n"]))
-)
-def test_text_with_no_markup_comes_back_byte_for_byte(data, words):
-    text = "".join(words).replace("run{", "run {").replace("run(", "run (").replace("<run", "< run")
-    result = parse_both_ways(text, [TOOLS[2]], chunks=data.draw(chunkings(text)))
+@given(data=st.data(), text=st.lists(plain_words).map("".join))
+def test_text_with_no_markup_comes_back_byte_for_byte(data, text):
+    result = parse_both_ways(text, chunks=data.draw(chunkings(text)))
     assert (result.content, result.reasoning, result.tool_calls, result.rejected) == (text or None, None, [], [])
 
 

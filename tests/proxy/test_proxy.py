@@ -58,8 +58,8 @@ def test_whole_and_streamed(client, upstream):
 
 
 def test_other_routes_and_errors_pass_through(client, upstream):
-    assert [model.id for model in client.models.list(extra_query={"a": "b c"})] == ["m"]
-    assert upstream.gets[-1] == "/v1/models?a=b+c"
+    assert [model.id for model in client.models.list(extra_query={"a": "b&c"})] == ["m"]
+    assert upstream.gets[-1] == "/v1/models?a=b%26c"
     upstream.play((429, {"error": {"message": "slow down"}}))
     with pytest.raises(openai.RateLimitError, match="slow down"):
         client.chat.completions.create(**ASK)

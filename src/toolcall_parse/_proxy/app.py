@@ -60,7 +60,7 @@ def create_app(config: Config) -> Starlette:
             Route("/v1/{path:path}", Relay(shim_for(client, settings), config.upstream)),
         ],
         middleware=[
-            Middleware(Guard, config.host, config.origins),
+            Middleware(Guard, host=config.host, origins=config.origins),
             Middleware(CORSMiddleware, allow_origins=config.origins, **cors),
         ],
         exception_handlers={HTTPException: _no_route},
