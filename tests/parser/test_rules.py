@@ -183,6 +183,7 @@ def test_repairs_mend_syntax_and_are_named(arguments, expected, repair):
         '<tool_call>{"name": "save", "path": "a"}</tool_call>',
         '<tool_call>{"name": "save"} {"path": "a"}</tool_call>',
         '<tool_call>{"arguments": {}}</tool_call>',
+        '{"tool_call": {"name": "save", "arguments": {"path": "a"}, "content": "b"}}',
         '<tool_call>{"name": "ping", "name": "run", "arguments": {}}</tool_call>',
         '<tool_call>{"name": "plan-trip", "arguments": {"home": {"town": "Ayr", "fast": true}}</tool_call>',
         "<tool_call>I would like to call something</tool_call>",
@@ -385,3 +386,19 @@ def test_the_next_call_ends_one_whose_closers_were_lost():
 def test_a_marker_before_the_end_token_is_truncated(text):
     result = parse_both_ways(text)
     assert (reasons(result), result.content) == (["truncated"], None)
+
+
+@pytest.mark.parametrize(
+    ("beside", "is_call"),
+    [
+        ('"id": "call_1"', True),
+        ('"id": "k3Jd9aQ1z"', True),
+        ('"type": "function"', True),
+        ('"id": 7', False),
+        ('"index": 0', False),
+    ],
+)
+def test_a_key_of_the_call_is_not_taken_from_a_tool_that_has_such_a_parameter(beside, is_call):
+    text = f'<tool_call>{{"name": "f", "arguments": {{"a": 1}}, {beside}}}</tool_call>'
+    assert bool(parse_both_ways(text, [tool("f", id={}, type={}, index={})]).tool_calls) == is_call
+    assert parse_both_ways(text, [tool("f")]).tool_calls

@@ -43,6 +43,8 @@ class Attempt:
     """The arguments hold `Untyped` values."""
     holds_tags = False
     """Some tagged value has a marker inside it."""
+    beside: tuple[str, ...] = ()
+    """The keys that stood beside the arguments, and could have been meant as some."""
     repairs: tuple[str, ...] = ()
     fault: Literal["truncated", "malformed"] | None = None
     problem = ""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -20,6 +21,7 @@ _LABELS = {"type": ("function", "tool_use", "tool_call", "function_call"), "role
 _ENVELOPE_KEYS = ("tool_calls", "tool_call")
 _NESTING_KEYS = ("function", "function_call")
 _MESSAGE_KEYS = ("role", "content", "thought")
+_CALL_ID = re.compile(r"(?:call|toolu|chatcmpl)[\w-]*|(?=.*[a-zA-Z])[a-zA-Z0-9]{9}")
 _MAX_WRAPPING = 3
 
 
@@ -81,7 +83,8 @@ class Objects(Grammar):
         yield from self._read_members(frame, attempt, depth)
         attempt.end = end = buffer.at
         if not frame.attempts or frame.attempts[-1] is not attempt:
-            frame.attempts[-1].repairs += tuple(set(attempt.repairs) - set(frame.attempts[-1].repairs))
+            for repair in attempt.repairs:  # it was an envelope, and its calls are read
+                frame.attempts[-1].repair(repair)
             return
         if attempt.arguments is None and attempt.fault != "truncated":
             if not frame.explicit:
@@ -94,6 +97,8 @@ class Objects(Grammar):
             buffer.seek(max(end, attempt.end))
         if attempt.name is None:
             attempt.fail("it has no name")
+        elif attempt.beside and (lost := _lost_argument(frame, attempt)):
+            attempt.fail(f"{excerpt(lost)} stands outside its arguments")
         elif _is_definition(frame, attempt):
             if not frame.explicit:
                 raise NotACall
@@ -169,14 +174,18 @@ class Objects(Grammar):
             attempt.name = value
             if key != self.name_key:
                 attempt.repair("key_spelling")
-        elif key in _ID_KEYS and (attempt.arguments or key not in (frame.parameters(attempt.name) or ())):
+            return
+        is_label = value in _LABELS.get(key, ())
+        if not is_label and not (key in _ID_KEYS and _CALL_ID.fullmatch(str(value))):
+            attempt.beside += (key,)
+        if key in _ID_KEYS:
             attempt.id = str(value)
-        elif key in _MESSAGE_KEYS and self.envelope and isinstance(value, str):
+        elif key in _MESSAGE_KEYS and self.envelope and isinstance(value, str) and attempt.name is None:
             frame.prose += value if key != "role" else ""
         elif is_envelope:
             if key in _ARGUMENT_KEYS or key in (frame.parameters(frame.attempts[-1].name) or ()):
                 frame.attempts[-1].fail(OUTSIDE)
-        elif key != "index" and value not in _LABELS.get(key, ()):
+        elif key != "index" and not is_label:
             attempt.fail(f"{excerpt(key)} stands outside its arguments")
 
 
@@ -196,6 +205,12 @@ def _end_without_brace(frame: Frame, attempt: Attempt, char: str, previous: str)
         attempt.repair("missing_closer")
     else:
         attempt.cut()
+
+
+def _lost_argument(frame: Frame, attempt: Attempt) -> str | None:
+    """A key such as `id` or `type` is the call's own, unless the tool has such a parameter and it is not given."""
+    declared, given = frame.parameters(attempt.name) or (), attempt.arguments or ()
+    return next((key for key in attempt.beside if key in declared and key not in given), None)
 
 
 def _is_definition(frame: Frame, attempt: Attempt) -> bool:
