@@ -133,13 +133,14 @@ def test_a_caller_that_gives_up_waiting_cancels_it_too():
                 assert request.read().startswith(b"POST /v1/chat/completions")  # returns only once the proxy hangs up
 
 
-def test_an_upstream_that_is_down_or_slow_and_a_clean_quiet_shutdown():
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_an_upstream_that_is_down_or_slow_and_a_clean_quiet_shutdown(stop):
     port = free_port()
     with running_proxy(f"http://127.0.0.1:{port}/v1", "--timeout", "0.2", "--emulate", "never") as (process, url):
         assert error_of(httpx.post(f"{url}/chat/completions", json=ASK)) == (502, "upstream_unreachable")
         with socket.create_server(("127.0.0.1", port)):
             assert error_of(httpx.post(f"{url}/chat/completions", json=ASK)) == (504, "upstream_timeout")
-        process.send_signal(signal.SIGINT)
+        process.send_signal(stop)
         assert (process.wait(10), "Traceback" in process.stdout.read()) == (0, False)
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import importlib
 import importlib.util
+import json
 import threading
 
 import openai
@@ -99,6 +100,14 @@ def test_http_clients_keep_their_hooks_and_settings(server, library):
         assert seen == ["GET", "POST"]
         with pytest.raises(ToolCallError):
             client.post("chat/completions", json=ASK)
+
+
+@pytest.mark.parametrize("library", LIBRARIES, ids=lambda library: library.__name__)
+def test_a_hook_that_fails_on_the_question_for_props_does_no_harm(server, library):
+    server.play(LS)
+    with library.Client(event_hooks={"request": [lambda request: json.loads(request.content)]}) as original:
+        reply = wrap(original).post(f"{server.url}/chat/completions", json=ASK)
+    assert reply.json()["choices"][0]["finish_reason"] == "tool_calls"
 
 
 def test_prose_arrives_before_the_server_has_finished_and_closing_hangs_up(original, server):

@@ -5,7 +5,9 @@ from __future__ import annotations
 import dataclasses
 import json
 import os
+import signal
 import socket
+import sys
 from argparse import Namespace
 
 from .._formats import format_names
@@ -30,6 +32,7 @@ def run_serve(arguments: Namespace) -> int:
     options = {name: getattr(arguments, name) for name in ("retries", "strict", "emulate", "in_reasoning", "repair")}
     config = Config(arguments.upstream, host, arguments.cors_origin, arguments.timeout, {**options, "formats": formats})
     os.environ[CONFIG_VARIABLE] = json.dumps(dataclasses.asdict(config))  # each worker builds its own app from it
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # uvicorn raises it again once it has shut down
     uvicorn.run(
         "toolcall_parse._proxy.app:from_environment",
         factory=True,

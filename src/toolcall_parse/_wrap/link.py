@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 import time
 from collections.abc import AsyncIterator, Iterator
 from datetime import timedelta
@@ -13,6 +14,7 @@ from .._chat.exchange import Exchange
 from .._chat.settings import Json
 from .._chat.steps import Answer, AskProps, Head, ReadAll, ReadMore, Send, Step
 
+_log = logging.getLogger("toolcall_parse")
 FAILURE = "toolcall_parse.failure"
 _PROPS_SECONDS = 5
 _BODY_HEADERS = ("content-length", "content-encoding", "transfer-encoding", "content-type")
@@ -62,7 +64,11 @@ class _Link:
         )
 
     def _props_after(self, error: Exception) -> bytes | None:
-        """A server that is not up yet is asked again next time."""
+        """Asking must never fail the caller's request, not even in a hook of theirs that expects only chat.
+
+        A server that is not up yet is asked again next time.
+        """
+        _log.debug("could not ask for /props: %s", type(error).__name__)
         return None if isinstance(error, self._library.ConnectError | self._library.ConnectTimeout) else b""
 
     def _took(self, step: Send, response: Any) -> Head:
@@ -135,7 +141,7 @@ class SyncLink(_Link):
         assert isinstance(step, AskProps)
         try:
             return _props_in(self._client.send(request, **self._options)) if (request := self._props_request()) else b""
-        except self._library.HTTPError as error:
+        except Exception as error:
             return self._props_after(error)
 
 
@@ -181,7 +187,7 @@ class AsyncLink(_Link):
         try:
             request = self._props_request()
             return _props_in(await self._client.send(request, **self._options)) if request else b""
-        except self._library.HTTPError as error:
+        except Exception as error:
             return self._props_after(error)
 
 
