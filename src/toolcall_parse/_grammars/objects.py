@@ -215,7 +215,8 @@ def _lost_argument(frame: Frame, attempt: Attempt) -> str | None:
 
 def _is_definition(frame: Frame, attempt: Attempt) -> bool:
     arguments = attempt.arguments or {}
-    if arguments.get("type") != "object" or not isinstance(arguments.get("properties"), dict):
+    key = "properties" if isinstance(arguments.get("properties"), dict) else "type"
+    if arguments.get("type") != "object" or (key == "type" and len(arguments) > 1):
         return False
     declared = frame.parameters(attempt.name)
-    return declared is not None and "properties" not in declared
+    return declared is not None and key not in declared

@@ -5,6 +5,7 @@ The frame lets the format's grammar read each body, and answers its questions ab
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Collection
 
 from .._formats.catalog import ANY_CLOSER, ANY_PARAMETER, Catalog
@@ -14,7 +15,7 @@ from .._grammars.base import Attempt, NotACall
 from .._grammars.sequence import OUTSIDE, OVERFLOW
 from .._grammars.values import skip_rest
 from .._text.buffer import Buffer, Reader
-from .._text.patterns import Pattern, shared
+from .._text.patterns import Pattern, either, shared
 from .._tools.toolset import Toolset
 from .closers import CLOSER_REACH, Closer, Closers, closers_for, find_closer
 from .opening import NoBody, read_opening
@@ -118,7 +119,7 @@ class Frame:
                     return True
             elif buffer.ends_within(closers.own) and not (self.is_closed and len(buffer.text) - buffer.pos == 1):
                 buffer.pos, self.is_closed = len(buffer.text), True
-            elif char in "<[]})\"'>;," and (yield from buffer.take(closers.debris)):
+            elif self._may_be_debris(char, end) and (yield from buffer.take(closers.debris)):
                 attempt.repair("extra_closer")
             elif char == "<" and (yield from buffer.match(ANY_PARAMETER)):
                 attempt.fail(OUTSIDE)
@@ -132,14 +133,22 @@ class Frame:
         attempt.end = end
         return False
 
+    def _may_be_debris(self, char: str, end: int) -> bool:
+        """After an unmarked call in mid-reply, a bracket on a later line closes a document that it is part of."""
+        if char in "]})" and not self.marking and self._is_tentative(self):
+            return "\n" not in self.buffer.slice(end, self.buffer.at)
+        return char in "<[]})\"'>;,"
+
     def _skip_damage(self, attempt: Attempt, end: int) -> Reader[bool]:
         """Move past what still belongs to a call whose body ended too early."""
         buffer = self.buffer
-        on_same_line = "\n" not in buffer.slice(end, buffer.at)
-        if (on_same_line or buffer.text[buffer.pos] in ",\"'") and (yield from buffer.match(OVERFLOW)):
+        goes_on = "\n" not in buffer.slice(end, buffer.at) or buffer.text[buffer.pos] in ",\"'" + "{" * self.explicit
+        if goes_on and (yield from buffer.match(OVERFLOW)):
             attempt.fail(OUTSIDE)
             yield from skip_rest(self, 1)
             end = buffer.at
+        elif self.explicit and (yield from self._names_absent_parameter(attempt)):
+            attempt.fail(OUTSIDE)
         if attempt.fault != "malformed":
             return False
         reach = None if self.marking is Marking.ADDRESS else CLOSER_REACH
@@ -147,6 +156,12 @@ class Frame:
         if reach and not is_found:  # a message with a recipient has nothing but its call in it
             buffer.seek(end)
         return True
+
+    def _names_absent_parameter(self, attempt: Attempt) -> Reader[bool]:
+        absent = [key for key in self.parameters(attempt.name) or () if key not in (attempt.arguments or ())]
+        if not absent:
+            return False
+        return bool((yield from self.buffer.match(shared(f"{either(map(re.escape, sorted(absent)))} ?[:=]"))))
 
     def _note_no_body(self, no_body: NoBody) -> None:
         if no_body is not NoBody.EMPTY:

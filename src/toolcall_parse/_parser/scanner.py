@@ -24,8 +24,8 @@ from .reply import Hold, Reply
 
 _VISIBLE = re.compile("[^ \t\r\n\ufeff]").search
 _MAY_START_CALL = re.compile(r"\s*(?:\ufeff|~|analysis|commentary|[^\s(]*\()").match
-_FENCE_OPENER = Pattern(r"(`{3,64}|~{3,64})[ \t]?[\w+#.-]{0,32}[ \t\r]{0,64}\n")
-_FENCE_CLOSER = Pattern(rf"(`{{3,64}}|~{{3,64}})(?={LINE_END.source}|<)")
+_FENCE_OPENER = Pattern(r"(`{3,64}|~{3,64})(?:[\w+#.-]{1,32}[ :][^\n`<\[]{0,128}| ?[\w+#.-]{0,32}[ \t\r]{0,64})\n")
+_FENCE_CLOSER = Pattern(rf"(`{{3,64}}|~{{3,64}})(?={LINE_END.source}|<|(?<=\n```) )")
 _STRIPPED_ROLE = Pattern(pattern_of(channels.STRIPPED_ROLE), first="a")
 
 
