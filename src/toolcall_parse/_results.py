@@ -105,6 +105,11 @@ class ToolCallError(Exception):
         return " ".join(rejection.message for rejection in self.result.rejected)
 
 
+def call_in(verdict: ToolCall | RejectedCall) -> ToolCall | None:
+    """The call, valid or not, if it parsed."""
+    return verdict.call if isinstance(verdict, RejectedCall) else verdict
+
+
 def extraction_of(
     verdicts: Sequence[ToolCall | RejectedCall],
     content: str | None,

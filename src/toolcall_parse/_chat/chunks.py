@@ -88,8 +88,10 @@ class ChunkRewriter:
             for position, call in enumerate(delivery.calls):
                 chunks.append(self._chunk(index, {"tool_calls": [{"index": position, **call}]}))
             if finish or is_whole or result._verdicts:
-                is_cut = finish or is_whole or any(rejection.reason == "truncated" for rejection in result.rejected)
-                reason = delivery.finish_reason if is_cut or not delivery.calls else "tool_calls"
+                reason_holds = (
+                    finish or is_whole or any(rejection.reason == "truncated" for rejection in result.rejected)
+                )
+                reason = delivery.finish_reason if reason_holds or not delivery.calls else "tool_calls"
                 chunk, choice = finish or ({}, {})
                 chunks.append(self._chunk(index, {}, chunk, {**choice, "finish_reason": reason}))
         chunks += [{"choices": [], **chunk, **self._identity} for chunk in self._trailing]

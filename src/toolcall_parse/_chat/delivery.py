@@ -6,7 +6,7 @@ import logging
 from typing import NamedTuple
 
 from .._parser.sources import REASONING_FIELDS
-from .._results import Extraction, RejectedCall, ToolCallError
+from .._results import Extraction, ToolCallError, call_in
 from .settings import Json
 
 _log = logging.getLogger("toolcall_parse")
@@ -25,8 +25,7 @@ def deliver(result: Extraction, *, strict: bool) -> Delivery:
         _log.warning("rejected a tool call as %s: %s", rejection.reason, rejection.message)
     if strict and result.rejected:
         raise ToolCallError(result)
-    parsed = (verdict.call if isinstance(verdict, RejectedCall) else verdict for verdict in result._verdicts)
-    calls = [call.model_dump() for call in parsed if call]
+    calls = [call.model_dump() for call in map(call_in, result._verdicts) if call]
     unparsed = "\n".join(rejection._as_text() for rejection in result.rejected if not rejection.call)
     finish_reason = "tool_calls" if calls and result.finish_reason != "length" else result.finish_reason
     return Delivery(calls, f"\n{unparsed}" if unparsed and result.content else unparsed, finish_reason)

@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 from .._parser.sources import text_of
-from .._results import Extraction, RejectedCall, ToolCall, extraction_of
+from .._results import Extraction, RejectedCall, ToolCall, call_in, extraction_of
 from .server_errors import loads
 from .settings import Json
 
@@ -57,7 +57,7 @@ class Emulation:
         return extraction_of(verdicts, result.content, result.reasoning, result.finish_reason, result._extras)
 
     def _allowed(self, verdict: ToolCall | RejectedCall) -> ToolCall | RejectedCall:
-        call = verdict.call if isinstance(verdict, RejectedCall) else verdict
+        call = call_in(verdict)
         names = [function["name"] for function in self._functions]
         if call is None or call.function.name in names or len(names) == len(self._request["tools"]):
             return verdict

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .._parser.sources import text_of
 from .._parser.verdict import new_id
-from .._results import Extraction, RejectedCall, ToolCall, extraction_of
+from .._results import Extraction, RejectedCall, ToolCall, call_in, extraction_of
 from .._tools.toolset import Toolset
 from .emulation import MUST_CALL
 from .settings import Json
@@ -55,9 +55,8 @@ def _mends(offer: ToolCall | RejectedCall, rejection: RejectedCall, toolset: Too
 
 def _with_own_id(offer: ToolCall | RejectedCall, result: Extraction) -> ToolCall | RejectedCall:
     """Some servers number the calls of every reply from 0."""
-    call = offer if isinstance(offer, ToolCall) else offer.call
-    others = (verdict if isinstance(verdict, ToolCall) else verdict.call for verdict in result._verdicts)
-    if call and any(other and other.id == call.id for other in others):
+    call = call_in(offer)
+    if call and any(other and other.id == call.id for other in map(call_in, result._verdicts)):
         call.id = new_id()
     return offer
 

@@ -29,13 +29,13 @@ class Task:
     """`max_tokens` is too few for the call, so no call may come of it."""
 
 
-def _object(optional: str = "", **properties: Any) -> Json:
+def _object(**properties: Any) -> Json:
     schemas = {key: {"type": value} if isinstance(value, str) else value for key, value in properties.items()}
-    return {"type": "object", "properties": schemas, "required": [key for key in schemas if key != optional]}
+    return {"type": "object", "properties": schemas, "required": list(schemas)}
 
 
-def _tool(tool_name: str, description: str, optional: str = "", **properties: Any) -> Json:
-    function = {"name": tool_name, "description": description, "parameters": _object(optional, **properties)}
+def _tool(tool_name: str, description: str, **properties: Any) -> Json:
+    function = {"name": tool_name, "description": description, "parameters": _object(**properties)}
     return {"type": "function", "function": function}
 
 

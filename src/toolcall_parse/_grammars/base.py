@@ -163,6 +163,11 @@ class Grammar(ABC):
         """Write one body. Raise `ValueError` for what it cannot represent."""
 
 
+def absent_parameters(frame: Frame, attempt: Attempt) -> list[str]:
+    """Those that the tool declares and the call has not given."""
+    return sorted(key for key in frame.parameters(attempt.name) or () if key not in (attempt.arguments or ()))
+
+
 def excerpt(text: str, limit: int = 40) -> str:
     """Model text, made short and printable for a message."""
     return repr(text if len(text) <= limit else f"{text[:limit]}…")

@@ -10,7 +10,7 @@ from typing import Any
 
 from .._text.buffer import Reader
 from .._text.patterns import GAP, NEVER, Pattern, either
-from .base import Attempt, Call, Frame, Grammar, NotACall, excerpt
+from .base import Attempt, Call, Frame, Grammar, NotACall, absent_parameters, excerpt
 from .sequence import OUTSIDE, read_sequence
 from .values import next_token, read_arguments, read_scalar, read_value, skip_rest
 
@@ -209,8 +209,8 @@ def _end_without_brace(frame: Frame, attempt: Attempt, char: str, previous: str)
 
 def _lost_argument(frame: Frame, attempt: Attempt) -> str | None:
     """A key such as `id` or `type` is the call's own, unless the tool has such a parameter and it is not given."""
-    declared, given = frame.parameters(attempt.name) or (), attempt.arguments or ()
-    return next((key for key in attempt.beside if key in declared and key not in given), None)
+    absent = absent_parameters(frame, attempt)
+    return next((key for key in attempt.beside if key in absent), None)
 
 
 def _is_definition(frame: Frame, attempt: Attempt) -> bool:

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from .._text.buffer import Reader
 from .._text.patterns import GAP, NEVER, Pattern, either
 from .._text.templates import fill, pattern_of
-from .base import MAX_DEPTH, Attempt, Call, Frame, Grammar, NotACall, Untyped, excerpt
+from .base import MAX_DEPTH, Attempt, Call, Frame, Grammar, NotACall, Untyped, absent_parameters, excerpt
 from .value_end import ValueEnd, ValueMarkers, call_ends_here, skip_blanks
 
 _CDATA = Pattern(re.escape("<![CDATA["))
@@ -144,7 +144,7 @@ class Tags(Grammar):
     def _check_nothing_swallowed(self, frame: Frame, attempt: Attempt) -> None:
         """A parameter that is absent, but whose tag shows inside another value, may be a lost argument."""
         arguments = attempt.arguments or {}
-        absent = either(re.escape(key) for key in frame.parameters(attempt.name) or () if key not in arguments)
+        absent = either(map(re.escape, absent_parameters(frame, attempt)))
         after_closer = rf"""{self.markers.plain_closer}.{{0,48}}?(?<![\w-])(?P<key>{absent})["']?(?:[<>]| \w+=)"""
         glued = rf"(?<![ `\"']){pattern_of(self.opener.replace('{key}', '{tag}'), capture=True)}"
         for value in arguments.values():

@@ -80,7 +80,7 @@ class StreamParser:
     def close(self, finish_reason: str | None = None) -> list[Event]:
         """End the reply. Without `finish_reason`, the one that a chunk gave is used."""
         self._result = self._result or self._engine.finish("", finish_reason)
-        return self._take_events()
+        return self._content.take_events()
 
     def _feed_chunk(self, chunk: object) -> list[Event]:
         if chunk is None:  # what the SDK gives as a delta's content when there is none
@@ -90,9 +90,4 @@ class StreamParser:
         events = self._engine.take_reasoning(message.reasoning) if message.reasoning else []
         events += self.feed(message.content)
         self._engine.take_structure(message, is_whole=False)
-        return events + self._take_events()
-
-    def _take_events(self) -> list[Event]:
-        events = self._engine.events[:]
-        self._engine.events.clear()
-        return events
+        return events + self._content.take_events()

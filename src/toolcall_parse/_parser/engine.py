@@ -31,11 +31,10 @@ class Engine:
         self, tools: Tools, in_reasoning: bool | None, formats: Iterable[str] | None, repair: bool, *, streams: bool
     ) -> None:
         toolset = toolset_of(tools)
-        self.events: list[Event] = []
-        """Those that no `feed` has returned yet."""
+        self._events: list[Event] = []
         self._catalog = catalog_of(None if formats is None else format_names(formats), toolset is not None)
-        self._ledger = Ledger(toolset, repair, self.events if streams else None)
-        self.content = Feeder(Scanner(Buffer(), self._catalog, self._ledger, in_reasoning), self.events)
+        self._ledger = Ledger(toolset, repair, self._events if streams else None)
+        self.content = Feeder(Scanner(Buffer(), self._catalog, self._ledger, in_reasoning), self._events)
 
     def expect_server_calls(self) -> None:
         """They come first in the result but may come last in a stream, so the calls in the text wait for them."""
@@ -44,7 +43,7 @@ class Engine:
     def take_reasoning(self, text: str) -> list[Event]:
         """Take more of the server's reasoning field."""
         if self._reasoning is None:
-            self._reasoning = Feeder(Scanner(Buffer(), self._catalog, self._ledger, True), self.events)
+            self._reasoning = Feeder(Scanner(Buffer(), self._catalog, self._ledger, True), self._events)
             self._reasoning.scanner.keep_to_reasoning()
             if not self.content.scanner.buffer.end:  # so the content does not start in reasoning
                 self.content.scanner.in_reasoning = False

@@ -40,6 +40,10 @@ class Feeder:
         if previews := scanner.previews:
             previews.catch_up()
             self.flow = previews.flow or scanner.flow or _nothing
+        return self.take_events()
+
+    def take_events(self) -> list[Event]:
+        """Those that have not been returned yet."""
         events = self._events[:]
         self._events.clear()
         return events

@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection
 from .._formats.catalog import ANY_CLOSER, ANY_PARAMETER, Catalog
 from .._formats.leads import Entry, unit_of
 from .._formats.record import Format, Marking
-from .._grammars.base import Attempt, NotACall
+from .._grammars.base import Attempt, NotACall, absent_parameters
 from .._grammars.sequence import OUTSIDE, OVERFLOW
 from .._grammars.values import skip_rest
 from .._text.buffer import Buffer, Reader
@@ -158,10 +158,9 @@ class Frame:
         return True
 
     def _names_absent_parameter(self, attempt: Attempt) -> Reader[bool]:
-        absent = [key for key in self.parameters(attempt.name) or () if key not in (attempt.arguments or ())]
-        if not absent:
+        if not (absent := absent_parameters(self, attempt)):
             return False
-        return bool((yield from self.buffer.match(shared(f"{either(map(re.escape, sorted(absent)))} ?[:=]"))))
+        return bool((yield from self.buffer.match(shared(f"{either(map(re.escape, absent))} ?[:=]"))))
 
     def _note_no_body(self, no_body: NoBody) -> None:
         if no_body is not NoBody.EMPTY:

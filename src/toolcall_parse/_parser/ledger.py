@@ -6,7 +6,7 @@ import json
 
 from .._events import ArgumentsDelta, CallReady, CallRejected, CallStarted, Event
 from .._grammars.base import Attempt
-from .._results import RejectedCall, ToolCall
+from .._results import RejectedCall, ToolCall, call_in
 from .._tools.toolset import Toolset
 from .verdict import Judge
 
@@ -62,5 +62,5 @@ class Ledger:
 
 
 def _identity(attempt: Attempt, verdict: ToolCall | RejectedCall) -> str | None:
-    call = verdict.call if isinstance(verdict, RejectedCall) else verdict
+    call = call_in(verdict)
     return json.dumps([call.function.name, attempt.arguments or {}], sort_keys=True) if call else None

@@ -71,7 +71,6 @@ class Scanner:
         buffer = self.buffer
         self._enter(channels.PROMPTED if self.in_reasoning else channels.PLAIN)
         if buffer.final and self._is_plain_prose(buffer.text):
-            self._text_start = buffer.pos = len(buffer.text)
             self.reply.lane.write(buffer.text)
             return
         yield from self._start_line(is_first=True)

@@ -24,8 +24,6 @@ class ProxyError(Exception):
 
 def error_for(error: Exception) -> ProxyError:
     """httpx's own messages are left out, since they can name the upstream's address."""
-    if isinstance(error, ProxyError):
-        return error
     if isinstance(error, ToolCallError):  # not a 5xx, which SDKs would send again
         return ProxyError(422, "tool_call_rejected", str(error))
     if isinstance(error, httpx.TimeoutException):

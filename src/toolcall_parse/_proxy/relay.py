@@ -13,7 +13,7 @@ from starlette.types import Receive, Scope, Send
 
 from .._chat import sse
 from .._chat.server_errors import loads
-from .._wrap.link import FAILURE
+from .._wrap.link import raise_failure
 from .errors import ProxyError, error_for
 
 MAX_BODY = 32 * 1024 * 1024
@@ -64,9 +64,7 @@ class Relay:
     async def _relay(self, request: httpx.Request, scope: Scope, receive: Receive, send: Send) -> None:
         response, is_streaming = None, False
         try:
-            response = await self._client.send(request, stream=True)
-            if FAILURE in response.extensions:
-                raise response.extensions[FAILURE]
+            response = raise_failure(await self._client.send(request, stream=True))
             is_stream = "text/event-stream" in response.headers.get("content-type", "")
             last = b"" if is_stream else await response.aread()
             headers = _relayed(response.headers.raw)

@@ -15,7 +15,7 @@ from .._chat.settings import Json
 from .._chat.steps import Answer, AskProps, Head, ReadAll, ReadMore, Send, Step
 
 _log = logging.getLogger("toolcall_parse")
-FAILURE = "toolcall_parse.failure"
+_FAILURE = "toolcall_parse.failure"
 _PROPS_SECONDS = 5
 _BODY_HEADERS = ("content-length", "content-encoding", "transfer-encoding", "content-type")
 
@@ -95,7 +95,7 @@ class _Link:
             raise error
 
         body = {"error": {"message": str(error), "type": type(error).__name__}}
-        response = self._library.Response(422, json=body, request=self._request, extensions={FAILURE: error})
+        response = self._library.Response(422, json=body, request=self._request, extensions={_FAILURE: error})
         response.raise_for_status = response.json = fail
         return response
 
@@ -189,6 +189,13 @@ class AsyncLink(_Link):
             return _props_in(await self._client.send(request, **self._options)) if request else b""
         except Exception as error:
             return self._props_after(error)
+
+
+def raise_failure(response: Any) -> Any:
+    """Return the response, unless it stands for an error. For callers who have no SDK in between."""
+    if _FAILURE in response.extensions:
+        raise response.extensions[_FAILURE]
+    return response
 
 
 def _props_in(response: Any) -> bytes | None:

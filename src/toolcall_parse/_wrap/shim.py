@@ -14,7 +14,7 @@ from typing import Any
 from .._chat.exchange import Exchange, Verdicts, offers_tools
 from .._chat.server_errors import loads
 from .._chat.settings import Settings
-from .link import FAILURE, AsyncLink, SyncLink
+from .link import AsyncLink, SyncLink, raise_failure
 
 
 class _Shim:
@@ -57,7 +57,7 @@ class _SyncShim(_Shim):
         return response
 
     def request(self, *args: Any, **kwargs: Any) -> Any:
-        return _checked(self._library.Client.request(self, *args, **kwargs))
+        return raise_failure(self._library.Client.request(self, *args, **kwargs))
 
     def close(self) -> None:
         """The connections belong to the original, which stays open."""
@@ -81,7 +81,7 @@ class _AsyncShim(_Shim):
         return response
 
     async def request(self, *args: Any, **kwargs: Any) -> Any:
-        return _checked(await self._library.AsyncClient.request(self, *args, **kwargs))
+        return raise_failure(await self._library.AsyncClient.request(self, *args, **kwargs))
 
     async def aclose(self) -> None:
         self._is_closed = True
@@ -91,13 +91,6 @@ class _AsyncShim(_Shim):
 
     async def __aexit__(self, *exception: object) -> None:
         await self.aclose()
-
-
-def _checked(response: Any) -> Any:
-    """For callers of `post`, who have no SDK in between."""
-    if FAILURE in response.extensions:
-        raise response.extensions[FAILURE]
-    return response
 
 
 def shim_for(client: Any, settings: Settings) -> Any:
