@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any
+
+REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 
 _SPELLINGS = {
     "object": "dict map hashmap",
@@ -15,67 +17,75 @@ _SPELLINGS = {
     "null": "none nonetype",
 }
 _TYPES = {spelling: name for name, others in _SPELLINGS.items() for spelling in (name, *others.split())}
-_ONE_SCHEMA = (
-    *("items", "contains", "unevaluatedItems", "not", "if", "then", "else"),
+
+# The keywords of every draft whose value is a schema or a list of schemas, and those that map names to schemas.
+_HOLD_SCHEMAS = (
+    *("allOf", "anyOf", "oneOf", "not", "if", "then", "else"),
+    *("items", "prefixItems", "additionalItems", "contains", "unevaluatedItems"),
     *("additionalProperties", "propertyNames", "unevaluatedProperties"),
 )
-_SCHEMA_LIST = ("anyOf", "oneOf", "allOf", "prefixItems")
-_SCHEMA_MAP = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
-_NULL_IS_DATA = ("const", "default")
-# `$schema` would make jsonschema switch to a stock validator, which has none of our limits.
-_IGNORED = ("$schema", "nullable", "title", "description", "examples")
+_MAP_SCHEMAS = ("properties", "patternProperties", "dependentSchemas", "dependencies")
+_DEFINITIONS = ("$defs", "definitions")
+_ASSERTIONS = (
+    *("type", "enum", "const", "minLength", "maxLength", "pattern"),
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
+    *("minItems", "maxItems", "uniqueItems", "minContains", "maxContains"),
+    *("required", "dependentRequired", "minProperties", "maxProperties"),
+)
+# All else is dropped. `$schema`, for one, would make jsonschema switch to a validator that has none of our limits.
+_KEPT = frozenset((*REFERENCES, *_HOLD_SCHEMAS, *_MAP_SCHEMAS, *_ASSERTIONS))
 
 
-def standardise(schema: Any) -> Any:
-    if not isinstance(schema, Mapping):
-        return schema
-    node = {k: v for k, v in schema.items() if k not in _IGNORED and (v is not None or k in _NULL_IS_DATA)}
-    _modernise(node)
-    for key, value in node.items():
-        if key in _ONE_SCHEMA:
-            node[key] = standardise(value)
-        elif key in _SCHEMA_LIST and isinstance(value, list | tuple):
-            node[key] = [standardise(item) for item in value]
-        elif key in _SCHEMA_MAP and isinstance(value, Mapping):
-            node[key] = {name: standardise(item) for name, item in value.items()}
-        elif key in ("enum", "required") and isinstance(value, tuple):
-            node[key] = list(value)
-    return _or_null(node) if schema.get("nullable") is True else node
-
-
-def subschemas(schema: Any) -> Iterator[dict[str, Any]]:
-    """The schema, and every schema inside it."""
-    if isinstance(schema, dict):
-        yield schema
-        for key, value in schema.items():
-            if key in _SCHEMA_LIST or key in _SCHEMA_MAP:
-                for item in value.values() if key in _SCHEMA_MAP else value:
-                    yield from subschemas(item)
-            elif key in _ONE_SCHEMA:
-                yield from subschemas(value)
-
-
-def _modernise(node: dict[str, Any]) -> None:
-    if isinstance(written := node.get("type"), str | list | tuple):
-        names = [_type_name(name) for name in ([written] if isinstance(written, str) else written)]
-        node["type"] = names[0] if len(names) == 1 else [name for n, name in enumerate(names) if name not in names[:n]]
-        if "any" in names:
-            del node["type"]
-    if node.get("properties") == []:
+def standardise(schema: dict[str, Any], convert: Callable[[Any], Any]) -> dict[str, Any]:
+    """Rewrite one schema. `convert` rewrites each schema directly inside it."""
+    node = {key: value for key, value in schema.items() if key in _KEPT and (value is not None or key == "const")}
+    _standardise_type(node)
+    _standardise_required(node)
+    _standardise_bounds(node)
+    _standardise_tuple(node)
+    if node.get("properties") == []:  # PHP's empty object
         del node["properties"]
-    required = node.pop("required", False)
-    if isinstance(required, bool | str | list | tuple):
-        names = [] if isinstance(required, bool) else [required] if isinstance(required, str) else list(required)
-        properties = node["properties"].items() if isinstance(node.get("properties"), Mapping) else ()
-        names += [name for name, item in properties if isinstance(item, Mapping) and item.get("required") is True]
-        required = [name for n, name in enumerate(names) if name not in names[:n]]
-    if required:
-        node["required"] = required
-    for bound in ("Minimum", "Maximum"):
-        if isinstance(node.get(f"exclusive{bound}"), bool) and node.pop(f"exclusive{bound}") and bound.lower() in node:
-            node[f"exclusive{bound}"] = node.pop(bound.lower())
-    if isinstance(node.get("items"), list):
-        node["prefixItems"], node["items"] = node["items"], node.pop("additionalItems", True)
+
+    for key, value in node.items():
+        if key in _MAP_SCHEMAS and isinstance(value, dict):
+            node[key] = {name: convert(item) for name, item in value.items()}
+        elif key in _HOLD_SCHEMAS and isinstance(value, list):
+            node[key] = [convert(item) for item in value]
+        elif key in _HOLD_SCHEMAS:
+            node[key] = convert(value)
+
+    _standardise_dependencies(node)
+    _standardise_references(node)
+    if schema.get("nullable") is True:
+        return _or_null(node)
+    return node
+
+
+def children(schema: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """The schemas directly inside one of any draft, apart from `true` and `false`."""
+    for key, value in schema.items():
+        if key in _HOLD_SCHEMAS:
+            held = value if isinstance(value, list) else [value]
+        elif key in (*_MAP_SCHEMAS, *_DEFINITIONS) and isinstance(value, dict):
+            held = list(value.values())
+        else:
+            continue
+        yield from (item for item in held if isinstance(item, dict))
+
+
+def _standardise_type(node: dict[str, Any]) -> None:
+    written = node.get("type")
+    if isinstance(written, str):
+        written = [written]
+    if not isinstance(written, list):
+        return
+    names = _distinct([_type_name(name) for name in written])
+    if "any" in names:
+        del node["type"]
+    elif len(names) == 1:
+        node["type"] = names[0]
+    else:
+        node["type"] = names
 
 
 def _type_name(name: Any) -> Any:
@@ -85,13 +95,76 @@ def _type_name(name: Any) -> Any:
     return _TYPES.get(plain, plain or "any")
 
 
+def _standardise_required(node: dict[str, Any]) -> None:
+    """Draft 3 writes `"required": true` on the property itself."""
+    required = node.pop("required", [])
+    if isinstance(required, bool):
+        required = []
+    elif isinstance(required, str):
+        required = [required]
+    properties = node.get("properties")
+    if isinstance(required, list) and isinstance(properties, dict):
+        marked = [name for name, item in properties.items() if isinstance(item, dict) and item.get("required") is True]
+        required = required + marked
+    if isinstance(required, list):
+        required = _distinct(required)
+    if required:
+        node["required"] = required
+
+
+def _standardise_bounds(node: dict[str, Any]) -> None:
+    """In draft 4, `exclusiveMinimum` is a flag on `minimum`."""
+    for bound, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
+        if isinstance(node.get(exclusive), bool):
+            is_exclusive = node.pop(exclusive)
+            if is_exclusive and bound in node:
+                node[exclusive] = node.pop(bound)
+
+
+def _standardise_tuple(node: dict[str, Any]) -> None:
+    """Before 2020-12, a tuple is a list under `items`, and `additionalItems` describes the rest."""
+    rest = node.pop("additionalItems", None)
+    if isinstance(node.get("items"), list):
+        node["prefixItems"] = node.pop("items")
+        if rest is not None:
+            node["items"] = rest
+    if node.get("prefixItems") == []:
+        del node["prefixItems"]
+
+
+def _standardise_dependencies(node: dict[str, Any]) -> None:
+    dependencies = node.pop("dependencies", None) or {}
+    if not isinstance(dependencies, dict):
+        raise ValueError("'dependencies' is not an object")
+    for name, needed in dependencies.items():
+        if isinstance(needed, str):
+            needed = [needed]
+        keyword = "dependentRequired" if isinstance(needed, list) else "dependentSchemas"
+        _also_require(node, {keyword: {name: needed}})
+
+
+def _standardise_references(node: dict[str, Any]) -> None:
+    """Once their targets are known, all kinds of reference are alike."""
+    for keyword in ("$dynamicRef", "$recursiveRef"):
+        if keyword in node:
+            _also_require(node, {"$ref": node.pop(keyword)})
+
+
+def _also_require(node: dict[str, Any], schema: dict[str, Any]) -> None:
+    node["allOf"] = [*node.get("allOf", ()), schema]
+
+
 def _or_null(node: dict[str, Any]) -> dict[str, Any]:
-    if any(key in node for key in ("$ref", "const", *_SCHEMA_LIST)):
-        kept: dict[str, Any] = {key: node.pop(key) for key in ("$defs", "definitions") if key in node}
-        return {**kept, "anyOf": [node, {"type": "null"}]}
+    if any(key in node for key in ("$ref", "const", "allOf", "anyOf", "oneOf")):
+        return {"anyOf": [node, {"type": "null"}]}
     if "type" in node:
         names = node["type"] if isinstance(node["type"], list) else [node["type"]]
-        node["type"] = names if "null" in names else [*names, "null"]
+        node["type"] = _distinct([*names, "null"])
     if isinstance(node.get("enum"), list):
         node["enum"] = [*node["enum"], None]
     return node
+
+
+def _distinct(values: list[Any]) -> list[Any]:
+    """Not by hashing, since a faulty schema can hold anything here."""
+    return [value for index, value in enumerate(values) if value not in values[:index]]

@@ -1,8 +1,10 @@
-"""Which types a schema allows where, seen through `$ref`, `allOf`, `anyOf` and `oneOf`."""
+"""Which types a schema allows where, seen through `$ref`, `allOf`, `anyOf` and `oneOf`.
+
+Each schema has one `Shape`, which works out each answer once. So a recursive union costs the same at every depth.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -17,81 +19,149 @@ TYPE_OF = {
     dict: "object",
 }
 
+_Slot = str | int | None
+"""A declared key, an index, or `None` for any other key."""
+
 
 class Shape:
-    def __init__(self, schema: Any, resolve: Callable[[str], Any]) -> None:
-        self._schema, self._resolve = schema, resolve
-        self._members: dict[str | int | None, Shape] = {}
+    def __init__(self, schema: dict[str, Any], shapes: Shapes) -> None:
+        self._schema = schema
+        self._shapes = shapes
+        self._members: dict[_Slot, Shape] = {}
+        self._member_schemas: dict[_Slot, Any] = {}
 
     @cached_property
     def types(self) -> frozenset[str]:
-        return self._types_of(self._schema)
+        types = EVERY_TYPE
+        for part in self._parts:
+            types &= part.types
+        for union in self._unions:
+            types &= {name for branch in union for name in branch.types}
+        if "type" in self._schema:
+            types &= _named_types(self._schema["type"])
+        if "enum" in self._schema or "const" in self._schema:
+            types &= {TYPE_OF[type(value)] for value in self._listed}
+        return types
 
     @cached_property
     def properties(self) -> frozenset[str]:
-        return frozenset(key for node in self._nodes(self._schema) for key in node.get("properties", ()))
+        own = frozenset(self._schema.get("properties", ()))
+        return own.union(*(other.properties for other in self._others))
+
+    @cached_property
+    def required(self) -> frozenset[str]:
+        """The keys that an object must have, whichever branch of a union it is meant for."""
+        required = frozenset(self._schema.get("required", ()))
+        for part in self._parts:
+            required |= part.required
+        for union in self._unions:
+            readings = [branch.required for branch in union if "object" in branch.types]
+            if readings:
+                required |= frozenset.intersection(*readings)
+        return required
 
     @cached_property
     def words(self) -> frozenset[str]:
         """The strings that the schema lists by name."""
-        listed = (value for node in self._nodes(self._schema) for value in (*node.get("enum", ()), node.get("const")))
-        return frozenset(value for value in listed if isinstance(value, str))
+        own = frozenset(value for value in self._listed if isinstance(value, str))
+        return own.union(*(other.words for other in self._others))
 
     def member(self, key: str | int) -> Shape:
-        """The shape of a property, or of the item at an index."""
+        """The shape of a property, or of the item at an index. A branch that says nothing of it is left out."""
         # Only what the schema names is remembered, so a model's keys cannot grow the cache.
-        slot = min(key, self._prefix_length) if isinstance(key, int) else key if key in self.properties else None
+        slot: _Slot = None
+        if isinstance(key, int):
+            slot = min(key, self._prefix_length)
+        elif key in self.properties:
+            slot = key
         if slot not in self._members:
-            self._members[slot] = Shape(self._member_of(self._schema, slot) or True, self._resolve)
+            self._members[slot] = self._shapes.of(self._member_schema(slot))
         return self._members[slot]
 
     @cached_property
-    def _prefix_length(self) -> int:
-        return max((len(node.get("prefixItems", ())) for node in self._nodes(self._schema)), default=0)
-
-    def _parts(self, node: dict[str, Any]) -> list[Any]:
+    def _parts(self) -> list[Shape]:
         """The other schemas that a value must also fit."""
-        return [*node.get("allOf", ()), *([self._resolve(node["$ref"])] if "$ref" in node else ())]
+        parts = [self._shapes.of(part) for part in self._schema.get("allOf", ())]
+        if "$ref" in self._schema:
+            parts.append(self._shapes.of_target(self._schema["$ref"]))
+        return parts
 
-    def _nodes(self, node: Any) -> Iterator[dict[str, Any]]:
-        if isinstance(node, dict):
-            yield node
-            for other in (*self._parts(node), *node.get("anyOf", ()), *node.get("oneOf", ())):
-                yield from self._nodes(other)
+    @cached_property
+    def _unions(self) -> list[list[Shape]]:
+        unions = [self._schema[key] for key in ("anyOf", "oneOf") if key in self._schema]
+        return [[self._shapes.of(branch) for branch in union] for union in unions]
 
-    def _types_of(self, node: Any) -> frozenset[str]:
-        if not isinstance(node, dict):
-            return EVERY_TYPE
-        limits = [self._types_of(part) for part in self._parts(node)]
-        limits += [frozenset().union(*map(self._types_of, node[key])) for key in ("anyOf", "oneOf") if key in node]
-        if "type" in node:
-            names = [node["type"]] if isinstance(node["type"], str) else node["type"]
-            limits.append(frozenset((*names, "integer") if "number" in names else names))
-        if "enum" in node or "const" in node:
-            limits.append(frozenset(TYPE_OF.get(type(value), "") for value in node.get("enum") or [node.get("const")]))
-        return EVERY_TYPE.intersection(*limits)
+    @property
+    def _others(self) -> list[Shape]:
+        return self._parts + [branch for union in self._unions for branch in union]
 
-    def _member_of(self, node: Any, slot: str | int | None) -> Any:
-        """A schema for the member, or `None` where `node` says nothing of it."""
-        if not isinstance(node, dict):
-            return None
+    @property
+    def _listed(self) -> list[Any]:
+        if "const" in self._schema:
+            return [self._schema["const"]]
+        return list(self._schema.get("enum", ()))
+
+    @cached_property
+    def _prefix_length(self) -> int:
+        own = len(self._schema.get("prefixItems", ()))
+        return max([own, *(other._prefix_length for other in self._others)])
+
+    def _member_schema(self, slot: _Slot) -> Any:
+        """A schema for the member, or `None` where this one says nothing of it."""
+        if slot not in self._member_schemas:
+            schemas = [self._own_member_schema(slot)]
+            schemas += [part._member_schema(slot) for part in self._parts]
+            for union in self._unions:
+                schemas.append(self._shapes.combine("anyOf", [branch._member_schema(slot) for branch in union]))
+            self._member_schemas[slot] = self._shapes.combine("allOf", schemas)
+        return self._member_schemas[slot]
+
+    def _own_member_schema(self, slot: _Slot) -> Any:
         if isinstance(slot, int):
-            prefix = node.get("prefixItems", ())
-            own = prefix[slot] if slot < len(prefix) else node.get("items")
-        elif slot in node.get("properties", ()):
-            own = node["properties"][slot]
-        else:
-            others = [*node.get("patternProperties", {}).values(), node.get("additionalProperties")]
-            own = _combine("anyOf", others)
-        parts = [own, *(self._member_of(part, slot) for part in self._parts(node))]
-        for key in ("anyOf", "oneOf"):
-            parts.append(_combine("anyOf", [self._member_of(branch, slot) for branch in node.get(key, ())]))
-        return _combine("allOf", parts)
+            prefix = self._schema.get("prefixItems", ())
+            return prefix[slot] if slot < len(prefix) else self._schema.get("items")
+        if slot in self._schema.get("properties", ()):
+            return self._schema["properties"][slot]
+        others = [*self._schema.get("patternProperties", {}).values(), self._schema.get("additionalProperties")]
+        return self._shapes.combine("anyOf", others)
 
 
-def _combine(keyword: str, schemas: list[Any]) -> Any:
-    stated = [schema for schema in schemas if isinstance(schema, dict)]
-    return {keyword: stated} if len(stated) > 1 else stated[0] if stated else None
+class Shapes:
+    """The shapes of one tool. `setdefault` makes threads that race agree on one of each."""
+
+    def __init__(self, targets: dict[str, Any]) -> None:
+        self._targets = targets
+        self._shapes: dict[int, Shape] = {}
+        self._combinations: dict[tuple[str, frozenset[int]], dict[str, Any]] = {}
+
+    def of(self, schema: Any) -> Shape:
+        if schema is False:
+            return _IMPOSSIBLE
+        if not isinstance(schema, dict):
+            return UNKNOWN
+        return self._shapes.setdefault(id(schema), Shape(schema, self))
+
+    def of_target(self, name: str) -> Shape:
+        return self.of(self._targets[name])
+
+    def combine(self, keyword: str, schemas: list[Any]) -> Any:
+        """The same schemas always give the same object, so that recursion comes back to a shape that is known."""
+        stated: dict[int, Any] = {}
+        for schema in schemas:
+            if isinstance(schema, dict):
+                operands = schema[keyword] if schema.keys() == {keyword} else [schema]
+                stated.update((id(operand), operand) for operand in operands)
+        if len(stated) <= 1:
+            return next(iter(stated.values()), None)
+        return self._combinations.setdefault((keyword, frozenset(stated)), {keyword: list(stated.values())})
 
 
-UNKNOWN = Shape(True, lambda reference: True)
+def _named_types(written: str | list[str]) -> set[str]:
+    names = {written} if isinstance(written, str) else set(written)
+    if "number" in names:
+        names.add("integer")
+    return names
+
+
+UNKNOWN = Shape({}, Shapes({}))
+_IMPOSSIBLE = Shape({"enum": []}, Shapes({}))

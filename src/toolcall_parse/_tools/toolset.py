@@ -11,20 +11,20 @@ from typing import Any
 
 from .definitions import definition_of
 from .names import Names
-from .schemas import standardise
-from .shapes import Shape
+from .shapes import Shapes
 
 
 class Tool:
     def __init__(self, schema: Any) -> None:
-        from .validation import Validator  # jsonschema takes longer to import than all the rest
+        # jsonschema takes longer to import than all the rest.
+        from .linking import link
+        from .validation import Validator
 
-        schema = standardise(schema)
         if not isinstance(schema, dict):
             raise ValueError("its parameters are not an object")
-        self.schema = schema
-        self.validator = Validator(schema)
-        self.shape = Shape(schema, self.validator.resolve)
+        self.schema = link(schema)
+        self.validator = Validator(self.schema)
+        self.shape = Shapes(self.schema.targets).of(self.schema.root)
 
 
 class Toolset:

@@ -37,7 +37,8 @@ def calls(tools: Toolset | Iterable[Any]) -> st.SearchStrategy[dict[str, Any]]:
 
 
 def _calls_to(name: str, tool: Tool) -> st.SearchStrategy[dict[str, Any]]:
-    arguments = values(tool.schema, tool.validator.resolve).filter(lambda value: not tool.validator.problem(value))
+    candidates = values(tool.schema.root, tool.schema.targets.__getitem__)
+    arguments = candidates.filter(lambda value: not tool.validator.problem(value))
     return st.fixed_dictionaries({"name": st.just(name), "arguments": arguments})
 
 

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from hypothesis import strategies as st
+from hypothesis.errors import InvalidArgument
 
 from .._formats import FORMATS
 from .._formats.channels import END_TOKENS
 from .._text.templates import fill
+from .._tools.patterns import compile_pattern
 
 _MAX_DEPTH = 4
 _PARTS = ("open", "head", "tail", "close", "opener", "closer", "delimiter")
@@ -71,10 +75,21 @@ def _scalars(kind: str, schema: dict[str, Any]) -> st.SearchStrategy[Any]:
     if kind != "string":
         return st.booleans() if kind == "boolean" else st.none()
     if "pattern" in schema:
-        return st.from_regex(schema["pattern"], alphabet=st.characters(codec="ascii"))
+        return _matching(schema["pattern"])
     if "minLength" in schema or "maxLength" in schema:
         return st.text(min_size=schema.get("minLength", 0), max_size=schema.get("maxLength"))
     return strings
+
+
+def _matching(pattern: str) -> st.SearchStrategy[str]:
+    """Hypothesis reads patterns with `re`. For one that it cannot read, such as `\\p{L}`, any text is tried."""
+    translation = compile_pattern(pattern).translation
+    for source, codec in ((pattern, "ascii"), (translation, "ascii"), (translation, "utf-8")):
+        with suppress(re.error, InvalidArgument):
+            strategy = st.from_regex(source, alphabet=st.characters(codec=codec))
+            strategy.validate()
+            return strategy
+    return st.text(st.characters(categories=("L", "N")), max_size=8) | strings
 
 
 def _merged(schema: dict[str, Any], resolve: Callable[[str], Any]) -> dict[str, Any]:
