@@ -5,10 +5,11 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
+
+from ._finish import with_calls
 
 Reason = Literal["truncated", "malformed", "unknown_tool", "invalid_arguments"]
 
@@ -33,10 +34,14 @@ class ToolCall(BaseModel):
     span: tuple[int, int] | None = Field(default=None, exclude=True)
     """Where it stands in the text that it was found in."""
 
-    @cached_property
+    @property
     def args(self) -> dict[str, Any]:
-        arguments: dict[str, Any] = json.loads(self.function.arguments)
-        return arguments
+        # The cache keeps the text that it was made from, since a copy inherits it and may have other arguments.
+        text = self.function.arguments
+        cached: tuple[str, dict[str, Any]] | None = self.__dict__.get("_args")
+        if cached is None or cached[0] != text:
+            cached = self.__dict__["_args"] = (text, json.loads(text))
+        return cached[1]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, ToolCall) and self.model_dump() == other.model_dump()
@@ -124,8 +129,8 @@ def extraction_of(
             finish_reason = "length" if verdict.reason == "truncated" else finish_reason
         else:
             calls.append(verdict)
-    if calls and finish_reason != "length":
-        finish_reason = "tool_calls"
+    if calls:
+        finish_reason = with_calls(finish_reason)
     elif not finish_reason or finish_reason in ("tool_calls", "function_call"):
         finish_reason = "stop"
     return Extraction(calls, rejected, content, reasoning, finish_reason, extras, verdicts)

@@ -73,6 +73,19 @@ def test_damaged_syntax_gives_the_same_values_or_a_rejection(format, data):
     assert len(result.tool_calls) == len(reply.calls) or result.rejected or result.content != reply.content
 
 
+@settings(max_examples=settings().max_examples * 7)
+@given(data=st.data())
+def _damaged_reply_is_recovered(outcomes, data):
+    reply = data.draw(st.sampled_from(list(FORMATS)).flatmap(REPLIES.get).flatmap(damaged))
+    outcomes.append(exact(calls_of(extract(reply.text, TOOLS))) == exact(reply.calls))
+
+
+def test_most_damaged_replies_are_recovered():
+    outcomes = []
+    _damaged_reply_is_recovered(outcomes)
+    assert sum(outcomes) >= 0.7 * len(outcomes)
+
+
 @every_format
 @given(path=strings, body=strings)
 def test_any_string_survives_where_the_format_can_represent_it(format, path, body):

@@ -125,3 +125,16 @@ def test_a_servers_arguments_have_the_same_limit_on_nesting():
         arguments = {"a": arguments}
     (rejection,) = extract({"tool_calls": [structured("ping", arguments)]}, TOOLS).rejected
     assert "128" in rejection.message
+
+
+def test_a_lone_surrogate_in_an_id_or_a_name_can_be_sent_back():
+    message = extract({"tool_calls": [structured("f\ud83d", "{}", "\ud83d")]}).to_message()
+    assert b"f\\\\ud83d" in json.dumps(message, ensure_ascii=False).encode()
+
+
+def test_args_follow_the_arguments():
+    (call,) = extract(hermes("run", cmd="ls"), TOOLS).tool_calls
+    assert call.args is call.args
+    copy = call.model_copy(update={"function": call.function.model_copy(update={"arguments": '{"cmd": "pwd"}'})})
+    assert (call.args, copy.args) == ({"cmd": "ls"}, {"cmd": "pwd"})
+    assert set(copy.model_dump()) == {"id", "type", "function"}

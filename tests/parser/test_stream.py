@@ -117,5 +117,6 @@ def test_misuse_is_reported():
     parser.feed("Some text")
     parser.close()
     assert parser.close() == []
-    with pytest.raises(RuntimeError, match="closed"):
-        parser.feed("more")
+    for piece in ("more", chunk(reasoning="more"), delta("ping", "{}")):
+        with pytest.raises(RuntimeError, match="closed"):
+            parser.feed(piece)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import logging
 from typing import NamedTuple
 
-from .._parser.sources import REASONING_FIELDS
+from .._finish import with_calls
+from .._parser.sources import REASONING_FIELDS, is_assistants
 from .._results import Extraction, ToolCallError, call_in
 from .settings import Json
 
@@ -27,7 +28,7 @@ def deliver(result: Extraction, *, strict: bool) -> Delivery:
         raise ToolCallError(result)
     calls = [call.model_dump() for call in map(call_in, result._verdicts) if call]
     unparsed = "\n".join(rejection._as_text() for rejection in result.rejected if not rejection.call)
-    finish_reason = "tool_calls" if calls and result.finish_reason != "length" else result.finish_reason
+    finish_reason = with_calls(result.finish_reason) if calls else result.finish_reason
     return Delivery(calls, f"\n{unparsed}" if unparsed and result.content else unparsed, finish_reason)
 
 
@@ -55,9 +56,12 @@ def rewrite_choice(choice: Json, result: Extraction, *, strict: bool) -> Json:
 def choices_of(completion: object) -> list[Json]:
     """Its choices, or none if it is not a chat completion."""
     choices = completion.get("choices") if isinstance(completion, dict) else None
-    if isinstance(choices, list) and all(isinstance(c, dict) and isinstance(c.get("message"), dict) for c in choices):
-        return choices
-    return []
+    return choices if isinstance(choices, list) and all(map(_has_message, choices)) else []
+
+
+def _has_message(choice: object) -> bool:
+    message = choice.get("message") if isinstance(choice, dict) else None
+    return isinstance(message, dict) and is_assistants(message)
 
 
 def reply_of(choice: Json) -> Json:

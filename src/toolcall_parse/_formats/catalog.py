@@ -13,7 +13,8 @@ from .._text.templates import pattern_of, variants
 from . import RECORDS
 from .channels import CHANNELS, END_TOKENS, LAST_TOKENS, REASONING_CLOSERS, STRIPPED_ROLE, Channel
 from .leads import Entry, closers_of, leads_of
-from .record import Format
+from .record import Format, Marking
+from .turns import DRAFT_TAGS, RESULT_TAGS, TURN_TOKENS, spellings
 
 # Up to the first ">" or slot, except where all of a format's markers start with the same token.
 _FIRST_MARKER = re.compile(r"\]<\]minimax\[>\[<\w+|<\|open\|>\w+|.*?(?:>|\n|(?=\{(?:name|id|word)\})|$)", re.DOTALL)
@@ -32,11 +33,16 @@ class Stop(Enum):
     END_TOKEN = auto()
     LAST_TOKEN = auto()
     REASONING_CLOSER = auto()
+    TURN = auto()
+    RESULT_TAG = auto()
+    DRAFT_TAG = auto()
+    DRAFT_CLOSER = auto()
 
 
 def _beginnings(format: Format) -> list[str]:
     """How a call may begin: with the wrapper, or with the head where the wrapper is lost."""
-    heads = [] if format.open and format.repair else variants(format.head)
+    needs_wrapper = format.repair or (format.marking is Marking.ADDRESS and "to=" in format.open)
+    heads = [] if format.open and needs_wrapper else variants(format.head)
     return [*variants(format.open), *heads]
 
 
@@ -81,6 +87,12 @@ class Catalog:
         yield "`{1,64}", Stop.BACKTICKS
         yield from ((pattern_of(channel.opener), channel) for channel in CHANNELS if channel.opener[0] in _ANYWHERE)
         yield from ((pattern_of(marker), entry) for entry in self._entries for marker in dict.fromkeys(entry.markers))
+        yield from ((pattern_of(token), Stop.TURN) for token in TURN_TOKENS)
+        for tag in RESULT_TAGS:
+            yield from ((f"<{name}(?:>| \\w{{1,32}}=)", Stop.RESULT_TAG) for name in variants(spellings(tag)))
+        for tag in DRAFT_TAGS:
+            yield from ((f"<{name}(?:>| \\w{{1,32}}=)", Stop.DRAFT_TAG) for name in variants(spellings(tag)))
+            yield from ((f"</{name}>", Stop.DRAFT_CLOSER) for name in variants(spellings(tag)))
         yield from ((pattern_of(token), Stop.END_TOKEN) for token in END_TOKENS)
         yield from ((pattern_of(token), Stop.LAST_TOKEN) for token in LAST_TOKENS)
         yield from ((pattern_of(closer), Stop.REASONING_CLOSER) for closer in REASONING_CLOSERS)

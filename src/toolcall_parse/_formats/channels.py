@@ -50,6 +50,8 @@ CHANNELS = [
     Channel("<|channel_start|>final<|content|>", ("<|channel_end|>",), is_reasoning=False),
     Channel(f"<|channel|>analysis{_MESSAGE}", _HARMONY_ENDS),
     Channel(f"<|channel|>final{_MESSAGE}", _HARMONY_ENDS, is_reasoning=False, holds_calls=False),
+    Channel(f"<|channel|>«final¦{{word}}» to=user{_MESSAGE}", _HARMONY_ENDS, is_reasoning=False, holds_calls=False),
+    Channel(f"to=user<|channel|>«final¦{{word}}»{_MESSAGE}", _HARMONY_ENDS, is_reasoning=False, holds_calls=False),
     Channel(f"<|channel|>commentary{_MESSAGE}", _HARMONY_ENDS, is_reasoning=False),
     Channel("to=«self¦developer»<|message|>", _MUSE_ENDS, holds_calls=False),
     Channel("to=«user¦commentary»<|message|>", _MUSE_ENDS, is_reasoning=False, holds_calls=False),

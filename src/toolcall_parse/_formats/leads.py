@@ -46,6 +46,8 @@ def lead_of(format: Format, *, capture: bool = False, opens: bool = True) -> str
     if not format.head:
         return f"{opening}{mark}{body}"
     head = pattern_of(format.head, capture=capture)
+    if format.marking is Marking.ADDRESS and "to=" in opening:  # without its recipient, it is no message of its own
+        return f"{opening}{head}{GAP}{mark}{body}"
     return f"(?:{opening})?{head}{GAP}{mark}{body}"
 
 

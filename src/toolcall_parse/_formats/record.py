@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 
 from .._grammars.base import Call, Grammar
+from .._grammars.markup import Markup
+from .._grammars.tags import Tags
 from .._text.templates import fill
 
 
@@ -51,7 +54,14 @@ class Format:
     repair: str = ""
     """Set where the record is a known misspelling of the format."""
 
+    @cached_property
+    def markup(self) -> Markup:
+        assert isinstance(self.body, Tags)
+        return Markup([self.open, self.head, self.tail, self.close], [self.body.opener, self.body.closer])
+
     def render(self, calls: list[Call]) -> str:
+        if isinstance(self.body, Tags):
+            self.body.check_values(self.markup, calls)
         if self.body.names_calls and not (self.head or self.repeats):
             units = [self.body.render(calls)]
         else:

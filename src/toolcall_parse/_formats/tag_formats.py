@@ -22,7 +22,7 @@ def _function(name: str, models: str, wrapper: str, body: Tags) -> Format:
 
 def _pairs(prefix: str, suffix: str = "", after: str = "", extra: str = "") -> Tags:
     key, value = f"{prefix}key{suffix}>", f"{prefix}value{suffix}>"
-    broken = f"«<{key}¦<tool_call>¦»{{tag}}</{key}«<{value}¦»"
+    broken = f"«<{key}¦<tool_call>¦»{{tag}}</{key}«\\n<{value}¦<{value}¦»"
     return Tags(f"<{key}{{key}}</{key}{after}{extra}<{value}", f"</{value}", after=after, broken_opener=broken)
 
 

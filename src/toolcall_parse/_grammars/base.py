@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 from .._text.buffer import Buffer, Reader
 from .._text.patterns import Pattern
+from .markup import Markup
 
 MAX_DEPTH = 128
 
@@ -41,8 +42,10 @@ class Attempt:
     """The arguments' own text, where that is valid JSON."""
     untyped = False
     """The arguments hold `Untyped` values."""
-    holds_tags = False
-    """Some tagged value has a marker inside it."""
+    is_open = False
+    """Its own end was not written, so the model may have abandoned it."""
+    pieces = 0
+    """How many tokens or tags of it have been read one by one."""
     beside: tuple[str, ...] = ()
     """The keys that stood beside the arguments, and could have been meant as some."""
     repairs: tuple[str, ...] = ()
@@ -139,6 +142,9 @@ class Frame(Enclosure, Protocol):
 
     def call_start(self) -> Pattern:
         """The start of another call in the current format."""
+
+    def markup(self) -> Markup:
+        """The markers of the current format."""
 
     def other_closers(self) -> Pattern:
         """The closers of all formats."""

@@ -8,15 +8,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._text.buffer import Reader
-from .._text.patterns import GAP, Pattern, either
-from .base import MAX_DEPTH, Attempt, Call, Frame, Grammar, NotACall, Untyped
-from .strings import read_string
+from .._text.patterns import GAP, Pattern
+from .base import MAX_DEPTH, Attempt, Call, Frame, Grammar, NotACall, Untyped, absent_parameters
+from .extent import LONG_VALUE, passes_limit
+from .strings import DELIMITER, read_delimited, read_string
 from .values import NOTHING, literal
 
-_DELIMITERS = {text: Pattern(re.escape(text), first="<") for text in ('<|"|>', "<escape>")}
-_ANY_DELIMITER = either(map(re.escape, _DELIMITERS))
-_DELIMITER = Pattern(_ANY_DELIMITER)
-_QUOTE = rf"""(?:{_ANY_DELIMITER}|["'])?"""
+_QUOTE = rf"""(?:{DELIMITER.source}|["'])?"""
 _KEY_TEXT = r"""[^\s:=,{}\[\]()<>"'][^\n:=,{}\[\]()<>"']{0,127}"""
 _KEY = Pattern(rf"{_QUOTE}({_KEY_TEXT}){_QUOTE}{GAP}[:=]")
 _CLOSER_OF = {"{": "}", "(": ")", "[": "]"}
@@ -28,6 +26,7 @@ _BARE_ENDS = {
     "]": Pattern(r"[\]},<]", first="]},<"),
 }
 _LITERAL = Pattern(rf"(?:true|false|null|-?\d[\d.eE+-]{{0,64}})(?={GAP},{GAP}{_KEY_TEXT}:)")
+_MEMBER = re.compile(r"[\w-]+:(?!//)")
 _ANGLE = Pattern("<", first="<")
 
 
@@ -91,11 +90,14 @@ def _read_container(frame: Frame, attempt: Attempt, depth: int) -> Reader[Any]:
     items: list[Any] = []
     separated = True
     while (char := (yield from buffer.peek())) != closer:
+        attempt.pieces += 1
+        if attempt.pieces == LONG_VALUE and (yield from passes_limit(buffer, attempt, depth)):
+            raise _Unreadable
         if char == "," and not separated:
             buffer.pos += 1
             separated = True
             continue
-        if char == "<" and buffer.ends_within(_DELIMITER):  # not the start of the closer, though it looks like it
+        if char == "<" and buffer.ends_within(DELIMITER):  # not the start of the closer, though it looks like it
             attempt.cut()
             raise _Unreadable
         if (yield from frame.at_edge(char)) or (char == "}" and closer == "]"):
@@ -137,13 +139,13 @@ def _read_item(frame: Frame, attempt: Attempt, closer: str, depth: int) -> Reade
     if char in ('"', "'"):
         attempt.repair("plain_quotes")
         return (yield from read_string(buffer, attempt, python=char == "'"))
-    if char == "<" and (text := (yield from _read_delimited(frame))) is not None:
+    if char == "<" and (text := (yield from read_delimited(buffer))) is not None:
         return text
     if frame.explicit and (word := (yield from buffer.take(_LITERAL))):
         return Untyped(word[0], is_json=True)
     start = buffer.at
     while (end := (yield from buffer.find(_BARE_ENDS[closer]))) and end[0] == "<":
-        if (yield from buffer.match(_DELIMITER)) or buffer.ends_within(_DELIMITER):
+        if (yield from buffer.match(DELIMITER)) or buffer.ends_within(DELIMITER):
             raise _Unreadable
         if (yield from frame.at_edge("<")):
             break
@@ -151,28 +153,23 @@ def _read_item(frame: Frame, attempt: Attempt, closer: str, depth: int) -> Reade
     text = buffer.slice(start, buffer.at).strip()
     if not text and (frame.explicit or closer == "]"):
         raise _Unreadable
-    if "{" in text or (closer == ")" and "(" in text):
+    if "{" in text or (closer == ")" and "(" in text) or _holds_key(text, closer, frame, attempt):
         attempt.fail("a string without delimiters can be read in two ways")
     return Untyped(text, is_json=frame.explicit)
 
 
-def _read_delimited(frame: Frame) -> Reader[str | None]:
-    buffer = frame.buffer
-    if not (opening := (yield from buffer.take(_DELIMITER))):
-        return None
-    start = buffer.at
-    closing = yield from buffer.find(_DELIMITERS[opening[0]])
-    text = buffer.slice(start, buffer.at)
-    if closing:
-        buffer.pos = closing.end()
-    return text
+def _holds_key(text: str, closer: str, frame: Frame, attempt: Attempt) -> bool:
+    """Whether a bare string has swallowed a member, as `dry_run:true` has in a list that lacks its bracket."""
+    if closer == "]" and frame.explicit and _MEMBER.match(text):
+        return True
+    return any(f"{key}:" in text for key in absent_parameters(frame, attempt) if closer == "]" or frame.explicit)
 
 
 def _skip_to_edge(frame: Frame, attempt: Attempt) -> Reader[None]:
     buffer = frame.buffer
     while (yield from buffer.find(_ANGLE)) and not (yield from frame.at_edge("<")):
-        if (yield from _read_delimited(frame)) is None:
+        if (yield from read_delimited(buffer)) is None:
             buffer.pos += 1
-    if buffer.ends_within(_DELIMITER) or not (yield from frame.is_closing()):
-        buffer.pos = len(buffer.text) if buffer.ends_within(_DELIMITER) else buffer.pos
+    if buffer.ends_within(DELIMITER) or not (yield from frame.is_closing()):
+        buffer.pos = len(buffer.text) if buffer.ends_within(DELIMITER) else buffer.pos
         attempt.cut()

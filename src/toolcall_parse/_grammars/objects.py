@@ -203,8 +203,19 @@ def _end_without_brace(frame: Frame, attempt: Attempt, char: str, previous: str)
             attempt.cut()
     elif char in ("{", "]") or (yield from frame.is_closing()) or (has_all and not at_limit):
         attempt.repair("missing_closer")
+        attempt.is_open = char == "{"
+        if key := _swallowed_member(frame, attempt):
+            attempt.fail(f"a bracket is missing, so {excerpt(key)} could belong in two places")
     else:
         attempt.cut()
+
+
+def _swallowed_member(frame: Frame, attempt: Attempt) -> str | None:
+    """The call's own `id` or `type`, if the missing brace may be that of the arguments, which then end in it."""
+    last = next(reversed(attempt.arguments or {}), "")
+    declared = frame.parameters(attempt.name)
+    is_the_calls = last in (*_ID_KEYS, "type", "index") and last not in attempt.beside and not attempt.id
+    return last if is_the_calls and declared is not None and last not in declared else None
 
 
 def _lost_argument(frame: Frame, attempt: Attempt) -> str | None:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import json
 import re
 from functools import cache
 
 from .._text.buffer import Buffer, Reader
-from .._text.patterns import GAP, Pattern
+from .._text.patterns import GAP, Pattern, either
 from .base import Attempt
+from .escapes import unescape
 
 STRING_START = Pattern(r'''([rRuU]?)("""|\'\'\'|"|'|\\")''')
 
@@ -16,16 +16,18 @@ STRING_START = Pattern(r'''([rRuU]?)("""|\'\'\'|"|'|\\")''')
 # an opening quote, and neither JSON's punctuation nor an operator follows. Such quotes come in
 # pairs, except for an inch mark or an apostrophe.
 _INNER_QUOTE = Pattern(
-    r"""(?P<lone>(?<=\d")(?: [a-z]|"[,}])|(?<=\w')\w)"""
+    r"""(?P<lone>(?<=\d") [a-z]|(?<=\w')\w)"""
     r"""|(?:(?<![\w.!?].)|(?<=\W[rfb].)|(?<=\\[nt].))(?:(?<=[(=].) )?"""
     r"""(?![\s,:+)\]}]|//|/\*|<[/|｜]|```|\.\w{1,32}\().""",
 )
 _NEXT_MEMBER = Pattern(rf"""{GAP},{GAP}(?:["'][\w-]{{1,64}}["']{GAP}:|\w{{1,64}}=["'])""")
 
-_JSON_ESCAPE = r'["\\/bfnrt]|u[0-9a-fA-F]{4}'
-_PYTHON_ESCAPE = r"""["'\\abfnrtv\n]|[0-7]{1,3}|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4}"""
-_LETTERS = dict(zip("abfnrtv\n", [*"\a\b\f\n\r\t\v", ""], strict=True))
-_JSON = json.JSONDecoder()
+# In f(a="</b>"[g(b="x"), the quote that would close the pair opens the first value of another call.
+_CALL_HEAD = re.compile(r"\w\(\w+=(?:[^()]*[=\[{])?\Z")
+_KEY_END = Pattern(rf"{GAP}:")
+
+_DELIMITERS = {text: Pattern(re.escape(text), first="<") for text in ('<|"|>', "<escape>")}
+DELIMITER = Pattern(either(map(re.escape, _DELIMITERS)))
 
 
 def read_string(buffer: Buffer, attempt: Attempt, *, python: bool = False, lenient: bool = True) -> Reader[str]:
@@ -38,26 +40,31 @@ def read_string(buffer: Buffer, attempt: Attempt, *, python: bool = False, lenie
     elif not python and opening[0] != '"':
         attempt.repair("single_quotes" if opening[0] == "'" else "python_literal")
 
-    start, in_pair = buffer.at, False
+    start, in_pair, has_inner = buffer.at, False, False
     while (yield from _reach(buffer, quote)):
         end = buffer.at
         buffer.pos += len(quote)
         may_be_inner = lenient and len(quote) == 1 and not buffer.text.startswith((",", "}"), buffer.pos)
         if in_pair:
             in_pair = False
-            if buffer.slice(start, start + 1) not in "{[" and (yield from buffer.match(_NEXT_MEMBER)):
+            opens_value = _CALL_HEAD.search(buffer.slice(max(start, end - 160), end))
+            is_json = buffer.slice(start, start + 1) in "{["
+            if opens_value or (not is_json and (yield from buffer.match(_NEXT_MEMBER))):
                 attempt.fail("its unescaped quotes can be read in two ways")
                 return ""
         elif may_be_inner and (inner := (yield from buffer.match(_INNER_QUOTE))):
             attempt.repair("unescaped_quotes")
-            in_pair = inner["lone"] is None
+            in_pair, has_inner = inner["lone"] is None, True
+        elif has_inner and (yield from buffer.match(_KEY_END)):  # ["a"f{"key": holds the start of another call
+            attempt.fail("its unescaped quotes can be read in two ways")
+            return ""
         elif prefix in ("r", "R"):
             return buffer.slice(start, end)
         else:
             text = buffer.slice(start, end)
             if quote == '\\"':
                 text = re.sub(r'\\(["\\])', r"\1", text)
-            return _unescape(text, quote[-1], attempt, python=python or quote[0] == "'")
+            return unescape(text, attempt, python=python or quote[0] == "'")
     attempt.cut()
     return ""
 
@@ -89,25 +96,13 @@ def _crossing(quote: str) -> tuple[re.Pattern[str], re.Pattern[str]]:
     return inside, re.compile(rf"{mark}(?<![^\\]\\{mark})")
 
 
-def _unescape(text: str, quote: str, attempt: Attempt, *, python: bool) -> str:
-    if not python:
-        try:
-            decoded: str = _JSON.decode(f'"{text}"')
-            return decoded
-        except ValueError:
-            if re.search(r"[\x00-\x1f]", text):
-                attempt.repair("raw_control_character")
-    escape = re.compile(rf"\\({_PYTHON_ESCAPE if python else _JSON_ESCAPE})")
-    if "\\" in escape.sub("", text):
-        # One invalid escape shows that the writer did not escape at all: C:\Users\new has no newline.
-        attempt.repair("invalid_escape")
-        return re.sub(r"\\(.)", lambda match: quote if match[1] == quote else match[0], text)
-    decoded = escape.sub(_character, text)
-    return decoded.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
-
-
-def _character(match: re.Match[str]) -> str:
-    code = match[1]
-    if code[0] in "xuU":
-        return chr(int(code[1:], 16))
-    return chr(int(code, 8)) if code.isdigit() else _LETTERS.get(code, code)
+def read_delimited(buffer: Buffer) -> Reader[str | None]:
+    """Read the raw string that starts here between two of Gemma's delimiters, if one does."""
+    if not (opening := (yield from buffer.take(DELIMITER))):
+        return None
+    start = buffer.at
+    closing = yield from buffer.find(_DELIMITERS[opening[0]])
+    text = buffer.slice(start, buffer.at)
+    if closing:
+        buffer.pos = closing.end()
+    return text

@@ -15,10 +15,10 @@ from functools import lru_cache
 from .._text.buffer import Buffer, Reader
 from .._text.patterns import GAP, NEVER, Choice, Pattern, shared
 from .base import Attempt, Frame
+from .extent import LONG_VALUE, ends_past_limit
 
 LITERAL_NEWLINE = Pattern(r"\\n")
 _MARKER_OR_END = Pattern(rf"{GAP}(?:[<\[\]]|(?!.))")
-_MISSPELT_CLOSER = r"</[^<>\s]{0,32}(?:param|arg|value|%s)[^<>\s]{0,32}>?\s{0,64}\Z"
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +98,11 @@ class ValueEnd:
         stops = _stops(self._markers, frame.call_start(), frame.call_end())
         lead_end = 0
         while match := (yield from buffer.find(stops)):
+            self._attempt.pieces += 1
+            if self._attempt.pieces == LONG_VALUE:
+                if (yield from ends_past_limit(buffer, self._attempt, frame.call_end())):
+                    return self._start, False
+                continue
             stop, key, at = *self._identify(stops.pick(match)), buffer.at
             # A call's lead may end in its closer, which must be seen too, and holds a shorter lead, which must not.
             buffer.pos = match.end() if stop is not _Stop.CALL_START else buffer.pos + 1
@@ -112,17 +117,21 @@ class ValueEnd:
             elif stop is _Stop.CALL_START or (stop is _Stop.OPENER and self._opens_another(key)):
                 self._quoted += 1
                 self._call_follows = self._call_end is not None
+                if self._call_follows and self._markers in buffer.searched_in_vain:
+                    return self._fall_back()
             elif stop is _Stop.CALL_END:
                 yield from self._pass_call_end(at)
             elif stop is _Stop.OPENER and self._opens_parameter(key, at):
                 self._next_parameter = at
-            self._attempt.holds_tags = self._has_passed_markers = True
+            self._has_passed_markers = True
         # At the token limit, a closer that was passed may well have been part of the value.
         if self._before_other_closer and not buffer.hit_length and buffer.reread(self._before_other_closer[1]):
             return self._before_other_closer[0], True
         if self._call_end is None or buffer.hit_length:
             self._attempt.cut()
             return self._start, False
+        if self._call_follows and not self._has_stray_closer:  # so a later value need not look that far again
+            buffer.searched_in_vain |= {self._markers}
         return self._fall_back()
 
     def _identify(self, stop: _Stop) -> tuple[_Stop | None, str | None]:
@@ -186,6 +195,4 @@ class ValueEnd:
             attempt.cut()
         elif self._has_stray_closer:
             attempt.fail("a value's closing tag is followed by other text")
-        tail = max(self._start, end - 200)
-        misspelt = re.search(_MISSPELT_CLOSER % re.escape(self._key), buffer.slice(tail, end))
-        return (tail + misspelt.start(), True) if misspelt else (end, False)
+        return end, False

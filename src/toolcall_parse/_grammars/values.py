@@ -10,6 +10,7 @@ from typing import Any
 from .._text.buffer import Buffer, Reader, run
 from .._text.patterns import Pattern
 from .base import MAX_DEPTH, Attempt, Enclosure, Frame, excerpt
+from .extent import LONG_VALUE, passes_limit
 from .skeleton import Skeleton
 from .strings import STRING_START, read_string
 
@@ -18,11 +19,15 @@ _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 _PYTHON_NUMBER = re.compile(r"\+[1-9][0-9]*|[+-]?([0-9]+\.[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 CONSTANTS = {"true": True, "false": False, "null": None, "True": True, "False": False, "None": None}
 _COMMENT = Pattern(r"//|#|/\*|\\[nrt]")
-_LINE_END = Pattern("\n", first="\n")
+_STRING_END = re.compile(r"""(["'])([\s,:}\])]*)\Z""")
+_LINE_END = Pattern("[\r\n]", first="\r\n")
 _COMMENT_END = Pattern(r"\*/", first="*")
 _SIGNIFICANT = Pattern(r"""[{(]{1,4096}|\[{2,4096}|[\[\])}<`✿]|(?<!\\)"|(?<![\w\\])'|\\\"""", first="{}[]()<`✿\"'\\")
 # A failed decode counts lines from the start of the text, so failures must stay few.
 _MAX_SHORTCUT_MISSES = 8
+
+MAX_DIGITS = 4300
+"""What Python itself converts."""
 
 NOTHING: Any = object()
 
@@ -35,6 +40,9 @@ def read_value(enclosure: Enclosure, attempt: Attempt, *, python: bool = False) 
     sound = Attempt() if attempt.fault else attempt  # an earlier fault must not end this value early
     skeleton = Skeleton(sound)
     while not sound.fault:
+        attempt.pieces += 1
+        if attempt.pieces == LONG_VALUE and (yield from passes_limit(buffer, attempt, len(skeleton.stack) or 1)):
+            return None
         char = yield from next_token(buffer, sound)
         if (yield from enclosure.at_edge(char)):
             if not (yield from enclosure.is_closing()):
@@ -73,9 +81,24 @@ def next_token(buffer: Buffer, attempt: Attempt) -> Reader[str]:
     """The next character that is not whitespace or a comment."""
     while (char := (yield from buffer.peek())) in ("/", "#", "\\") and (start := (yield from buffer.take(_COMMENT))):
         attempt.repair("escaped_json" if char == "\\" else "comment")
-        if char != "\\" and (end := (yield from buffer.find(_COMMENT_END if start[0] == "/*" else _LINE_END))):
-            buffer.pos = end.end()
+        if char != "\\":
+            yield from _pass_comment(buffer, attempt, start[0])
     return char
+
+
+def _pass_comment(buffer: Buffer, attempt: Attempt, opener: str) -> Reader[None]:
+    """A comment is one only where it cannot be more of a string, as it can in "echo "// hi" > a.js"."""
+    start = buffer.at - len(opener)
+    string_end = _STRING_END.search(buffer.slice(max(start - 64, 0), start))
+    if end := (yield from buffer.find(_COMMENT_END if opener == "/*" else _LINE_END)):
+        buffer.pos = end.end()
+    if not string_end:
+        return
+    quote, gap = string_end.groups()
+    later_end = re.search(rf"(?<!\\){quote}\s*(?:[,}}\])]|\Z)", buffer.slice(start, buffer.at))
+    if later_end or not gap:
+        attempt.fail("what looks like a comment could be more of the string before it")
+        buffer.reread(start + (later_end.start() + 1 if later_end else len(opener)))
 
 
 def read_scalar(buffer: Buffer, attempt: Attempt, *, key: bool = False, python: bool = False) -> Reader[Any]:
@@ -88,6 +111,8 @@ def read_scalar(buffer: Buffer, attempt: Attempt, *, key: bool = False, python: 
         return word
     value = literal(word, python=True)
     if value is NOTHING:
+        if len(word) > MAX_DIGITS:
+            attempt.fail(f"a number is longer than the limit of {MAX_DIGITS} digits")
         attempt.fail(f"{excerpt(word or buffer.text[buffer.pos : buffer.pos + 1])} is not a value")
     elif not python and literal(word) is NOTHING:
         attempt.repair("python_literal")
@@ -98,6 +123,8 @@ def literal(word: str, *, python: bool = False) -> Any:
     """The constant or finite number that `word` spells, or `NOTHING`."""
     if word in CONSTANTS:
         return CONSTANTS[word] if python or word.islower() else NOTHING
+    if len(word) > MAX_DIGITS + word.startswith("-"):
+        return NOTHING
     if match := _NUMBER.fullmatch(word) or (python and _PYTHON_NUMBER.fullmatch(word)):
         try:
             return _finite(word) if match.lastindex else int(word)
@@ -211,7 +238,7 @@ class _WholeText:
 
 
 def _finite(text: str) -> float:
-    if not math.isfinite(number := float(text)):
+    if len(text) > MAX_DIGITS + text.startswith("-") or not math.isfinite(number := float(text)):
         raise ValueError(text)
     return number
 

@@ -8,7 +8,7 @@ from .._events import Event
 from .._results import Extraction
 from .._tools.toolset import Tools
 from .engine import Engine
-from .feeder import MAX_SET_ASIDE
+from .feeder import CLOSED, MAX_SET_ASIDE
 from .sources import read_chunk, read_reply
 
 
@@ -83,6 +83,8 @@ class StreamParser:
         return self._content.take_events()
 
     def _feed_chunk(self, chunk: object) -> list[Event]:
+        if self._result is not None:
+            raise RuntimeError(CLOSED)
         if chunk is None:  # what the SDK gives as a delta's content when there is none
             return []
         message = read_chunk(chunk)

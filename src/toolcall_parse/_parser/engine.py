@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from .._events import Event
+from .._finish import is_clean, standard
 from .._formats import format_names
 from .._formats.catalog import catalog_of
 from .._grammars.base import Attempt
@@ -17,8 +18,6 @@ from .ledger import Ledger
 from .scanner import Scanner
 from .sources import Message, joined, merge_extras
 from .structured import ServerCalls
-
-_LENGTH = ("length", "max_tokens")
 
 
 class Engine:
@@ -61,9 +60,8 @@ class Engine:
 
     def finish(self, text: str, finish_reason: str | None) -> Extraction:
         """Take the last of the content."""
-        finish_reason = finish_reason or self._finish_reason
-        if hit_length := finish_reason is not None and finish_reason.lower() in _LENGTH:
-            finish_reason = "length"
+        finish_reason = standard(finish_reason or self._finish_reason)
+        hit_length = not is_clean(finish_reason)
         self.content.finish(text, hit_length=hit_length)
         reply = self.content.scanner.reply
         content, reasoning = reply.close(is_last=not hit_length)
@@ -73,7 +71,7 @@ class Engine:
             is_followed = from_server or self._ledger.waiting or reply.content.is_started or reasoning
             _, earlier = self._reasoning.scanner.reply.close(is_last=not (hit_length or is_followed))
             reasoning = earlier + (reasoning or "") if earlier else reasoning
-        self._ledger.settle(from_server)
+        self._ledger.settle(from_server, is_last=True)
         extras = self._extras and joined(self._extras)
         return extraction_of(self._ledger.verdicts, content, reasoning, finish_reason, extras)
 

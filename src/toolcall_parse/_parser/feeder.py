@@ -10,6 +10,7 @@ from .scanner import Scanner
 
 # Chunks that are set aside cost far more memory than their text, so they are joined now and then.
 MAX_SET_ASIDE = 1024
+CLOSED = "the parser is closed; use a new one for each reply"
 
 
 class Feeder:
@@ -34,7 +35,7 @@ class Feeder:
     def wake(self, text: str) -> list[Event]:
         scanner = self.scanner
         if scanner.buffer.final:
-            raise RuntimeError("the parser is closed; use a new one for each reply")
+            raise RuntimeError(CLOSED)
         self._append(text)
         self.gate = next(self._reader) or bool
         if previews := scanner.previews:

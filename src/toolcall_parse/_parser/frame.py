@@ -12,6 +12,7 @@ from .._formats.catalog import ANY_CLOSER, ANY_PARAMETER, Catalog
 from .._formats.leads import Entry, unit_of
 from .._formats.record import Format, Marking
 from .._grammars.base import Attempt, NotACall, absent_parameters
+from .._grammars.markup import Markup
 from .._grammars.sequence import OUTSIDE, OVERFLOW
 from .._grammars.values import skip_rest
 from .._text.buffer import Buffer, Reader
@@ -110,10 +111,11 @@ class Frame:
         """Pass the closers and debris after a body. True if the frame's last closer was among them."""
         buffer, closers, end = self.buffer, self._closers, self.buffer.at
         attempt = self.attempts[-1] if self.attempts else Attempt()
+        attempt.is_open = "missing_closer" in attempt.repairs
         may_skip = True
         while char := (yield from buffer.peek()):
             if closer := (yield from buffer.take(closers.expected)):
-                self.is_closed, may_skip = True, False
+                self.is_closed, may_skip, attempt.is_open = True, False, False
                 if closers.expected.pick(closer) is Closer.LAST:
                     attempt.end = buffer.at
                     return True
@@ -142,7 +144,9 @@ class Frame:
     def _skip_damage(self, attempt: Attempt, end: int) -> Reader[bool]:
         """Move past what still belongs to a call whose body ended too early."""
         buffer = self.buffer
-        goes_on = "\n" not in buffer.slice(end, buffer.at) or buffer.text[buffer.pos] in ",\"'" + "{" * self.explicit
+        # After an unmarked call in mid-reply, a quote on a later line is more of the code that it stands in.
+        continuations = ",\"'{" if self.explicit else "," if self._is_tentative(self) else ",\"'"
+        goes_on = "\n" not in buffer.slice(end, buffer.at) or buffer.text[buffer.pos] in continuations
         if goes_on and (yield from buffer.match(OVERFLOW)):
             attempt.fail(OUTSIDE)
             yield from skip_rest(self, 1)
@@ -205,6 +209,9 @@ class Frame:
 
     def call_start(self) -> Pattern:
         return self._closers.call_start
+
+    def markup(self) -> Markup:
+        return self.format.markup
 
     def other_closers(self) -> Pattern:
         return ANY_CLOSER

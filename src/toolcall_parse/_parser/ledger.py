@@ -8,6 +8,7 @@ from .._events import ArgumentsDelta, CallReady, CallRejected, CallStarted, Even
 from .._grammars.base import Attempt
 from .._results import RejectedCall, ToolCall, call_in
 from .._tools.toolset import Toolset
+from .abandoned import was_abandoned
 from .verdict import Judge
 
 
@@ -34,17 +35,22 @@ class Ledger:
             self.events.append(ArgumentsDelta(index, text))
 
     def add(self, attempt: Attempt) -> None:
+        if self.waiting and was_abandoned(self.waiting[-1], attempt):
+            self.waiting.pop()
+            attempt.repair("restarted")
         self.waiting.append(attempt)
         if self.events is not None and attempt.index is None:
             attempt.index = self.announce(attempt.name)
             if attempt.name:
                 self.preview(attempt.index, attempt.arguments_text())
 
-    def settle(self, from_server: list[Attempt] | None = None) -> None:
+    def settle(self, from_server: list[Attempt] | None = None, *, is_last: bool = False) -> None:
         """Judge the server's own calls, then all that were waiting."""
         if not (self.waiting or from_server):
             return
         attempts, self.waiting = [*from_server, *self.waiting] if from_server else self.waiting, []
+        if not is_last and attempts[-1].is_open:  # the next call may show that it was abandoned
+            self.waiting.append(attempts.pop())
         judge = self._judge = self._judge or Judge(self.toolset, self._repair)
         parsed_by_server: set[str] = set()
         for attempt in attempts:

@@ -24,12 +24,18 @@ class Fence:
     has_calls: bool = False
     is_dropped: bool = False
     """Its opener has left the content, with the calls that follow it."""
+    calls_are_over: bool = False
 
 
 class Place:
     """What surrounds the scanner's position."""
 
     fence: Fence | None = None
+    draft: Pattern | None = None
+    """The closer of the tag, such as `<thinking>`, that is open."""
+    in_quote = False
+    calls_are_over = False
+    """Until this reasoning or draft ends."""
 
     def __init__(self, reply: Reply, channel: Channel) -> None:
         self.reply, self.channel = reply, channel
@@ -37,20 +43,22 @@ class Place:
     def is_tentative(self, frame: Frame) -> bool:
         """Whether the frame counts only if it ends the reply."""
         reply = self.reply
-        if reply.lane is reply.reasoning or (frame.format.alone and not frame.marking):
+        if reply.lane is reply.reasoning or self.draft or (frame.format.alone and not frame.marking):
             return True
-        return reply.content.is_started and (not frame.marking or self.fence is not None)
+        return reply.content.is_started and (not frame.marking or self.fence is not None or self.in_quote)
 
     def check(self, frame: Frame) -> Reader[None]:
         """Raise `NotACall` where what was read is only text."""
         buffer, attempts = frame.buffer, frame.attempts
         if not self.channel.holds_calls and frame.marking is not Marking.ADDRESS:
             raise NotACall
-        if frame.marking >= Marking.ADDRESS and not self.channel.is_reasoning:
+        if self.in_quote and attempts and "\n>" in buffer.slice(frame.start, buffer.at):
+            attempts[-1].fail("the marks of a block quote stand in it")
+        draft_end = self.channel.closer if self.channel.is_reasoning else self.draft
+        if frame.marking >= Marking.ADDRESS and not draft_end:
             return
         is_faulty = any(attempt.fault for attempt in attempts)
-        is_draft = is_faulty and self.channel.is_reasoning
-        if is_draft and self.channel.closer.exact.search(buffer.slice(frame.start, buffer.at)):
+        if is_faulty and draft_end and draft_end.exact.search(buffer.slice(frame.start, buffer.at)):
             raise NotACall  # it was left unfinished, and ran on past the end of the reasoning
         if frame.marking >= Marking.ADDRESS:
             return

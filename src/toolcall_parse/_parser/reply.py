@@ -32,10 +32,12 @@ class _Held(NamedTuple):
     text: str
     attempts: list[Attempt] | None = None
     prose: str = ""
+    is_draft: bool = False
 
 
 class Reply:
     has_markup = False
+    in_draft = False
 
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
@@ -56,9 +58,9 @@ class Reply:
         self.has_markup = self.content.follows_markup = self.reasoning.follows_markup = True
 
     def hold(self, kind: Hold, text: str, attempts: list[Attempt] | None = None, prose: str = "") -> None:
-        if kind is Hold.CALLS and self.held and self.held[0].lane is not self.lane:
+        if kind is Hold.CALLS and self.held and not self._is_from_here(self.held[0]):
             self._release_other_lane()
-        self.held.append(_Held(kind, self.lane, text, attempts, prose))
+        self.held.append(_Held(kind, self.lane, text, attempts, prose, self.in_draft))
 
     def accept(self, attempts: list[Attempt], prose: str = "") -> None:
         """Take calls that nothing can turn back into text. Those that were held before them were drafts."""
@@ -105,8 +107,11 @@ class Reply:
         self.held = [held for held in self.held if held.kind is not Hold.TOKEN]
         return self.release()
 
+    def _is_from_here(self, held: _Held) -> bool:
+        return held.lane is self.lane and held.is_draft == self.in_draft
+
     def _release_other_lane(self) -> None:
-        own = [held for held in self.held if held.lane is self.lane]
-        self.held = [held for held in self.held if held.lane is not self.lane]
+        own = [held for held in self.held if self._is_from_here(held)]
+        self.held = [held for held in self.held if not self._is_from_here(held)]
         self.release()
         self.held = own

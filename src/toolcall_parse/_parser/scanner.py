@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from functools import cache
 
 from .._events import Event
-from .._formats import channels
+from .._formats import channels, turns
 from .._formats.catalog import ANY_CLOSER, END_TOKEN, LINE_CHANNELS, Catalog, Stop
 from .._formats.channels import Channel
 from .._formats.leads import Entry
@@ -26,6 +27,9 @@ _VISIBLE = re.compile("[^ \t\r\n\ufeff]").search
 _MAY_START_CALL = re.compile(r"\s*(?:\ufeff|~|analysis|commentary|[^\s(]*\()").match
 _FENCE_OPENER = Pattern(r"(`{3,64}|~{3,64})(?:[\w+#.-]{1,32}[ :][^\n`<\[]{0,128}| ?[\w+#.-]{0,32}[ \t\r]{0,64})\n")
 _FENCE_CLOSER = Pattern(rf"(`{{3,64}}|~{{3,64}})(?={LINE_END.source}|<|(?<=\n```) )")
+_QUOTE_MARKS = Pattern(r"(?:>[ \t]{0,8}){1,8}")
+_IN_SENTENCE = re.compile(r"[\w,] \Z").search
+_TAG_NAME = re.compile(r"\w+")
 _STRIPPED_ROLE = Pattern(pattern_of(channels.STRIPPED_ROLE), first="a")
 
 
@@ -41,8 +45,10 @@ class Scanner:
     _base = channels.PLAIN
     _is_stripped = False
     _calls_are_over = False
+    _has_calls = False
+    _user_has_spoken = False
     _text_start = 0
-    _unclosed: frozenset[Channel] = frozenset()
+    _unclosed: frozenset[object] = frozenset()
     _line = Line(-1, "")
     _place: Place
 
@@ -64,6 +70,7 @@ class Scanner:
             self.reply = Reply(self._ledger)
             self.reply.reasoning.is_muted = True  # a stream has shown it already, as text
             self.in_reasoning, self._text_start, self._calls_are_over = True, 0, False
+            self._has_calls = self._user_has_spoken = False
             self.buffer.seek(0)
             yield from self._scan()
 
@@ -129,13 +136,17 @@ class Scanner:
     def _start_line(self, *, is_first: bool = False, after_markup: bool = False) -> Reader[None]:
         """Try the forms that count only at the start of a line. Markup starts a line too."""
         buffer = self.buffer
+        self._place.in_quote &= after_markup
         while True:
+            entered = buffer.at
             while not (visible := _VISIBLE(buffer.text, buffer.pos)):
                 buffer.pos = len(buffer.text)
                 if buffer.final:
                     return
                 self._flush()
                 yield None
+            if self._place.in_quote and "\n" in buffer.slice(entered, buffer.offset + visible.start()):
+                self._place.in_quote = after_markup = False
             buffer.pos, char = visible.start(), visible[0]
             self._line = Line(buffer.at, char)
             if is_first and char in "ac":
@@ -146,6 +157,18 @@ class Scanner:
 
     def _read_line_start(self, char: str, after_markup: bool) -> Reader[bool]:
         buffer, catalog, names = self.buffer, self._catalog, self._toolset and self._toolset._names
+        if char == ">" and not self._place.fence and self._starts_line():
+            marks = yield from buffer.match(_QUOTE_MARKS)
+            assert marks
+            self.reply.hold(Hold.FENCE, self._take(buffer.offset + marks.end()))
+            self._place.in_quote = True
+            return False
+        if char in turns.SPEAKER_STARTS and (speaker := (yield from buffer.match(turns.SPEAKER))):
+            if self._user_has_spoken if speaker["model"] else self._has_calls and not speaker["user"]:
+                self._end_calls()
+            self._user_has_spoken |= bool(speaker["user"]) and not (
+                self._place.fence or self._place.channel.is_reasoning
+            )
         if char == "~":
             return (yield from self._read_fence())
         if char in "<[" and (marker := (yield from buffer.match(catalog.stops))):
@@ -161,6 +184,10 @@ class Scanner:
         if names and char in names.first_characters and (yield from buffer.match(names.ahead)):
             return (yield from self._read_calls(catalog.after_name))
         return False
+
+    def _starts_line(self) -> bool:
+        before = self.buffer.slice(max(self.buffer.at - 16, 0), self.buffer.at).rstrip(" \t")
+        return not before or before.endswith("\n")
 
     def _detect_stripped(self) -> Reader[None]:
         buffer, start = self.buffer, self.buffer.at
@@ -192,6 +219,19 @@ class Scanner:
         elif isinstance(stop, Channel):
             if not place.fence and (yield from self._open(stop, end)):
                 return True
+        elif stop is Stop.TURN:
+            if not _IN_SENTENCE(buffer.slice(max(start - 2, 0), start)):
+                self._end_calls()
+            if token := (yield from buffer.match(END_TOKEN)):
+                return self._drop_token(buffer.offset + token.end())
+        elif stop in (Stop.RESULT_TAG, Stop.DRAFT_TAG):
+            yield from self._read_tag(stop, end)
+        elif stop is Stop.DRAFT_CLOSER:
+            if place.draft and (yield from buffer.match(place.draft)):
+                tag = self._take(end)
+                self.reply.hold(Hold.TEXT, tag) if self.reply.held else self.reply.text(tag)
+                place.draft = place.fence = None
+                self.reply.in_draft = place.calls_are_over = False
         elif stop is not Stop.REASONING_CLOSER:
             return self._drop_token(end, only_last=stop is Stop.LAST_TOKEN)
         elif not place.fence and not place.channel.is_reasoning:
@@ -202,6 +242,35 @@ class Scanner:
                 return self._drop_token(end)
         buffer.seek(max(end, buffer.at))
         return False
+
+    def _read_tag(self, stop: Stop, end: int) -> Reader[None]:
+        """Note the start of a result or a draft. The tag stays text."""
+        buffer, place, start = self.buffer, self._place, self.buffer.at
+        closer = _closer_of(_TAG_NAME.findall(buffer.slice(start, end))[0])
+        if stop is Stop.DRAFT_TAG and (place.fence or place.draft or place.channel.is_reasoning):
+            return
+        if _IN_SENTENCE(buffer.slice(max(start - 2, 0), start)):  # it may be only mentioned
+            self._flush()
+            is_closed = closer not in self._unclosed and (yield from buffer.find(closer))
+            buffer.seek(start)
+            if not is_closed:
+                self._unclosed |= {closer}
+                return
+        if stop is Stop.RESULT_TAG:
+            self._end_calls()
+        else:
+            self.reply.text(self._take(end))
+            place.draft, self.reply.in_draft = closer, True
+
+    def _end_calls(self) -> None:
+        """Someone else's words begin. In a fence, a draft or reasoning, they are only imagined until it ends."""
+        place = self._place
+        if place.fence:
+            place.fence.calls_are_over = True
+        elif place.draft or place.channel.is_reasoning:
+            place.calls_are_over = True
+        else:
+            self._calls_are_over = True
 
     def _drop_token(self, end: int, *, only_last: bool = False) -> bool:
         token = self._take(end)
@@ -233,7 +302,7 @@ class Scanner:
         if not channel.is_reasoning:
             reply.reasoning.is_muted = False
         reply.lane = reply.reasoning if channel.is_reasoning or self._base.is_reasoning else reply.content
-        self._place = Place(reply, channel)
+        self._place, reply.in_draft = Place(reply, channel), False
 
     def _read_fence(self) -> Reader[bool]:
         buffer, reply, start = self.buffer, self.reply, self.buffer.at
@@ -260,7 +329,9 @@ class Scanner:
     def _read_calls(self, entry: Entry) -> Reader[bool]:
         """Read a frame here. If there is none, stay here."""
         buffer, place, start = self.buffer, self._place, self.buffer.at
-        if self._calls_are_over or not entry.formats or (self._toolset and not self._toolset._tools):
+        if self._calls_are_over or place.calls_are_over or (place.fence and place.fence.calls_are_over):
+            return False
+        if not entry.formats or (self._toolset and not self._toolset._tools):
             return False
         if not place.channel.holds_calls and all(format.marking is not Marking.ADDRESS for format in entry.formats):
             return False
@@ -283,6 +354,7 @@ class Scanner:
         reply, fence = self.reply, self._place.fence
         if not frame.attempts:
             return reply.markup()
+        self._has_calls = True
         is_tentative = self._place.is_tentative(frame)
         if fence:
             fence.has_calls, fence.is_dropped = True, fence.is_dropped or not (is_tentative or fence.has_text)
@@ -303,4 +375,11 @@ class Scanner:
         if sequel and (yield from buffer.match(shared(pattern_of(sequel)))):
             reply.confirm()
             self._calls_are_over = True
+        elif char and frame.attempts and (yield from buffer.match(turns.RESULT_AFTER_CALL)):
+            self._end_calls()
         buffer.seek(end)
+
+
+@cache
+def _closer_of(tag: str) -> Pattern:
+    return Pattern(f"(?i:</{tag}>)", first="<")

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 REASONING_FIELDS = ("reasoning_content", "reasoning")
+_MODEL_ROLES = ("", "assistant", "model", "ai", "chatbot")
 _OWN_FIELDS = ("role", "content", "tool_calls", "function_call", "parsed")
 
 
@@ -53,7 +54,20 @@ def read_chunk(source: object) -> Message:
     return _read({}, None)
 
 
+def is_assistants(message: Mapping[str, Any]) -> bool:
+    """A call in a user's message or a tool's result is not the model's."""
+    return _role_of(message) in _MODEL_ROLES
+
+
+def _role_of(message: Mapping[str, Any]) -> str:
+    kind = message.get("type")  # LangChain has this in place of a role
+    role = message.get("role") or (kind if kind in ("human", "system", "tool", "function") else "")
+    return str(getattr(role, "value", role)).strip().lower()
+
+
 def _read(message: Mapping[str, Any], finish_reason: str | None) -> Message:
+    if not is_assistants(message):
+        raise TypeError(f"expected the assistant's message, not one with the role {_role_of(message)!r}")
     content = message.get("content")
     reasoning = next((text for key in REASONING_FIELDS if isinstance(text := message.get(key), str) and text), "")
     if isinstance(content, list):

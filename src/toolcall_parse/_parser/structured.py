@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from .._grammars.base import MAX_DEPTH, Attempt
+from .._grammars.extent import MAX_CALL_SIZE
 from .._grammars.values import decode, is_too_deep, set_arguments
 from .._text.buffer import Buffer
 from .ledger import Ledger
@@ -15,7 +16,8 @@ from .sources import as_dict
 
 _TRAILING_TOKENS = re.compile(r"""(?<=[}"])(?:\s*(?:<[^<>\s"]{1,64}>|\[[A-Z_]{1,32}\]|```)){1,8}\s*\Z""")
 _HOLDS_ARGUMENTS = re.compile(r"[{(]|<[^/|]")
-_WIRE_FIELDS = ("index", "id", "type", "function", "name", "arguments", "format", "repairs", "span")
+_ARGUMENT_KEYS = ("arguments", "args", "input", "parameters")
+_WIRE_FIELDS = ("index", "id", "type", "function", "name", *_ARGUMENT_KEYS, "format", "repairs", "span")
 _TAIL = 600
 
 
@@ -50,7 +52,7 @@ class ServerCalls:
     def add(self, call: Mapping[str, Any], *, is_whole: bool) -> None:
         function = as_dict(call.get("function")) or call
         call_id, name = str(call.get("id") or ""), str(function.get("name") or "")
-        arguments = _as_text(function.get("arguments"))
+        arguments = _as_text(next((function[key] for key in _ARGUMENT_KEYS if function.get(key) is not None), None))
         entry = None if is_whole else self._latest.get(call.get("index"))
         if entry is None or entry.is_followed_by(call_id, name, arguments):
             entry = self._latest[call.get("index")] = _Entry()
@@ -82,7 +84,7 @@ class ServerCalls:
             attempt.index = self._ledger.announce(entry.name) if entry.index is None else entry.index
             if not text.strip() and hit_length and entry is self._entries[-1]:
                 attempt.cut()
-            elif text.strip():
+            elif text.strip() and len(text) <= MAX_CALL_SIZE:
                 _read_arguments(attempt, text)
             if not (attempt.arguments or attempt.fault) and _HOLDS_ARGUMENTS.search(entry.name):
                 _adopt(attempt, reread(f"<tool_call>{entry.name}</tool_call>"))

@@ -10,18 +10,22 @@ import string
 from typing import Any
 
 from .._grammars.base import Attempt, excerpt
+from .._grammars.extent import MAX_CALL_SIZE, TOO_LONG
 from .._grammars.values import is_too_deep
 from .._results import Reason, RejectedCall, ToolCall
 from .._tools.conversion import coerce, type_tagged
+from .._tools.placement import strayed_key, unwrap
 from .._tools.shapes import UNKNOWN, Shape
 from .._tools.toolset import Tool, Toolset
-
-MAX_CALL_SIZE = 16 * 1024 * 1024
+from .leaks import leaking_key
 
 _log = logging.getLogger("toolcall_parse")
 # Nine letters and digits is the only shape of id that Mistral's templates accept.
 _ID_ALPHABET = ((string.ascii_letters + string.digits) * 5)[:256].encode()
 _encode = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
+_DECODED_PATH = re.compile(r"[A-Za-z]:[\b\f\n\r\t][a-z]")
+_BODY_KEYS = ("arguments", "parameters", "args")
+_BRACKET_REPAIRS = frozenset(("missing_closer", "extra_closer", "doubled_braces"))
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -40,7 +44,7 @@ class Judge:
 
     def _decide(self, attempt: Attempt) -> ToolCall | RejectedCall:
         if attempt.size > MAX_CALL_SIZE:
-            attempt.fault, attempt.problem = "malformed", f"it is longer than the limit of {MAX_CALL_SIZE >> 20} MiB"
+            attempt.fault, attempt.problem = "malformed", TOO_LONG
         elif attempt.repairs and not self._repair:
             attempt.fail(f"its syntax is damaged ({', '.join(attempt.repairs)})")
         if attempt.name is None or not attempt.name.strip():
@@ -76,17 +80,19 @@ class Judge:
     def _check_arguments(self, attempt: Attempt, tool: Tool | None) -> str | None:
         """Type the arguments in place, and say what is wrong with them."""
         earlier = attempt.repairs
+        if tool:
+            unwrap(attempt, tool.shape)
         arguments = attempt.arguments or {}
         if attempt.untyped:
             arguments = attempt.arguments = type_tagged(arguments, tool.shape if tool else UNKNOWN, attempt)
-        if tool and "missing_closer" in attempt.repairs and (key := _strayed(arguments, tool.shape)):
-            attempt.fail(f"a bracket is missing, so {excerpt(key)} could belong in two places")
-        problem = tool.validator.problem(arguments) if tool else None
+        deadline = tool.validator.deadline() if tool else 0
+        problem = tool.validator.problem(arguments, deadline) if tool else None
         if tool and problem and self._repair:
             coerced = coerce(arguments, tool.shape, attempt)
             if "coerced_type" in attempt.repairs:
                 attempt.arguments, attempt.source = coerced, None
-                problem = tool.validator.problem(coerced)
+                problem = tool.validator.problem(coerced, deadline)
+        _check_one_reading(attempt, tool.shape if tool else UNKNOWN)
         if attempt.repairs != earlier and not self._repair:
             attempt.fail(f"its syntax is damaged ({', '.join(attempt.repairs)})")
         if attempt.source is None and attempt.size > 256 and is_too_deep(attempt.arguments or {}):
@@ -95,16 +101,14 @@ class Judge:
 
     def _call_of(self, attempt: Attempt) -> ToolCall:
         arguments = attempt.source or _encode(attempt.arguments or {})
-        if not arguments.isascii():  # a lone surrogate cannot be sent back as UTF-8
-            arguments = _SURROGATE.sub(lambda match: f"\\u{ord(match[0]):04x}", arguments)
         call_id = attempt.id
-        while not call_id or call_id in self._ids:
+        while not call_id or call_id in self._ids or _SURROGATE.search(call_id):
             call_id = new_id()
         self._ids.add(call_id)
         fields: dict[str, Any] = {
             "id": call_id,
             "type": "function",
-            "function": {"name": attempt.name, "arguments": arguments},
+            "function": {"name": _sendable(attempt.name or ""), "arguments": _sendable(arguments)},
             "format": attempt.format,
             "repairs": attempt.repairs,
             "span": attempt.span,
@@ -112,14 +116,42 @@ class Judge:
         return ToolCall(**{**attempt.extras, **fields} if attempt.extras else fields)
 
 
-def _strayed(members: dict[str, Any], shape: Shape) -> str | None:
-    """A key that a last, unclosed object does not declare, while the one around it does and lacks it."""
-    key, last = next(reversed(members.items()), ("", None))
-    if not isinstance(last, dict):
-        return None
-    inner = shape.member(key)
-    outer_keys = (name for name in last if name in shape.properties and name not in members)
-    return next((name for name in outer_keys if name not in inner.properties), None) or _strayed(last, inner)
+def _check_one_reading(attempt: Attempt, shape: Shape) -> None:
+    """Fail a call whose arguments, seen as a whole, could have been meant otherwise."""
+    arguments = attempt.arguments or {}
+    if not _BRACKET_REPAIRS.isdisjoint(attempt.repairs):
+        key = strayed_key(arguments, shape, lacks_closer="missing_closer" in attempt.repairs)
+        if key is not None:
+            attempt.fail(f"a bracket is missing or extra, so {excerpt(key)} could belong in two places")
+    if "missing_closer" in attempt.repairs and _holds_call(arguments, attempt.name):
+        attempt.fail("a bracket is missing, and it begins again inside its own arguments")
+    if "invalid_escape" in attempt.repairs and _has_decoded_path(arguments):
+        attempt.fail("its backslashes are not escaped, so a path can be read in two ways")
+    if attempt.format is None:
+        key = leaking_key(arguments, attempt.name or "", shape.properties - arguments.keys())
+        if key is not None:
+            attempt.fail(f"the value of {excerpt(key)} runs on past its closing tag")
+
+
+def _holds_call(value: Any, name: str | None) -> bool:
+    if isinstance(value, list):
+        return any(_holds_call(item, name) for item in value)
+    if not isinstance(value, dict):
+        return False
+    names_tool = name in (value.get("name"), value.get("tool_name")) and any(key in value for key in _BODY_KEYS)
+    return names_tool or any(_holds_call(item, name) for item in value.values())
+
+
+def _has_decoded_path(value: Any) -> bool:
+    """Whether some string starts as `C:\\temp` does once its `\\t` has become a tab."""
+    if isinstance(value, dict | list):
+        return any(map(_has_decoded_path, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str) and bool(_DECODED_PATH.match(value))
+
+
+def _sendable(text: str) -> str:
+    """A lone surrogate cannot be sent back as UTF-8."""
+    return text if text.isascii() else _SURROGATE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def new_id() -> str:

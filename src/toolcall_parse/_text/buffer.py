@@ -36,6 +36,7 @@ class Buffer:
     _fresh = 0
     _reread = 0
     shortcut_misses = 0
+    searched_in_vain: frozenset[object] = frozenset()
 
     def __init__(self, text: str = "", *, final: bool = False) -> None:
         self.text = text

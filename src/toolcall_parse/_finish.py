@@ -1,0 +1,32 @@
+"""Why generation ended, in the words of many servers."""
+
+from __future__ import annotations
+
+_CLEAN = frozenset(
+    (
+        *("stop", "tool_calls", "function_call", "tool_call", "tool_use", "end_turn", "stop_sequence"),
+        *("eos", "eos_token", "complete", "completed"),
+    )
+)
+_TOKEN_LIMIT = ("length", "max_tokens")
+_FAILURES = frozenset(
+    (
+        *("length", "model_length", "max_output_tokens", "model_context_window_exceeded", "incomplete"),
+        *("content_filter", "safety", "recitation", "refusal", "sensitive", "guardrail_intervened"),
+        *("error", "failed", "abort", "aborted", "cancelled", "canceled", "timeout", "insufficient_system_resource"),
+    )
+)
+
+
+def is_clean(reason: str | None) -> bool:
+    """Whether the model was let finish. A reason that we do not know is no proof of that."""
+    return not reason or reason.strip().lower() in _CLEAN
+
+
+def standard(reason: str | None) -> str | None:
+    return "length" if reason and reason.strip().lower() in _TOKEN_LIMIT else reason
+
+
+def with_calls(reason: str | None) -> str:
+    """The finish reason of a reply that has calls. A cut or a failure stays visible."""
+    return reason if reason and reason.strip().lower() in _FAILURES else "tool_calls"

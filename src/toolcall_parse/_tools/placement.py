@@ -1,0 +1,74 @@
+"""Whether the arguments stand where the schema expects them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._grammars.base import Attempt, Untyped
+from .._grammars.values import decode
+from .shapes import Shape
+
+_WRAPPERS = ("arguments", "input")
+_OTHER_WRAPPERS = ("args", "parameters", "params", "properties", "kwargs")
+"""These are wrappers only around keys that the tool declares."""
+
+
+def unwrap(attempt: Attempt, shape: Shape) -> None:
+    """Take the arguments out of a lone `arguments` or `input` that the tool does not declare."""
+    while attempt.arguments and len(attempt.arguments) == 1:
+        ((key, value),) = attempt.arguments.items()
+        if key in shape.properties or key not in (*_WRAPPERS, *_OTHER_WRAPPERS):
+            return
+        trial = Attempt()
+        inner = _object_in(value, trial)
+        if inner is None and key in _WRAPPERS and shape.properties and not shape.required:
+            attempt.fail(f"{key!r} is not one of its parameters, and does not hold them")
+        if inner is None or not (key in _WRAPPERS or (inner and shape.properties.issuperset(inner))):
+            return
+        attempt.arguments = inner
+        attempt.source = None
+        for repair in ("wrapped_arguments", *trial.repairs):
+            attempt.repair(repair)
+
+
+def _object_in(value: Any, trial: Attempt) -> dict[str, Any] | None:
+    text = value.text if isinstance(value, Untyped) else value
+    if isinstance(text, str) and text.lstrip().startswith("{"):
+        value = decode(text, trial)
+    return value if isinstance(value, dict) and not trial.fault else None
+
+
+def strayed_key(value: Any, shape: Shape, *, lacks_closer: bool) -> str | None:
+    """A key that a mended bracket may have put in the wrong object, since the one next to it lacks such a key."""
+    if not isinstance(value, dict | list):
+        return None
+    for place, member in value.items() if isinstance(value, dict) else enumerate(value):
+        key = strayed_key(member, shape.member(place), lacks_closer=lacks_closer)
+        if key is None and isinstance(value, dict):
+            key = _strayed_between(value, shape, member, shape.member(place), lacks_closer)
+        if key is not None:
+            return key
+    return None
+
+
+def _strayed_between(
+    outer: dict[str, Any], shape: Shape, inner: Any, inner_shape: Shape, lacks_closer: bool
+) -> str | None:
+    """Compare an object with each one that a bracket at the end of its member `inner` closes."""
+    is_last = inner is next(reversed(outer.values()))
+    while isinstance(inner, dict | list):
+        keys: list[str] = list(inner) if isinstance(inner, dict) else []
+        for key in keys:
+            # Where both objects declare it, only the last key could be either's.
+            fits_both = lacks_closer and is_last and key == keys[-1] and len(keys) > 1
+            if key in shape.properties and key not in outer and (key not in inner_shape.properties or fits_both):
+                return key
+        for key in sorted(inner_shape.properties - shape.properties):
+            if key in outer and key not in keys:
+                return key
+        if not inner:
+            return None
+        place: Any = keys[-1] if keys else len(inner) - 1
+        inner = inner[place]
+        inner_shape = inner_shape.member(place)
+    return None
