@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import resource
 import sys
 import time
 
@@ -23,6 +22,8 @@ INPUTS = {
     "brackets in prose": ("", "["),
     "brackets in a value": (JSON, "[{"),
     "unmarked objects": ("", '{"name": "g", "arguments": {"k":\n'),
+    "damaged calls": ("", '<function=f>{"k": "v",}</function>'),
+    "unfinished drafts": ("<think>", "<function=f><parameter=k></think><think>"),
     "Python calls": ("", "[f(k=\n"),
     "quotes": (JSON, '"'),
     "quotes and brackets": (JSON + '"', '[" '),
@@ -51,6 +52,8 @@ def streamed(text: str) -> None:
 
 
 def main() -> int:
+    import resource  # not on Windows, where the tests still use the inputs
+
     resource.setrlimit(resource.RLIMIT_AS, (MEMORY_CAP, MEMORY_CAP))
     print(f"{'input':24}{'':10}µs per character at 10 KB, 100 KB, 1 MB; growth")
     worst = 0.0

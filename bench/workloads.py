@@ -8,12 +8,56 @@ from typing import Any
 
 from toolcall_parse.testing import render
 
-_PARAGRAPH = (
-    "The tide turns at about four, so the ferry will leave a little later than usual. If you want to be on the "
-    "island before dark, take the earlier train and wait in the café by the pier; it's warm, and you can see the "
-    "boat come in. Tickets cost 12 pounds (8 for children), and dogs travel free.\n\n"
-)
-PROSE = (_PARAGRAPH * 7)[:2000].strip()
+# An answer as models write them, with code spans, links, lists and fences.
+PROSE = """\
+## Reading the tide table
+
+The `tides` package keeps one row for each [harbour](https://example.org/harbours), and `load()` returns them in order
+of time. You don't need a function of your own for this:
+
+```python
+from tides import load
+
+rows = [row for row in load("oban.csv") if row.height < 1.5]
+for row in rows:
+    print(f"{row.time:%H:%M} {row.height} m")
+```
+
+A few things to keep in mind:
+
+1. **Heights** are in metres above chart datum, so a value < 0 is possible at a spring tide.
+2. **Times** are in UTC. Use `row.time.astimezone()` if you want local time (see [the notes](docs/time.md)).
+3. A missing reading is `None`, not `0`, so filter with `row.height is not None` first.
+
+If you'd rather keep the settings in a file, this is all that it needs:
+
+```json
+{
+  "harbour": "oban",
+  "units": "metres",
+  "window": [6, 18]
+}
+```
+
+> The ferry leaves when the water is over 2 m, which is about three hours either side of high tide.
+
+Then run it from a shell, and send the output to a file:
+
+```sh
+tides --config tides.json --days 7 > week.txt
+```
+
+| column | type | meaning |
+| --- | --- | --- |
+| `time` | `datetime` | when the reading was taken |
+| `height` | `float` | metres above datum |
+
+For a page, wrap each row in a `<tr>` element and each value in a `<td>`; the template in `examples/table.html` does
+that already. If the file is large, pass `chunk_size=1000`, and the rows come as a generator instead of a list, which
+keeps the memory flat. The tide turns at about four today, so the ferry will leave a little later than usual. If you
+want to be on the island before dark, take the earlier train and wait in the café by the pier.
+
+Let me know if you'd like a version that plots the week, or one that warns you when the crossing is closed."""
 _CODE = Path(argparse.__file__).read_text(encoding="utf-8")[5000:]
 
 

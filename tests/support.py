@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import re
 import socket
 import subprocess
 import sys
@@ -10,7 +9,7 @@ import time
 import urllib.request
 from pathlib import Path
 
-from toolcall_parse import CallReady, CallRejected, StreamParser, TextDelta, extract
+from toolcall_parse import CallReady, CallRejected, ReasoningDelta, StreamParser, TextDelta, extract
 
 ROOT = Path(__file__).parent.parent
 RECORDINGS = ROOT / "tests" / "recordings"
@@ -69,10 +68,15 @@ def parse_both_ways(text, tools=TOOLS, finish_reason=None, chunks=None, **option
     assert [event.call for event in events if isinstance(event, CallReady)] == streamed.tool_calls
     assert [event.rejection for event in events if isinstance(event, CallRejected)] == streamed.rejected
     shown = "".join(event.text for event in events if isinstance(event, TextDelta))
-    # Reasoning with no opening tag is known as such only at its closer, when a stream has shown it as text.
-    if options.get("in_reasoning") is not None or not (whole.reasoning or re.search("think|channel|inner", text, re.I)):
+    if not _was_read_again(whole, events, options.get("in_reasoning")):
         assert shown == (whole.content or "")
     return whole
+
+
+def _was_read_again(result, events, in_reasoning):
+    """Reasoning with no opening tag is known as such only at its closer, when a stream has shown it as text."""
+    shown = "".join(event.text for event in events if isinstance(event, ReasoningDelta))
+    return in_reasoning is None and shown != (result.reasoning or "")
 
 
 @contextlib.contextmanager

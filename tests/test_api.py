@@ -14,7 +14,9 @@ from toolcall_parse._proxy.app import Config, create_app
 OPTIONS = "in_reasoning=None, formats=None, repair=True"
 SIGNATURES = {
     "extract": f"(source, tools=None, *, finish_reason=None, {OPTIONS})",
-    "StreamParser": f"(tools=None, *, {OPTIONS})",
+    "StreamParser": f"(tools=None, *, {OPTIONS}, previews='raw')",
+    "Format": "(name, template, *, parameter=None)",
+    "CallDropped": "(index)",
     "Toolset": "(tools)",
     "wrap": f"(client, *, retries=0, strict=False, emulate='auto', on_result=None, {OPTIONS})",
     "normalize": f"(completion, tools, *, strict=False, {OPTIONS})",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from ._results import RejectedCall, ToolCall
@@ -31,7 +32,7 @@ class CallStarted:
 
 @dataclass(slots=True)
 class ArgumentsDelta:
-    """A preview to display, never to execute: more of the arguments, as the model wrote them."""
+    """A preview to display, never to execute: more of the arguments, as the model wrote them or as JSON."""
 
     index: int
     text: str
@@ -53,4 +54,16 @@ class CallRejected:
     rejection: RejectedCall
 
 
-Event = TextDelta | ReasoningDelta | CallStarted | ArgumentsDelta | CallReady | CallRejected
+@dataclass(slots=True)
+class CallDropped:
+    """With `previews="json"`: what was previewed gets no verdict, since it was a draft, a duplicate or only text."""
+
+    index: int
+
+
+Event = TextDelta | ReasoningDelta | CallStarted | ArgumentsDelta | CallReady | CallRejected | CallDropped
+Flow = Callable[[str], list[Event] | None]
+"""Gives the events for a chunk that the parser can sleep through, and `None` for one that must wake it."""
+
+blank_event = object.__new__
+"""Makes an event whose fields are then set. On the path of every chunk, that takes half as long as `__init__`."""

@@ -60,9 +60,8 @@ class RejectedCall:
     call: ToolCall | None = None
     _span: tuple[int, int] | None = field(default=None, repr=False, compare=False)
 
-    def _as_text(self) -> str:
-        """The attempt as the model should see it again. Of a server's call, `raw` is only the arguments."""
-        return self.raw if self._span else f"{self.name or ''}({self.raw})"
+
+Verdict = ToolCall | RejectedCall
 
 
 @dataclass(slots=True)
@@ -75,8 +74,7 @@ class Extraction:
     reasoning: str | None
     finish_reason: str
     _extras: dict[str, Any] | None = field(default=None, repr=False, compare=False)
-    _verdicts: Sequence[ToolCall | RejectedCall] = field(default=(), repr=False, compare=False)
-    """The calls and the rejections together, in order."""
+    _verdicts: Sequence[Verdict] = field(default=(), repr=False, compare=False)
 
     def to_message(self) -> dict[str, Any]:
         """The assistant's turn for the history. With no valid call, the rejected text stays in it."""
@@ -84,7 +82,7 @@ class Extraction:
         if self.tool_calls:
             message["tool_calls"] = [call.model_dump() for call in self.tool_calls]
         else:
-            message["content"] = self._content_with(self.rejected)
+            message["content"] = content_with_rejected(self)
         return message
 
     def feedback(self) -> list[dict[str, Any]]:
@@ -94,9 +92,6 @@ class Extraction:
         problems = "\n".join(dict.fromkeys(rejection.message for rejection in self.rejected))
         others = " Your other calls were accepted; do not repeat them." if self.tool_calls else ""
         return [{"role": "user", "content": f"{problems}\nWhat was rejected did not run.{others}"}]
-
-    def _content_with(self, rejected: list[RejectedCall]) -> str:
-        return "\n".join(filter(None, [self.content, *(rejection._as_text() for rejection in rejected)]))
 
 
 class ToolCallError(Exception):
@@ -110,19 +105,43 @@ class ToolCallError(Exception):
         return " ".join(rejection.message for rejection in self.result.rejected)
 
 
-def call_in(verdict: ToolCall | RejectedCall) -> ToolCall | None:
+def call_in(verdict: Verdict) -> ToolCall | None:
     """The call, valid or not, if it parsed."""
     return verdict.call if isinstance(verdict, RejectedCall) else verdict
 
 
+def span_of(verdict: Verdict) -> tuple[int, int] | None:
+    """Where it stands in the text. `None` if the server had parsed it."""
+    return verdict.span if isinstance(verdict, ToolCall) else verdict._span
+
+
+def text_of_attempt(rejection: RejectedCall) -> str:
+    """The attempt as the model should see it again. Of a server's call, `raw` is only the arguments."""
+    return rejection.raw if rejection._span else f"{rejection.name or ''}({rejection.raw})"
+
+
+def content_with_rejected(result: Extraction) -> str:
+    return "\n".join(filter(None, [result.content, *map(text_of_attempt, result.rejected)]))
+
+
+def verdicts_of(result: Extraction) -> Sequence[Verdict]:
+    """The calls and the rejections together, in order."""
+    return result._verdicts
+
+
+def with_verdicts(result: Extraction, verdicts: Sequence[Verdict], finish_reason: str) -> Extraction:
+    return extraction_of(verdicts, result.content, result.reasoning, finish_reason, result._extras)
+
+
 def extraction_of(
-    verdicts: Sequence[ToolCall | RejectedCall],
+    verdicts: Sequence[Verdict],
     content: str | None,
     reasoning: str | None,
     finish_reason: str | None,
     extras: dict[str, Any] | None,
 ) -> Extraction:
-    calls, rejected = [], []
+    calls = []
+    rejected = []
     for verdict in verdicts:
         if isinstance(verdict, RejectedCall):
             rejected.append(verdict)
@@ -130,7 +149,7 @@ def extraction_of(
         else:
             calls.append(verdict)
     if calls:
-        finish_reason = with_calls(finish_reason)
+        finish_reason = with_calls(finish_reason) if finish_reason else "tool_calls"
     elif not finish_reason or finish_reason in ("tool_calls", "function_call"):
         finish_reason = "stop"
     return Extraction(calls, rejected, content, reasoning, finish_reason, extras, verdicts)

@@ -11,9 +11,10 @@ from vllm.entrypoints.generate.base import protocol
 from vllm.logger import init_logger
 from vllm.tool_parsers import ToolParser, ToolParserManager
 
+from ._api import StreamParser, extract
 from ._events import Event, ReasoningDelta, TextDelta
-from ._parser.api import StreamParser, extract
 from ._results import Extraction
+from ._warm_up import warm_up
 
 __all__: list[str] = []
 
@@ -91,4 +92,5 @@ def _rejected_text(result: Extraction) -> str:
     return "".join(f"\n{rejection.raw}" for rejection in result.rejected)[0 if result.content else 1 :]
 
 
+warm_up()  # vLLM imports a plugin before it takes requests
 ToolParserManager.register_module(name="toolcall_parse", module=_Parser)

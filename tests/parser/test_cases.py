@@ -29,4 +29,4 @@ def test_case(case):
     reasons = [rejection.reason for rejection in result.rejected]
     assert reasons == expected.get("rejected", reasons)
     for field in expected.keys() & {"content", "reasoning"}:
-        assert "".join((getattr(result, field) or "").split()) == "".join((expected[field] or "").split())
+        assert getattr(result, field) == expected[field]

@@ -87,6 +87,7 @@ def test_what_would_read_as_a_slip_cannot_be_rendered(format):
     [
         ("<function=save><parameter=body>a</body></function>", {"body": "a"}),
         ("<function=save><parameter=body><b>a</b></function>", {"body": "<b>a</b>"}),
+        ("<function=save><parameter=body>a/parameter></function>", "malformed"),
         ("<function=save><parameter=body>a</other></function>", "malformed"),
         ("<function=save><parameter=body>a\nb\n</function>", "malformed"),
         ("<function=save>\n<parameter=body>\n</function>", "malformed"),

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from .._api import StreamParser
 from .._events import Event, ReasoningDelta, TextDelta
-from .._parser.api import StreamParser
-from .._parser.sources import REASONING_FIELDS
-from .._results import Extraction
+from .._protocols.chat import REASONING_FIELDS
+from .._results import Extraction, verdicts_of
 from .._tools.toolset import Toolset
 from .delivery import deliver
 from .settings import Json, Settings
@@ -87,7 +87,7 @@ class ChunkRewriter:
                 chunks.append(self._chunk(index, {"content": delivery.unparsed}))
             for position, call in enumerate(delivery.calls):
                 chunks.append(self._chunk(index, {"tool_calls": [{"index": position, **call}]}))
-            if finish or is_whole or result._verdicts:
+            if finish or is_whole or verdicts_of(result):
                 reason_holds = (
                     finish or is_whole or any(rejection.reason == "truncated" for rejection in result.rejected)
                 )

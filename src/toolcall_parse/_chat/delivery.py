@@ -6,8 +6,8 @@ import logging
 from typing import NamedTuple
 
 from .._finish import with_calls
-from .._parser.sources import REASONING_FIELDS, is_assistants
-from .._results import Extraction, ToolCallError, call_in
+from .._protocols.chat import REASONING_FIELDS, is_assistants
+from .._results import Extraction, ToolCallError, call_in, text_of_attempt, verdicts_of
 from .settings import Json
 
 _log = logging.getLogger("toolcall_parse")
@@ -26,8 +26,8 @@ def deliver(result: Extraction, *, strict: bool) -> Delivery:
         _log.warning("rejected a tool call as %s: %s", rejection.reason, rejection.message)
     if strict and result.rejected:
         raise ToolCallError(result)
-    calls = [call.model_dump() for call in map(call_in, result._verdicts) if call]
-    unparsed = "\n".join(rejection._as_text() for rejection in result.rejected if not rejection.call)
+    calls = [call.model_dump() for call in map(call_in, verdicts_of(result)) if call]
+    unparsed = "\n".join(text_of_attempt(rejection) for rejection in result.rejected if not rejection.call)
     finish_reason = with_calls(result.finish_reason) if calls else result.finish_reason
     return Delivery(calls, f"\n{unparsed}" if unparsed and result.content else unparsed, finish_reason)
 

@@ -6,8 +6,8 @@ import json
 import re
 from typing import Any
 
-from .._parser.sources import text_of
-from .._results import Extraction, RejectedCall, ToolCall, call_in, extraction_of
+from .._protocols.chat import text_of
+from .._results import Extraction, RejectedCall, ToolCall, call_in, verdicts_of, with_verdicts
 from .server_errors import loads
 from .settings import Json
 
@@ -51,10 +51,10 @@ class Emulation:
 
     def restrict(self, result: Extraction) -> Extraction:
         """Hold the reply to `tool_choice` and `parallel_tool_calls`, as a server with tools would have."""
-        verdicts = [self._allowed(verdict) for verdict in result._verdicts]
+        verdicts = [self._allowed(verdict) for verdict in verdicts_of(result)]
         if self._is_single:
             verdicts = sorted(verdicts, key=lambda verdict: isinstance(verdict, RejectedCall))[:1]
-        return extraction_of(verdicts, result.content, result.reasoning, result.finish_reason, result._extras)
+        return with_verdicts(result, verdicts, result.finish_reason)
 
     def _allowed(self, verdict: ToolCall | RejectedCall) -> ToolCall | RejectedCall:
         call = call_in(verdict)

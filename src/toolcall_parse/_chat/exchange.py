@@ -10,10 +10,10 @@ import logging
 import time
 from collections.abc import Iterable
 
-from .._parser.api import extract
-from .._parser.verdict import new_id
-from .._results import Extraction
-from .._tools.toolset import Toolset, toolset_of
+from .._api import extract
+from .._parser.judge import new_id
+from .._results import Extraction, verdicts_of
+from .._tools.toolset import Toolset, index_of, toolset_of
 from . import sse
 from .chunks import ChunkRewriter
 from .delivery import choices_of, reply_of, rewrite_choice
@@ -29,7 +29,7 @@ _KEEP_ALIVE_SECONDS = 15
 _EVENT_STREAM = "text/event-stream"
 _ONLY_FOR_THE_FIRST_TRY = ("stream", "stream_options", "n")
 
-Verdicts = dict[tuple[str, ...], bool]
+Emulated = dict[tuple[str, ...], bool]
 """For each URL and model, and for a refused `tool_choice` with it: whether tools must be emulated."""
 
 
@@ -46,8 +46,8 @@ def offers_tools(request: object) -> bool:
 class Exchange:
     _emulation: Emulation | None = None
 
-    def __init__(self, url: str, request: Json, settings: Settings, verdicts: Verdicts) -> None:
-        self._request, self._settings, self._verdicts = request, settings, verdicts
+    def __init__(self, url: str, request: Json, settings: Settings, emulated: Emulated) -> None:
+        self._request, self._settings, self._emulated = request, settings, emulated
         self._server = (url, str(request.get("model")))
         choice = request.get("tool_choice")
         self._choice = (*self._server, "named" if isinstance(choice, dict) else str(choice))
@@ -81,9 +81,9 @@ class Exchange:
 
     def _send_first(self) -> Steps[Head]:
         mode = self._settings.emulate
-        if mode == "auto" and self._server not in self._verdicts and (props := (yield AskProps())) is not None:
+        if mode == "auto" and self._server not in self._emulated and (props := (yield AskProps())) is not None:
             self._remember(self._server, drops_tools(loads(props)))
-        is_known = mode == "auto" and (self._verdicts.get(self._server) or self._verdicts.get(self._choice))
+        is_known = mode == "auto" and (self._emulated.get(self._server) or self._emulated.get(self._choice))
         if mode != "always" and not is_known:
             head: Head = yield Send(None)
             refusal = mode == "auto" and head.status >= 400 and refusal_in(loads((yield ReadAll())))
@@ -95,9 +95,9 @@ class Exchange:
         return emulated
 
     def _remember(self, key: tuple[str, ...], emulates: bool) -> None:
-        if len(self._verdicts) >= _MAX_REMEMBERED:
-            self._verdicts.clear()
-        self._verdicts[key] = emulates
+        if len(self._emulated) >= _MAX_REMEMBERED:
+            self._emulated.clear()
+        self._emulated[key] = emulates
         if emulates:
             _log.info("the server has no tool support for %r, so tools are described in the prompt", key[1])
 
@@ -149,7 +149,7 @@ class Exchange:
     def _recovered(self, error: object, toolset: Toolset) -> str | None:
         """The model's text in an error, if there is an attempt at a call in it."""
         text = generation_in(error)
-        return text if text and extract(text, toolset, **self._settings.parsing)._verdicts else None
+        return text if text and verdicts_of(extract(text, toolset, **self._settings.parsing)) else None
 
     def _made_up(self, text: str, field: str) -> Json:
         """The completion, or the chunk, that the server would have sent had it not tried to parse `text`."""
@@ -178,7 +178,7 @@ class Exchange:
                 _log.warning("the server answered a retry with an error, so the first reply stands")
                 break
             retry = self._settings.report(extract(source, toolset, **self._settings.parsing))
-            result = merge(result, emulation.restrict(retry) if emulation else retry, toolset)
+            result = merge(result, emulation.restrict(retry) if emulation else retry, index_of(toolset))
             usage = add_usage(usage, completion.get("usage"))
         return result, usage
 

@@ -7,8 +7,9 @@ from typing import Any, TypeVar, overload
 
 from pydantic import ValidationError
 
-from .._parser.api import extract
-from .._parser.sources import as_dict
+from .._api import extract
+from .._formats import Formats
+from .._protocols.chat import as_dict
 from .._tools.toolset import Tools, toolset_of
 from .chunks import ChunkRewriter
 from .delivery import choices_of, reply_of, rewrite_choice
@@ -23,7 +24,7 @@ def normalize(
     *,
     strict: bool = False,
     in_reasoning: bool | None = None,
-    formats: Iterable[str] | None = None,
+    formats: Formats | None = None,
     repair: bool = True,
 ) -> T:
     """The chat completion as OpenAI would have sent it, in the type that it came in. The original is not changed.
@@ -45,7 +46,7 @@ def normalize_stream(
     *,
     strict: bool = False,
     in_reasoning: bool | None = None,
-    formats: Iterable[str] | None = None,
+    formats: Formats | None = None,
     repair: bool = True,
 ) -> AsyncIterator[T]: ...
 @overload
@@ -55,7 +56,7 @@ def normalize_stream(
     *,
     strict: bool = False,
     in_reasoning: bool | None = None,
-    formats: Iterable[str] | None = None,
+    formats: Formats | None = None,
     repair: bool = True,
 ) -> Iterator[T]: ...
 def normalize_stream(
@@ -64,7 +65,7 @@ def normalize_stream(
     *,
     strict: bool = False,
     in_reasoning: bool | None = None,
-    formats: Iterable[str] | None = None,
+    formats: Formats | None = None,
     repair: bool = True,
 ) -> Iterator[T] | AsyncIterator[T]:
     """The same for a stream of chat chunks, sync or async. Prose flows at once; calls come whole, at the end."""

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, Literal, get_args
 
-from .._formats import format_names
+from .._formats import Formats, select
 from .._results import Extraction
 
 Emulate = Literal["auto", "always", "never"]
@@ -21,7 +21,7 @@ class Settings:
         emulate: Emulate = "auto",
         on_result: Callable[[Extraction], object] | None = None,
         in_reasoning: bool | None = None,
-        formats: Iterable[str] | None = None,
+        formats: Formats | None = None,
         repair: bool = True,
         reports_breaks: bool = False,
     ) -> None:
@@ -32,8 +32,7 @@ class Settings:
             raise ValueError(f"retries must be 0 or more, not {retries!r}")
         self.retries, self.strict, self.emulate, self._on_result = retries, strict, emulate, on_result
         self.reports_breaks = reports_breaks
-        names = None if formats is None else format_names(formats)
-        self.parsing: Json = {"in_reasoning": in_reasoning, "formats": names, "repair": repair}
+        self.parsing: Json = {"in_reasoning": in_reasoning, "formats": select(formats), "repair": repair}
 
     def report(self, result: Extraction) -> Extraction:
         if self._on_result:

@@ -14,9 +14,9 @@ from .._chat.emulation import Emulation
 from .._chat.server_errors import drops_tools, generation_in, loads, message_in, refusal_in
 from .._chat.settings import Json
 from .._chat.sse import EventReader
-from .._parser.ledger import Ledger
-from .._parser.sources import joined, merge_extras, read_chunk
-from .._parser.structured import ServerCalls
+from .._parser.server_calls import ServerCalls
+from .._protocols.chat import read_chunk
+from .._reply import Fields
 from .trial import CheckError, Sampling, Trial
 
 _TIMEOUT_SECONDS = 600
@@ -86,12 +86,18 @@ class RemoteModel:
 
 def _assembled(chunks: list[Any]) -> tuple[Json, str | None]:
     """The message that the chunks add up to, and its finish reason."""
-    fields: Json = {}
-    calls, finish_reason = ServerCalls(Ledger(None, True, None)), None
+    fields = Fields()
+    calls = ServerCalls()
+    finish_reason = None
     for delta in map(read_chunk, chunks):
-        merge_extras(fields, {"content": delta.content, **delta.extras})
+        fields.add({"content": delta.text, **delta.extras})
         finish_reason = delta.finish_reason or finish_reason
         for call in delta.calls:
             calls.add(call, is_whole=False)
-    message = {"role": "assistant", **joined(fields)}
-    return {**message, "tool_calls": sent} if (sent := calls.as_sent()) else message, finish_reason
+    message: Json = {"role": "assistant", **fields.joined()}
+    for call in calls.as_sent():
+        function = {"name": call.name, "arguments": call.arguments}
+        message.setdefault("tool_calls", []).append(
+            {"id": call.id, "type": "function", "function": function, **call.extras}
+        )
+    return message, finish_reason

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
+from .._api import StreamParser, extract
 from .._chat.settings import Json
 from .._events import CallReady, Event
-from .._parser.api import StreamParser, extract
 from .._results import Extraction
 from .tasks import Task
 

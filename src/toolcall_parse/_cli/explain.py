@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._results import Extraction, RejectedCall, ToolCall
+from .._results import Extraction, RejectedCall, ToolCall, span_of, verdicts_of
 from .terminal import printable
 
 _GREEN, _RED, _DIM = "32", "31", "2"
@@ -12,11 +12,11 @@ def explain(text: str, result: Extraction, *, colour: bool) -> str:
     def paint(code: str, piece: str) -> str:
         return f"\x1b[{code}m{piece}\x1b[0m" if colour else piece
 
-    verdicts = sorted(result._verdicts, key=lambda verdict: _span(verdict) or (-1, -1))
+    verdicts = sorted(verdicts_of(result), key=lambda verdict: span_of(verdict) or (-1, -1))
     marked, notes, position = [], [], 0
     for number, verdict in enumerate(verdicts, 1):
         code = _GREEN if isinstance(verdict, ToolCall) else _RED
-        if span := _span(verdict):
+        if span := span_of(verdict):
             marked += [printable(text[position : span[0]]), paint(code, f"⟦{number} {printable(text[slice(*span)])}⟧")]
             position = span[1]
         headline, details = _describe(verdict)
@@ -26,10 +26,6 @@ def explain(text: str, result: Extraction, *, colour: bool) -> str:
         f"{len(result.tool_calls)} accepted, {len(result.rejected)} rejected; finish reason {result.finish_reason}"
     )
     return "\n\n".join(filter(None, ["".join(marked).strip("\n"), "\n".join(notes), printable(summary)]))
-
-
-def _span(verdict: ToolCall | RejectedCall) -> tuple[int, int] | None:
-    return verdict.span if isinstance(verdict, ToolCall) else verdict._span
 
 
 def _describe(verdict: ToolCall | RejectedCall) -> tuple[str, str]:

@@ -10,7 +10,7 @@ import socket
 import sys
 from argparse import Namespace
 
-from .._formats import format_names
+from .._formats import record_for
 from .terminal import CommandError, missing_extra
 
 _SHUTDOWN_SECONDS = 10
@@ -23,7 +23,7 @@ def run_serve(arguments: Namespace) -> int:
         from .._proxy.app import CONFIG_VARIABLE, Config
     host, port = arguments.host, arguments.port
     try:
-        formats = arguments.formats and sorted(format_names(arguments.formats.split(",")))
+        formats = arguments.formats and sorted({record_for(name).name for name in arguments.formats.split(",")})
         socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
     except (ValueError, OverflowError) as error:
         raise CommandError(str(error)) from None

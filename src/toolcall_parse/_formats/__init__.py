@@ -1,22 +1,52 @@
 """Every format and every reasoning marker, as data."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 
 from . import code_formats, header_formats, object_formats, tag_formats
-from .record import Format
+from .custom import Format, record_of
+from .record import VARIANT, Record
 
-RECORDS = [*object_formats.FORMATS, *header_formats.FORMATS, *tag_formats.FORMATS, *code_formats.FORMATS]
+__all__ = ["ALL", "FORMATS", "RECORDS", "Format", "Formats", "Selection", "record_for", "records_in", "select"]
+
+RECORDS = [*object_formats.RECORDS, *header_formats.RECORDS, *tag_formats.RECORDS, *code_formats.RECORDS]
 """Where two records fit the same text, the earlier one reads it."""
 
-FORMATS: dict[str, Format] = {record.name: record for record in RECORDS if record.models}
+FORMATS: dict[str, Record] = {record.name: record for record in RECORDS if record.models is not VARIANT}
+ALL = "all"
+
+Formats = Iterable[str | Format] | Format
+Selection = tuple[str | Format, ...]
+"""Formats that have been checked: a user's own, the names of built-in ones, or `ALL`."""
 
 
-def format_named(name: str) -> Format:
+def record_for(format: str | Format) -> Record:
+    """The record that renders a format."""
+    if isinstance(format, Format):
+        return record_of(format)
+    if not isinstance(format, str):
+        raise TypeError(f"a format must be a name or a Format, not {type(format).__name__}")
     try:
-        return FORMATS[name.strip().lower()]
+        return FORMATS[format.strip().lower()]
     except KeyError:
-        raise ValueError(f"unknown format {name!r}; the formats are {', '.join(FORMATS)}") from None
+        raise ValueError(f"unknown format {format!r}; the formats are {', '.join(FORMATS)}") from None
 
 
-def format_names(formats: Iterable[str]) -> frozenset[str]:
-    return frozenset(format_named(name).name for name in ([formats] if isinstance(formats, str) else formats))
+def select(formats: Formats | None) -> Selection:
+    if formats is None:
+        return (ALL,)
+    listed = [formats] if isinstance(formats, str | Format) else list(formats)
+    custom = dict.fromkeys(format for format in listed if isinstance(format, Format))
+    names = {_name_of(format) for format in listed if not isinstance(format, Format)}
+    return (*custom, *([ALL] if ALL in names else sorted(names)))
+
+
+def records_in(selection: Selection) -> list[Record]:
+    """A user's own come first, so that they read what a built-in one could too."""
+    custom = [record_of(format) for format in selection if isinstance(format, Format)]
+    return custom + [record for record in RECORDS if ALL in selection or record.name in selection]
+
+
+def _name_of(format: str) -> str:
+    return ALL if isinstance(format, str) and format.strip().lower() == ALL else record_for(format).name

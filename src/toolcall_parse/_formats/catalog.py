@@ -1,35 +1,39 @@
-"""All the markers that are looked for, compiled into the few patterns that the scanner needs."""
+"""All the markers that are looked for, compiled into the few patterns that the parser needs.
+
+What a marker can begin with is derived here, from the records. Each pattern compiles on first use,
+so a program pays only for the formats that it meets.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from enum import Enum, auto
-from functools import cache, cached_property, lru_cache
+from functools import cached_property, lru_cache
 
+from .._grammars.objects import Objects
 from .._grammars.tags import Tags
-from .._text.patterns import Choice, Pattern, either
-from .._text.templates import pattern_of, variants
-from . import RECORDS
+from .._text.patterns import GAP, Choice, Gate, Pattern, compiled, either, hint_for
+from .._text.templates import any_of, pattern_of, prefixes_of, variants
+from . import RECORDS, Selection, records_in
 from .channels import CHANNELS, END_TOKENS, LAST_TOKENS, REASONING_CLOSERS, STRIPPED_ROLE, Channel
-from .leads import Entry, closers_of, leads_of
-from .record import Format, Marking
-from .turns import DRAFT_TAGS, RESULT_TAGS, TURN_TOKENS, spellings
+from .openers import Opener, openings_of
+from .record import Record
+from .turns import DRAFT_TAGS, RESULT_TAGS, SPEAKER_HINT, TURN_TOKENS, tags
 
 # Up to the first ">" or slot, except where all of a format's markers start with the same token.
-_FIRST_MARKER = re.compile(r"\]<\]minimax\[>\[<\w+|<\|open\|>\w+|.*?(?:>|\n|(?=\{(?:name|id|word)\})|$)", re.DOTALL)
-_ANYWHERE = ("<", "[", "]", "✿", "◁", "{apart}functools")
-# A chunk that could start a marker. Of the word "functools", only a real beginning counts.
-_GATE = r"[\n`<\[\]✿◁f](?:(?<!f)|(?<![a-zA-Z]f)(?:unc|u?n?$))"
-MARKER_STARTS = "".join(start.removeprefix("{apart}")[0] for start in _ANYWHERE)
+_FIRST_MARKER = re.compile(r"\]<\]minimax\[>\[<\w+|<\|open\|>\w+|.*?(?:>|\n|(?=\{(?:name|id|word|gap)\})|$)", re.DOTALL)
 _NAME_FIRST = ("{name}", "{word}", "<{name}")
+_FENCES = ("```", "~~~")
+MAX_INDENT = 200
+_QUOTE = ">"
+_DEBRIS = rf"""[}}\])](?!<\]minimax)|["'>;,](?={GAP}</)|<\\/\w{{1,32}}>"""
+_VALUE_SYNTAX = re.compile(r"""[\w\]{}()"',:/.+-]""", re.ASCII)
 
 
 class Stop(Enum):
-    """What the scanner stops at, besides entries and channels."""
+    """What the scanner stops at, besides openers and channels."""
 
-    NEWLINE = auto()
-    BACKTICKS = auto()
     END_TOKEN = auto()
     LAST_TOKEN = auto()
     REASONING_CLOSER = auto()
@@ -39,112 +43,192 @@ class Stop(Enum):
     DRAFT_CLOSER = auto()
 
 
-def _beginnings(format: Format) -> list[str]:
-    """How a call may begin: with the wrapper, or with the head where the wrapper is lost."""
-    needs_wrapper = format.repair or (format.marking is Marking.ADDRESS and "to=" in format.open)
-    heads = [] if format.open and needs_wrapper else variants(format.head)
-    return [*variants(format.open), *heads]
+_TAG_START = "<{tag}(> || {before_attribute})"
+_STOP_TEMPLATES = {
+    Stop.TURN: TURN_TOKENS,
+    Stop.RESULT_TAG: tags(RESULT_TAGS, _TAG_START),
+    Stop.DRAFT_TAG: tags(DRAFT_TAGS, _TAG_START),
+    Stop.DRAFT_CLOSER: tags(DRAFT_TAGS, "</{tag}>"),
+    Stop.END_TOKEN: END_TOKENS,
+    Stop.LAST_TOKEN: LAST_TOKENS,
+    Stop.REASONING_CLOSER: list(REASONING_CLOSERS),
+}
+Meaning = Opener | Channel | Stop
 
 
 class Catalog:
-    def __init__(self, names: frozenset[str] | None, knows_tools: bool) -> None:
-        self._records = [record for record in RECORDS if names is None or record.name in names]
-        entries: dict[str, Entry] = {}
-        self.on_line, self.after_name, self.in_fence = Entry(), Entry(), Entry()
-        for format in self._records:
-            if format.marking or knows_tools or getattr(format.body, "envelope", False):
-                for beginning in _beginnings(format) or ["{name}" if format.alone else "{", "["]:
-                    entry, marker = self._entry_for(format, beginning, entries)
-                    entry.markers.append(marker)
-                    entry.formats.append(format)
-        # A marker with a slot in it must not hide one that is spelt out.
-        self._entries = sorted(entries.values(), key=lambda entry: "{suffix}" in entry.markers[0])
-        self.line_starts = frozenset(marker[0] for marker in self.on_line.markers)
+    def __init__(self, selection: Selection, knows_tools: bool) -> None:
+        self.records = records_in(selection)
+        self.at_line_start = Opener()
+        self.at_name = Opener()
+        """Tried where a line starts with an offered name."""
+        self.at_fence = Opener()
+        self._marked: dict[str, Opener] = {}
+        self._next_calls: dict[Record, Choice[Record]] = {}
+        for record in self.records:
+            is_envelope = isinstance(record.body, Objects) and record.body.envelope
+            if record.marking or knows_tools or is_envelope:
+                for beginning in record.beginnings or ["{name}" if record.alone else "{", "["]:
+                    self._file(record, beginning)
+        self.openers = sorted(self._marked.values(), key=_precedence)
+        """Those that count anywhere in a line."""
+        self.line_starts = frozenset(template[0] for template in self.at_line_start.templates)
 
-    def _entry_for(self, format: Format, beginning: str, entries: dict[str, Entry]) -> tuple[Entry, str]:
+    def _file(self, record: Record, beginning: str) -> None:
+        is_word = beginning[0].isascii() and beginning[0].isalpha()
         if beginning.startswith(_NAME_FIRST):
-            return self.after_name, beginning
-        if beginning.startswith("`"):
-            return self.in_fence, beginning
-        if not (format.marking and beginning.startswith(_ANYWHERE)):
-            return self.on_line, beginning
-        marker = _FIRST_MARKER.match(beginning)[0].strip()  # type: ignore[index]
-        key = re.sub(r'[\s"]', "", marker).replace("▁", "_").replace("｜", "|")
-        entry = entries.setdefault(key, Entry())
-        entry.marking = max(entry.marking, format.marking)
-        return entry, marker
+            opener = self.at_name
+        elif beginning.startswith(_FENCES[0]):
+            opener = self.at_fence
+        elif is_word or not record.marking:
+            opener = self.at_line_start
+        else:
+            beginning = _FIRST_MARKER.findall(beginning)[0].strip()
+            same_marker = re.sub(r'[\s"\\]', "", beginning).replace("▁", "_").replace("｜", "|")
+            opener = self._marked.setdefault(same_marker, Opener())
+            opener.marking = max(opener.marking, record.marking)
+        opener.templates.append(beginning)
+        opener.records.append(record)
+
+    # In prose
 
     @cached_property
-    def stops(self) -> Choice[Entry | Channel | Stop]:
-        return Choice(self._stops(), first=f"\n`{MARKER_STARTS}", gate=_GATE, branch=3)
+    def stops(self) -> Choice[Meaning]:
+        """Every marker that means something in prose."""
+        return _choice_of(list(self._meanings()))
 
     @cached_property
-    def stripped_stops(self) -> Choice[Entry | Channel | Stop]:
-        return Choice([*self._stops(), (pattern_of(STRIPPED_ROLE), Stop.END_TOKEN)], first=f"\n`a{MARKER_STARTS}")
+    def stripped_stops(self) -> Choice[Meaning]:
+        """The same, in Harmony that has lost its special tokens."""
+        return _choice_of([*self._meanings(), (STRIPPED_ROLE, Stop.END_TOKEN)])
 
-    def _stops(self) -> Iterator[tuple[str, Entry | Channel | Stop]]:
-        yield "\n", Stop.NEWLINE
-        yield "`{1,64}", Stop.BACKTICKS
-        yield from ((pattern_of(channel.opener), channel) for channel in CHANNELS if channel.opener[0] in _ANYWHERE)
-        yield from ((pattern_of(marker), entry) for entry in self._entries for marker in dict.fromkeys(entry.markers))
-        yield from ((pattern_of(token), Stop.TURN) for token in TURN_TOKENS)
-        for tag in RESULT_TAGS:
-            yield from ((f"<{name}(?:>| \\w{{1,32}}=)", Stop.RESULT_TAG) for name in variants(spellings(tag)))
-        for tag in DRAFT_TAGS:
-            yield from ((f"<{name}(?:>| \\w{{1,32}}=)", Stop.DRAFT_TAG) for name in variants(spellings(tag)))
-            yield from ((f"</{name}>", Stop.DRAFT_CLOSER) for name in variants(spellings(tag)))
-        yield from ((pattern_of(token), Stop.END_TOKEN) for token in END_TOKENS)
-        yield from ((pattern_of(token), Stop.LAST_TOKEN) for token in LAST_TOKENS)
-        yield from ((pattern_of(closer), Stop.REASONING_CLOSER) for closer in REASONING_CLOSERS)
+    def _meanings(self) -> Iterator[tuple[str, Meaning]]:
+        yield from ((channel.opener, channel) for channel in CHANNELS if not channel.opener[0].isalpha())
+        yield from ((template, opener) for opener in self.openers for template in dict.fromkeys(opener.templates))
+        yield from ((template, stop) for stop, templates in _STOP_TEMPLATES.items() for template in templates)
 
     @cached_property
-    def openers(self) -> Choice[Entry]:
-        return Choice((entry.source, entry) for entry in self._entries)
+    def alphabet(self) -> frozenset[str]:
+        """The characters that those markers begin with."""
+        return frozenset(prefix[0] for prefix in self.stops.prefixes)
 
     @cached_property
-    def loose(self) -> Choice[Format]:
+    def line_markers(self) -> frozenset[str]:
+        """Those of them that are tried at the start of a line before any unmarked form is."""
+        return frozenset(char for char in self.alphabet if not (char.isascii() and char.isalpha()))
+
+    @cached_property
+    def line_channels(self) -> Choice[Channel]:
+        """Those that open with a word, and so only at the start of a line."""
+        channels = [channel for channel in CHANNELS if channel.opener[0].isalpha()]
+        options = ((pattern_of(channel.opener), channel) for channel in channels)
+        return Choice(options, prefixes_of(channel.opener for channel in channels))
+
+    def line_hint(self, names: frozenset[str]) -> str:
+        """A pattern for the start of a line that could begin a call or a turn, given how offered `names` begin."""
+        starts = {*prefixes_of(self.at_line_start.templates), *self.line_channels.prefixes, _FENCES[1], _QUOTE}
+        return f"(?:{hint_for(starts | names)}|{SPEAKER_HINT})"
+
+    def prose_hint(self, names: frozenset[str], is_stripped: bool) -> Gate:
+        """All in prose that needs a closer look: what could be a marker, and such a line."""
+        prefixes = (self.stripped_stops if is_stripped else self.stops).prefixes | {_FENCES[0]}
+        markers = hint_for(prefixes, apart=not is_stripped)  # in stripped Harmony, a role is glued to a word
+        lines = rf"\n[ \t\r]{{0,{MAX_INDENT}}}(?:\ufeff|{self.line_hint(names)})"
+        return compiled(f"{markers}|{lines}")
+
+    # In and around a call
+
+    @cached_property
+    def any_opener(self) -> Choice[Opener]:
+        prefixes = prefixes_of(template for opener in self.openers for template in opener.templates)
+        return Choice(((opener.marker.source, opener) for opener in self.openers), prefixes)
+
+    @cached_property
+    def unmarked(self) -> Choice[Record]:
         """The bodies that may stand inside any other format's markers."""
-        return leads_of(record for record in self._records if not record.marking and "<" not in record.head)
+        return openings_of(record for record in self.records if not record.marking and "<" not in record.head)
+
+    @cached_property
+    def any_closer(self) -> Pattern:
+        """The closers that models also write after another format's call."""
+        return any_of(closer for record in self._known_records for closer in _telling_closers(record))
+
+    @cached_property
+    def closer_starts(self) -> frozenset[str]:
+        """Their first characters, less square brackets, which also begin a list or a link."""
+        return frozenset(prefix[0] for prefix in self.any_closer.prefixes).difference("[]")
+
+    @cached_property
+    def any_parameter(self) -> Pattern:
+        bodies = (record.body for record in self._known_records if isinstance(record.body, Tags))
+        return any_of(body.opener for body in bodies if not body.key_is_tag)
+
+    @cached_property
+    def end_token(self) -> Pattern:
+        return any_of([*END_TOKENS, *LAST_TOKENS])
+
+    @cached_property
+    def debris(self) -> Pattern:
+        """What models leave between a body and its closers."""
+        return Pattern(either([self.any_closer.source, _DEBRIS]), [*self.any_closer.prefixes, *"}])\"'>;,"])
 
     @cached_property
     def edges(self) -> Pattern:
         """Every marker that a value's brackets cannot run on past."""
-        tokens = [*END_TOKENS, *LAST_TOKENS, *REASONING_CLOSERS]
-        return Pattern(either([ANY_CLOSER.source, *map(pattern_of, tokens), *(e.source for e in self._entries), "```"]))
+        tokens = any_of([*END_TOKENS, *LAST_TOKENS, *REASONING_CLOSERS, _FENCES[0]])
+        parts = [self.any_closer, tokens, *(opener.marker for opener in self.openers)]
+        prefixes = (prefix for part in parts for prefix in part.prefixes)
+        return Pattern(either(part.source for part in parts), prefixes)
 
-    @cache  # noqa: B019  a catalog lives as long as its cache entry
-    def next_units(self, format: Format) -> Choice[Format]:
+    @cached_property
+    def edge_starts(self) -> str:
+        """Their first characters, less those that a value's own syntax has first claim on."""
+        starts = {prefix[0] for prefix in self.edges.prefixes}
+        return "".join(sorted(char for char in starts if char == "[" or not _VALUE_SYNTAX.match(char)))
+
+    def next_calls(self, record: Record) -> Choice[Record]:
         """How another call may begin inside the same wrapper."""
-        opens = set(variants(format.open))
-        kin = (
-            other
-            for other in self._records
-            if other.head and (other.head == format.head or opens.intersection(variants(other.open)))
-        )
-        return leads_of(sorted(kin, key=lambda other: other.name != format.name), opens=False)
+        if record not in self._next_calls:
+            wrappers = set(variants(record.open))
+            kin = [
+                other
+                for other in self.records
+                if other.head and (other.head == record.head or wrappers.intersection(variants(other.open)))
+            ]
+            kin.sort(key=lambda other: other.name != record.name)
+            self._next_calls[record] = openings_of(kin, with_wrapper=False)
+        return self._next_calls[record]
+
+    @property
+    def _known_records(self) -> list[Record]:
+        """A model mixes in the tags of built-in formats, whether or not those are looked for."""
+        return [*(record for record in self.records if record.is_custom), *RECORDS]
 
 
 @lru_cache(maxsize=64)
-def catalog_of(names: frozenset[str] | None, knows_tools: bool) -> Catalog:
-    return Catalog(names, knows_tools)
+def catalog_of(selection: Selection, knows_tools: bool) -> Catalog:
+    return Catalog(selection, knows_tools)
 
 
-def _any_of(templates: Callable[[], Iterable[str]], first: str = "") -> Pattern:
-    return Pattern(lambda: either(map(pattern_of, templates())), first=first)
+def _precedence(opener: Opener) -> tuple[bool, int]:
+    """A marker with a slot in it, or a user's that is the start of another, must not hide that other."""
+    template = opener.templates[0]
+    is_open_ended = opener.records[0].is_custom and not template.endswith(">")
+    return "{suffix}" in template, 1000 - len(template) if is_open_ended else 0
 
 
-def _foreign_closers() -> Iterator[str]:
-    for format in RECORDS:
-        value_closers = [format.body.closer] if isinstance(format.body, Tags) else []
-        for closer in (variant for piece in [*closers_of(format), *value_closers] for variant in variants(piece)):
-            is_generic = "{name}" in closer or "{tag}" in closer
-            if closer[0] in "<[]" and not is_generic and closer not in (*END_TOKENS, *REASONING_CLOSERS):
+def _choice_of(meanings: list[tuple[str, Meaning]]) -> Choice[Meaning]:
+    options: list[tuple[str, Meaning]] = [(pattern_of(template), meaning) for template, meaning in meanings]
+    prefixes = prefixes_of(template for template, _ in meanings)
+    return Choice(options, prefixes, shared=3)
+
+
+def _telling_closers(record: Record) -> Iterator[str]:
+    """Those of a record's closers that are markup wherever they stand."""
+    value_closers = [record.body.closer] if isinstance(record.body, Tags) else []
+    for template in [*record.closers, *value_closers]:
+        for closer in variants(template):
+            is_generic = "{name}" in closer or "{tag}" in closer or closer.startswith((_FENCES[0], "/>"))
+            is_text = record.is_custom and (len(closer) < 3 or closer[0].isalnum())
+            if not (is_generic or is_text) and closer not in (*END_TOKENS, *REASONING_CLOSERS):
                 yield closer
-
-
-ANY_CLOSER = _any_of(_foreign_closers)
-ANY_PARAMETER = _any_of(
-    lambda: (r.body.opener for r in RECORDS if isinstance(r.body, Tags) and "{key}" in r.body.opener)
-)
-END_TOKEN = _any_of(lambda: [*END_TOKENS, *LAST_TOKENS], first="<[")
-LINE_CHANNELS = Choice((pattern_of(channel.opener), channel) for channel in CHANNELS if channel.opener[0].isalpha())

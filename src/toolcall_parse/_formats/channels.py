@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 
-from .._text.patterns import Pattern, either
-from .._text.templates import pattern_of
+from .._text.patterns import Pattern
+from .._text.templates import any_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +19,7 @@ class Channel:
 
     @cached_property
     def closer(self) -> Pattern:
-        return Pattern(either(map(pattern_of, self.closers)), first="".join(closer[0] for closer in self.closers))
+        return any_of(self.closers)
 
 
 def _tag(name: str) -> Channel:
@@ -28,17 +28,17 @@ def _tag(name: str) -> Channel:
 
 _HARMONY_ENDS = ("<|end|>", "<|return|>", "<|start|>assistant")
 _MUSE_ENDS = ("<|eom|>", "<|eot|>")
-_MESSAGE = "«¦<|constrain|>{word}¦{apart}json»<|message|>"
+_MESSAGE = "(<|constrain|>{word} || {apart}json)?<|message|>"
 
 CHANNELS = [
-    _tag("think«¦:{suffix}»"),
+    _tag("think(:{suffix})?"),
     _tag("seed:think"),
     _tag("ernie:think"),
     _tag("mm:think"),
-    _tag("ifm|think«¦_fast¦_faster»"),
+    _tag("ifm|think(_fast || _faster)?"),
     Channel("[THINK]", ("[/THINK]",)),
     Channel("◁think▷", ("◁/think▷",)),
-    Channel("<|channel>«thought¦»", ("<channel|>",)),
+    Channel("<|channel>(thought || )", ("<channel|>",)),
     Channel("<|open|>think<|sep|>", ("<|close|>think<|sep|>",)),
     Channel("<|open|>response<|sep|>", ("<|close|>response<|sep|>",), is_reasoning=False),
     Channel("<|START_THINKING|>", ("<|END_THINKING|>",)),
@@ -50,11 +50,11 @@ CHANNELS = [
     Channel("<|channel_start|>final<|content|>", ("<|channel_end|>",), is_reasoning=False),
     Channel(f"<|channel|>analysis{_MESSAGE}", _HARMONY_ENDS),
     Channel(f"<|channel|>final{_MESSAGE}", _HARMONY_ENDS, is_reasoning=False, holds_calls=False),
-    Channel(f"<|channel|>«final¦{{word}}» to=user{_MESSAGE}", _HARMONY_ENDS, is_reasoning=False, holds_calls=False),
-    Channel(f"to=user<|channel|>«final¦{{word}}»{_MESSAGE}", _HARMONY_ENDS, is_reasoning=False, holds_calls=False),
+    Channel(f"<|channel|>(final || {{word}}) to=user{_MESSAGE}", _HARMONY_ENDS, is_reasoning=False, holds_calls=False),
+    Channel(f"to=user<|channel|>(final || {{word}}){_MESSAGE}", _HARMONY_ENDS, is_reasoning=False, holds_calls=False),
     Channel(f"<|channel|>commentary{_MESSAGE}", _HARMONY_ENDS, is_reasoning=False),
-    Channel("to=«self¦developer»<|message|>", _MUSE_ENDS, holds_calls=False),
-    Channel("to=«user¦commentary»<|message|>", _MUSE_ENDS, is_reasoning=False, holds_calls=False),
+    Channel("to=(self || developer)<|message|>", _MUSE_ENDS, holds_calls=False),
+    Channel("to=(user || commentary)<|message|>", _MUSE_ENDS, is_reasoning=False, holds_calls=False),
 ]
 
 END_TOKENS = """

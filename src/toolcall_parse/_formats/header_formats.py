@@ -5,21 +5,23 @@ from __future__ import annotations
 from functools import partial
 
 from .._grammars.header import Header
-from .record import Format, Marking
+from .._text.templates import THEN
+from .record import VARIANT, Marking, Record
 
 JSON = Header()
-RECIPIENT = " to=«functions.¦»{name}"
-_CONTENT_TYPE = " «<|constrain|>json¦<|constrain|>{word}¦{apart}{suffix}¦»<|message|>"
+RECIPIENT = " to=(functions. || ){name}"
+_CONTENT_TYPE = " (<|constrain|>json || <|constrain|>{word} || {apart}{suffix} || )<|message|>"
 
-_deepseek = partial(Format, body=JSON, open="<｜tool▁calls▁begin｜>", close="<｜tool▁calls▁end｜>")
-_DEEPSEEK_HEAD = "function<｜tool▁sep｜>{name}\n«```json¦```¦»\n"
-_DEEPSEEK_TAIL = "\n```‖<｜tool▁call▁end｜>"
-_kimi = partial(Format, "kimi-k2", body=JSON, open="«<|tool_calls_section_begin|>¦<|tool_call_section_begin|>»",
-                tail="<|tool_call_end|>", close="«<|tool_calls_section_end|>¦<|tool_call_section_end|>»")  # fmt: skip
-_KIMI_HEAD = "<|tool_call_begin|>⟨«functions.¦»{name}«:{n}¦»⟩«<|tool_call_argument_begin|>¦»"
-_harmony = partial(Format, "harmony", body=JSON, tail="«<|call|>¦<|end|>¦<|return|>»", between="<|start|>assistant",
-                   marking=Marking.ADDRESS, cue="to=")  # fmt: skip
-_unmarked = partial(Format, body=JSON, marking=Marking.NONE)
+_deepseek = partial(Record, body=JSON, open="<｜tool▁calls▁begin｜>", close="<｜tool▁calls▁end｜>")
+_DEEPSEEK_HEAD = "function<｜tool▁sep｜>{name}\n(```json || ``` || )\n"
+_DEEPSEEK_TAIL = "\n```{then}<｜tool▁call▁end｜>"
+_kimi = partial(Record, "kimi-k2", body=JSON, open="(<|tool_calls_section_begin|> || <|tool_call_section_begin|>)",
+                close="(<|tool_calls_section_end|> || <|tool_call_section_end|>)",
+                tail="<|tool_call_end|>")  # fmt: skip
+_KIMI_HEAD = "<|tool_call_begin|>{id_start}(functions. || ){name}(:{n} || ){id_end}(<|tool_call_argument_begin|> || )"
+_harmony = partial(Record, "harmony", body=JSON, tail="(<|call|> || <|end|> || <|return|>)",
+                   between="<|start|>assistant", marking=Marking.ADDRESS, cue="to=")  # fmt: skip
+_unmarked = partial(Record, body=JSON, marking=Marking.NONE)
 
 
 def _plamo(*words: str) -> list[str]:
@@ -27,47 +29,49 @@ def _plamo(*words: str) -> list[str]:
 
 
 # fmt: off
-FORMATS = [
-    Format("mistral-args", "Mistral Small 3.2 and 4, Devstral, Magistral, Ministral 3", JSON,
-           head="[TOOL_CALLS]{name}«¦[CALL_ID]{id}»«[ARGS]¦»"),
-    _unmarked("name-json", "mistral-args without its special tokens", head="{name}«¦[ARGS]»"),
+RECORDS = [
+    Record("mistral-args", "Mistral Small 3.2 and 4, Devstral, Magistral, Ministral 3", JSON,
+           head="[TOOL_CALLS]{name}([CALL_ID]{id})?([ARGS] || )"),
+    _unmarked("name-json", "mistral-args without its special tokens", head="{name}([ARGS])?"),
     _deepseek("deepseek-v3", "DeepSeek V3, R1 and its distills", head=f"<｜tool▁call▁begin｜>{_DEEPSEEK_HEAD}",
               tail=_DEEPSEEK_TAIL, between="\n"),
-    _deepseek("deepseek-v3", "", head=_DEEPSEEK_HEAD, tail=_DEEPSEEK_TAIL, repair="broken_tag"),
+    _deepseek("deepseek-v3", VARIANT, head=_DEEPSEEK_HEAD, tail=_DEEPSEEK_TAIL, repair="broken_tag"),
     _deepseek("deepseek-v31", "DeepSeek V3.1", head="<｜tool▁call▁begin｜>{name}<｜tool▁sep｜>",
               tail="<｜tool▁call▁end｜>"),
-    _deepseek("deepseek-v31", "", head="«<｜tool▁call▁begin｜>¦»{name}<｜tool▁sep｜>«```json¦»", tail=_DEEPSEEK_TAIL,
-              repair="broken_tag"),
-    Format("dsml-json", "DeepSeek V3.2 and later", JSON, open="<｜DSML｜«function_calls¦tool_calls»>\n",
+    _deepseek("deepseek-v31", VARIANT, head="(<｜tool▁call▁begin｜> || ){name}<｜tool▁sep｜>(```json || )",
+              tail=_DEEPSEEK_TAIL, repair="broken_tag"),
+    Record("dsml-json", "DeepSeek V3.2 and later", JSON, open="<｜DSML｜(function_calls || tool_calls)>\n",
            head='<｜DSML｜invoke name="{name}">\n', tail="\n</｜DSML｜invoke>",
-           close="\n</｜DSML｜«function_calls¦tool_calls»>", between="\n"),
+           close="\n</｜DSML｜(function_calls || tool_calls)>", between="\n"),
     _kimi("Kimi K2 to K2.6", head=_KIMI_HEAD),
-    _kimi("", head=f"{{noise}}{_KIMI_HEAD}", repair="broken_tag"),
+    _kimi(VARIANT, head=f"{{noise}}{_KIMI_HEAD}", repair="broken_tag"),
     _harmony("gpt-oss, LLM-jp 4.1",
-             head=f"<|channel|>«commentary¦{{word}}»{RECIPIENT}«¦<|channel|>{{word}}»{_CONTENT_TYPE}"),
-    _harmony("", head=f"{RECIPIENT}«<|channel|>{{word}}¦»{_CONTENT_TYPE}"),
-    _harmony("", head=f"<|channel|>{{word}}«¦<|constrain|>{{word}}»{RECIPIENT}«{_CONTENT_TYPE}¦ {{apart}}json¦»",
+             head=f"<|channel|>(commentary || {{word}}){RECIPIENT}(<|channel|>{{word}})?{_CONTENT_TYPE}"),
+    _harmony(VARIANT, head=f"{RECIPIENT}(<|channel|>{{word}} || ){_CONTENT_TYPE}"),
+    _harmony(VARIANT,
+             head=f"<|channel|>{{word}}(<|constrain|>{{word}})?{RECIPIENT}({_CONTENT_TYPE} ||  {{apart}}json || )",
              repair="broken_tag"),
     _unmarked("harmony-stripped", "gpt-oss without its special tokens", between="assistant",
-              head=f"«¦assistant»«commentary¦analysis¦»{RECIPIENT}« {{apart}}json¦ {{apart}}code¦»"),
-    Format("function-tag", "Functionary v3.1, Llama 3.1", JSON, head="<function={name}>", tail="</function>"),
-    Format("function-tag", "", JSON, head='<function={name}«=¦,¦¦"»', tail="</function>", repair="broken_tag"),
-    Format("function-tag", "", JSON, open="<tool_call>", head="<function>{name}</function>", close="</tool_call>",
+              head=f"(assistant)?(commentary || analysis || ){RECIPIENT}( {{apart}}json ||  {{apart}}code || )"),
+    Record("function-tag", "Functionary v3.1, Llama 3.1", JSON, head="<function={name}>", tail="</function>"),
+    Record("function-tag", VARIANT, JSON, head='<function={name}(= || , ||  || ")', tail="</function>",
            repair="broken_tag"),
-    Format("plamo3", "PLaMo 3", JSON, open="<|plamo:begin_tool_requests:plamo|>",
-           head="{}{}{{name}}{}{}«<|plamo:constrain|>json¦»<|plamo:msg|>".format(
+    Record("function-tag", VARIANT, JSON, open="<tool_call>", head="<function>{name}</function>", close="</tool_call>",
+           repair="broken_tag"),
+    Record("plamo3", "PLaMo 3", JSON, open="<|plamo:begin_tool_requests:plamo|>",
+           head="{}{}{{name}}{}{}(<|plamo:constrain|>json || )<|plamo:msg|>".format(
                *_plamo("begin_tool_request", "begin_tool_name", "end_tool_name", "begin_tool_arguments")),
-           tail="‖".join(_plamo("end_tool_arguments", "end_tool_request")),
+           tail=THEN.join(_plamo("end_tool_arguments", "end_tool_request")),
            close="<|plamo:end_tool_requests:plamo|>"),
-    Format("solar-open", "Solar Open", JSON, open="<|tool_calls|>",
+    Record("solar-open", "Solar Open", JSON, open="<|tool_calls|>",
            head="<|tool_call:begin|>{id}<|tool_call:name|>{name}<|tool_call:args|>", tail="<|tool_call:end|>",
            close="<|calls|>"),
-    Format("olala", "Olala", JSON, open="«<|channel_start|>tools<|content|>¦»<toolcalls>",
-           head='<call id="{id}"><name>{name}</name><arguments>', tail="</arguments>‖</call>",
-           close="</toolcalls>‖<|channel_end|>", marking=Marking.ADDRESS, cue="tools"),
-    _unmarked("react", "ReAct prompts", head="Action: {name}\nAction Input: «¦```json¦```»", tail="«¦```»",
+    Record("olala", "Olala", JSON, open="(<|channel_start|>tools<|content|> || )<toolcalls>",
+           head='<call id="{id}"><name>{name}</name><arguments>', tail="</arguments>{then}</call>",
+           close="</toolcalls>{then}<|channel_end|>", marking=Marking.ADDRESS, cue="tools"),
+    _unmarked("react", "ReAct prompts", head="Action: {name}\nAction Input: (```json || ```)?", tail="(```)?",
               between="\n", sequel="Observation:"),
-    Format("qwen-agent", "Qwen-Agent prompts, Qwen2", JSON, head="✿FUNCTION✿: {name}\n✿ARGS✿: ", between="\n",
-           sequel="«✿RESULT✿¦✿RETURN✿»"),
+    Record("qwen-agent", "Qwen-Agent prompts, Qwen2", JSON, head="✿FUNCTION✿: {name}\n✿ARGS✿: ", between="\n",
+           sequel="(✿RESULT✿ || ✿RETURN✿)"),
 ]
 # fmt: on

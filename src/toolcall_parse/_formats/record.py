@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
 
 from .._grammars.base import Call, Grammar
-from .._grammars.markup import Markup
+from .._grammars.header import Header
+from .._grammars.markup import LiteralMarkup, Markup, TagMarkup
+from .._grammars.objects import Objects
 from .._grammars.tags import Tags
-from .._text.templates import fill
+from .._text.patterns import GAP, Pattern, either
+from .._text.templates import THEN, fill, pattern_of, variants
+
+VARIANT = None
+"""In place of a record's models: it is one more spelling of the format of that name, read but never rendered."""
 
 
 class Marking(IntEnum):
@@ -25,14 +31,14 @@ class Marking(IntEnum):
 
 
 @dataclass(frozen=True, eq=False)
-class Format:
+class Record:
     """Calls are written as `open (head body tail)+ close`; the markers are templates.
 
-    Several records may share a name. The one that names its models is rendered and listed.
+    All that stands before a body is the record's *opening*. Openings tell all formats apart.
     """
 
     name: str
-    models: str
+    models: str | None
     body: Grammar
     open: str = ""
     head: str = ""
@@ -42,6 +48,8 @@ class Format:
     """What is rendered between two calls."""
     repeats: bool = False
     """Each call is rendered with an `open` and a `close` of its own."""
+    needs_open: bool = False
+    """A head alone is not this format. Most are read even so."""
     marking: Marking = Marking.RESERVED
     cue: str = ""
     """What a header that was cut off must hold to have been a call."""
@@ -53,26 +61,91 @@ class Format:
     """The pseudo-tool that stands for no call."""
     repair: str = ""
     """Set where the record is a known misspelling of the format."""
+    is_custom: bool = False
+
+    @cached_property
+    def closers(self) -> list[str]:
+        """The templates that may follow a body, in order."""
+        return [closer for closer in [*self.tail.split(THEN), *self.close.split(THEN)] if closer]
+
+    @cached_property
+    def beginnings(self) -> list[str]:
+        """How a call may begin: with the wrapper, or with the head where the wrapper is lost."""
+        if self.open and (self.repair or self.needs_open):
+            return list(variants(self.open))
+        return [*variants(self.open), *variants(self.head)]
+
+    @cached_property
+    def opening(self) -> Pattern:
+        """It captures the name and the id, and marks where the body begins."""
+        return Pattern(self.opening_source(capture=True))
+
+    @cached_property
+    def head_alone(self) -> Pattern:
+        """The opening of a later call inside the same wrapper."""
+        return Pattern(self.opening_source(capture=True, with_wrapper=False))
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether its calls need nothing but their name and their arguments, and no rule of their own."""
+        has_slots = "{id" in self.head or "{name}" in self.tail
+        return not (self.repair or self.no_call or self.alone or has_slots)
+
+    @cached_property
+    def body_start(self) -> Pattern:
+        return Pattern(self.body.start)
+
+    def opening_source(self, *, capture: bool = False, with_wrapper: bool = True) -> str:
+        """A pattern for the opening and the first of the body."""
+        body = self.body.start
+        if self.tail and not self.body.names_calls:  # a call with no arguments has no body
+            closers = (closer.replace("{name}", "{word}") for closer in self.closers if "`" not in closer)
+            body = either([body, *map(closer_source, closers)])
+        if capture:
+            body = f"(?P<body>){body}"
+        wrapper = f"{pattern_of(self.open)}{GAP}" if self.open and with_wrapper else ""
+        if not self.head:
+            return wrapper + body
+        optional = "" if self.needs_open else "?"
+        return f"(?:{wrapper}){optional}{pattern_of(self.head, capture=capture)}{GAP}{body}"
+
+    @cached_property
+    def with_other_body(self) -> Record | None:
+        """The record with another body that models also put between its markers."""
+        if self.marking < Marking.ADDRESS or self.repair:
+            return None
+        if isinstance(self.body, Objects):
+            return replace(self, body=replace(self.body, begins=rf"(?:\[{GAP})?[{{\]]"))
+        if isinstance(self.body, Header) and self.marking is Marking.ADDRESS:
+            return replace(self, body=Header(begins=""))
+        return replace(self, body=Header()) if isinstance(self.body, Tags) else None
 
     @cached_property
     def markup(self) -> Markup:
         assert isinstance(self.body, Tags)
-        return Markup([self.open, self.head, self.tail, self.close], [self.body.opener, self.body.closer])
+        if self.is_custom:
+            return LiteralMarkup(self.head, self.tail.replace("{name}", "{word}"), self.body.opener, self.body.closer)
+        return TagMarkup([self.open, self.head, self.tail, self.close], [self.body.opener, self.body.closer])
 
     def render(self, calls: list[Call]) -> str:
         if isinstance(self.body, Tags):
             self.body.check_values(self.markup, calls)
         if self.body.names_calls and not (self.head or self.repeats):
-            units = [self.body.render(calls)]
+            texts = [self.body.render(calls)]
         else:
-            units = [self._unit(call, number) for number, call in enumerate(calls)]
+            texts = [self._render_one(call, number) for number, call in enumerate(calls)]
         if self.repeats:
-            return self.between.join(self._enclose(unit, call) for unit, call in zip(units, calls, strict=True))
-        return self._enclose(self.between.join(units), calls[0])
+            return self.between.join(self._wrap(text, call) for text, call in zip(texts, calls, strict=True))
+        return self._wrap(self.between.join(texts), calls[0])
 
-    def _unit(self, call: Call, number: int) -> str:
+    def _render_one(self, call: Call, number: int) -> str:
         head = fill(self.head, name=call.name, id=call.id, n=number)
         return head + self.body.render([call]) + fill(self.tail, name=call.name)
 
-    def _enclose(self, text: str, call: Call) -> str:
+    def _wrap(self, text: str, call: Call) -> str:
         return fill(self.open, word=call.name) + text + fill(self.close)
+
+
+def closer_source(closer: str) -> str:
+    """A closer that may be missing must still match something."""
+    return either(map(pattern_of, variants(closer)))

@@ -7,61 +7,61 @@ from functools import partial
 
 from .._grammars.tags import Tags
 from .header_formats import JSON, RECIPIENT
-from .record import Format, Marking
+from .record import VARIANT, Marking, Record
 
-_FRAMED = Tags('<parameter«¦ name»=«¦"»{key}«¦"»>', "</parameter>", "frame", broken_opener="<parameter={key}=")
-_INLINE = replace(_FRAMED, newlines="frame if both")
-_SUFFIX = "«¦:{suffix}»"
+_PADDED = Tags('<parameter( name)?=(")?{key}(")?>', "</parameter>", "padding", broken_opener="<parameter={key}=")
+_INLINE = replace(_PADDED, newlines="padding if both")
+_SUFFIX = "(:{suffix})?"
 _M3 = "]<]minimax[>["
 
 
-def _function(name: str, models: str, wrapper: str, body: Tags) -> Format:
-    return Format(name, models, body, open=f"<{wrapper}>\n", head='<function=«¦"»{name}«¦"»>\n', tail="</function>",
+def _function(name: str, models: str, wrapper: str, body: Tags) -> Record:
+    return Record(name, models, body, open=f"<{wrapper}>\n", head='<function=(")?{name}(")?>\n', tail="</function>",
                   close=f"\n</{wrapper}>", between="\n", repeats=True)  # fmt: skip
 
 
 def _pairs(prefix: str, suffix: str = "", after: str = "", extra: str = "") -> Tags:
     key, value = f"{prefix}key{suffix}>", f"{prefix}value{suffix}>"
-    broken = f"«<{key}¦<tool_call>¦»{{tag}}</{key}«\\n<{value}¦<{value}¦»"
+    broken = f"(<{key} || <tool_call> || ){{tag}}</{key}(\\\\n<{value} || <{value} || )"
     return Tags(f"<{key}{{key}}</{key}{after}{extra}<{value}", f"</{value}", after=after, broken_opener=broken)
 
 
-def _named(name: str, models: str, tag: str, body: Tags, wrapper: str = "", separator: str = "") -> Format:
+def _named(name: str, models: str, tag: str, body: Tags, wrapper: str = "", separator: str = "") -> Record:
     line = body.after
-    return Format(name, models, body, open=wrapper and f"<{wrapper}>{line}", head=f"<{tag}>{{name}}{separator}{line}",
+    return Record(name, models, body, open=wrapper and f"<{wrapper}>{line}", head=f"<{tag}>{{name}}{separator}{line}",
                   tail=f"</{tag}>", close=wrapper and f"{line}</{wrapper}>", between=line)  # fmt: skip
 
 
-def _invoke(name: str, models: str, wrapper: str, prefix: str = "", *, typed: bool = False) -> Format:
-    string = '« string="{type}"¦»' if typed else '«¦ string="{type}"»'
-    body = Tags(f'<{prefix}parameter« name¦»="{{key}}"{string}>', f"</{prefix}parameter>", types=("true", "false"))
-    return Format(name, models, body, open=f"<{wrapper}>\n", head=f'<{prefix}invoke name="{{name}}"«>¦»\n',
-                  tail=f"«</{prefix}invoke>¦/>»", close=f"\n</{wrapper}>", between="\n")  # fmt: skip
+def _invoke(name: str, models: str | None, wrapper: str, prefix: str = "", *, typed: bool = False) -> Record:
+    string = '( string="{type}" || )' if typed else '( string="{type}")?'
+    body = Tags(f'<{prefix}parameter( name || )="{{key}}"{string}>', f"</{prefix}parameter>", types=("true", "false"))
+    return Record(name, models, body, open=f"<{wrapper}>\n", head=f'<{prefix}invoke name="{{name}}"(> || )\n',
+                  tail=f"(</{prefix}invoke> || />)", close=f"\n</{wrapper}>", between="\n")  # fmt: skip
 
 
 _MINICPM = Tags('<param name="{key}">', "</param>", after="", cdata=True)
-COMMON_TAGS = [_FRAMED, _INLINE, _pairs("arg_"), _MINICPM]
+COMMON_TAGS = [_PADDED, _INLINE, _pairs("arg_"), _MINICPM]
 """The parameters that models also write under another format's head."""
-_MUSE = _invoke("muse-atem", "", "atem:function_calls", "atem:")
+_MUSE = _invoke("muse-atem", VARIANT, "atem:function_calls", "atem:")
 _MUSE = replace(_MUSE, body=replace(_MUSE.body, escapes_keys=True))  # type: ignore[type-var]
 _STEP = _invoke("step3", "Step-3", "", "steptml:")
-_kimi = partial(Format, "kimi-k3", open="<|open|>tools<|sep|>", close="<|close|>tools<|sep|>")
-_KIMI_HEAD = '<|open|>call tool="{name}"« index="{n}"¦»<|sep|>'
+_kimi = partial(Record, "kimi-k3", open="<|open|>tools<|sep|>", close="<|close|>tools<|sep|>")
+_KIMI_HEAD = '<|open|>call tool="{name}"( index="{n}" || )<|sep|>'
 _KIMI_TAIL = "<|close|>call<|sep|>"
 
 # fmt: off
-FORMATS = [
+RECORDS = [
     _function("qwen-xml", "Qwen3-Coder, Qwen3.5 and later, Nemotron 3, Granite 4.2, Step 3.5 and later, LFM3",
-              "tool_call", _FRAMED),
+              "tool_call", _PADDED),
     _function("mimo-xml", "MiMo", "tool_call", _INLINE),
-    Format("qwen-xml", "", _FRAMED, open="<tool_call>", head="«<¦»function={name}«>¦»", tail="</function>",
+    Record("qwen-xml", VARIANT, _PADDED, open="<tool_call>", head="(< || )function={name}(> || )", tail="</function>",
            close="</tool_call>", repair="broken_tag"),
-    _function("seed-oss", "Seed-OSS", "seed:tool_call", replace(_FRAMED, newlines="data")),
-    _function("zaya", "ZAYA1", "zyphra_tool_call", _FRAMED),
+    _function("seed-oss", "Seed-OSS", "seed:tool_call", replace(_PADDED, newlines="data")),
+    _function("zaya", "ZAYA1", "zyphra_tool_call", _PADDED),
     _named("glm-45", "GLM-4.5, GLM-4.6, Laguna, Ling 3, Spark 2.5", "tool_call", _pairs("arg_", after="\n"),
            separator="{line_break}"),
     _named("glm-47", "GLM-4.7, GLM-5, Flint, Ling 3, Laguna", "tool_call", _pairs("arg_")),
-    Format("glm-47", "", _pairs("arg_"), head="{name}", tail="</tool_call>", marking=Marking.NONE),
+    Record("glm-47", VARIANT, _pairs("arg_"), head="{name}", tail="</tool_call>", marking=Marking.NONE),
     _named("iquest", "IQuest Q1", "iquest_tool_call", _pairs("arg_")),
     _named("longcat-kv", "later LongCat models", "longcat_tool_call", _pairs("longcat_arg_", after="\n")),
     _named("xing", "Xing 4.0", "tool_call", _pairs("param_")),
@@ -69,34 +69,36 @@ FORMATS = [
            f"<tool_sep{_SUFFIX}>"),
     _named("hunyuan-v4", "Hunyuan HY4", f"tool_call{_SUFFIX}", _pairs("arg_", _SUFFIX), f"tool_calls{_SUFFIX}"),
     _named("k2-horizon", "K2 Horizon", "ifm|tool_call",
-           _pairs("ifm|arg_", after="\n", extra="«¦<ifm|arg_type>{type}</ifm|arg_type>»"), "ifm|tool_calls"),
-    _invoke("anthropic-invoke", "Claude-style prompts", "«¦{suffix}:»function_calls", "«¦{suffix}:»"),
+           _pairs("ifm|arg_", after="\n", extra="(<ifm|arg_type>{type}</ifm|arg_type>)?"), "ifm|tool_calls"),
+    _invoke("anthropic-invoke", "Claude-style prompts", "({suffix}:)?function_calls", "({suffix}:)?"),
     _invoke("minimax-m2", "MiniMax-M2", "minimax:tool_call"),
     _invoke("ernie55", "ERNIE 5.5", "ernie:tool_call"),
     _invoke("dots", "dots", "dots_function_call"),
-    replace(_MUSE, models="Muse Spark, Muse Glimmer", open=f" to={{word}}«<|message|>¦»{_MUSE.open}",
-            between="<|eom|><|start|>assistant", repeats=True, marking=Marking.ADDRESS, cue="to="),
+    replace(_MUSE, models="Muse Spark, Muse Glimmer", open=f" to={{word}}(<|message|> || ){_MUSE.open}",
+            between="<|eom|><|start|>assistant", repeats=True, marking=Marking.ADDRESS, cue="to=", needs_open=True),
     _MUSE,
-    replace(_STEP, open="<｜tool_calls_begin｜>\n", head=f"«<｜tool_call_begin｜>function<｜tool_sep｜>¦»{_STEP.head}",
-            tail=f"{_STEP.tail}‖<｜tool_call_end｜>", close="\n<｜tool_calls_end｜>"),
+    replace(_STEP, open="<｜tool_calls_begin｜>\n",
+            head=f"(<｜tool_call_begin｜>function<｜tool_sep｜> || ){_STEP.head}",
+            tail=f"{_STEP.tail}{{then}}<｜tool_call_end｜>", close="\n<｜tool_calls_end｜>"),
     _invoke("dsml-v32", "DeepSeek V3.2", "｜DSML｜function_calls", "｜DSML｜", typed=True),
-    _invoke("dsml-v4", "DeepSeek V4", "｜DSML｜«tool_calls¦toolcalls¦tool»", "｜DSML｜", typed=True),
-    _invoke("dsml-v4", "", "tool_calls"),
-    _invoke("dsml-v41", "DeepSeek V4.1", "｜DSML｜ «calls¦tool_calls¦function_calls»", "｜DSML｜ ", typed=True),
+    _invoke("dsml-v4", "DeepSeek V4", "｜DSML｜(tool_calls || toolcalls || tool)", "｜DSML｜", typed=True),
+    _invoke("dsml-v4", VARIANT, "tool_calls"),
+    _invoke("dsml-v41", "DeepSeek V4.1", "｜DSML｜ (calls || tool_calls || function_calls)", "｜DSML｜ ", typed=True),
     _invoke("gcml", "GigaChat 3.5, 4", "｜GCML｜tool_calls", "｜GCML｜", typed=True),
-    Format("minicpm5", "MiniCPM5", _MINICPM,
+    Record("minicpm5", "MiniCPM5", _MINICPM,
            head='<function name="{name}">', tail="</function>", between="\n", marking=Marking.WEAK),
-    _kimi("Kimi K3", Tags('<|open|>argument key="{key}"« type="{type}"¦»<|sep|>', "<|close|>argument<|sep|>", after="",
-                          escapes_keys=True), head=_KIMI_HEAD, tail=_KIMI_TAIL),
-    _kimi("", JSON, head=f'{_KIMI_HEAD}<|open|>json« type="object"¦»<|sep|>',
-          tail=f"<|close|>json<|sep|>‖{_KIMI_TAIL}"),
-    Format("beam", "Beam", Tags('<rfl:parameter name="{key}">', "</rfl:parameter>", "frame"),
-           head=f"{RECIPIENT}<|channel|>«analysis¦{{word}}» «<|constrain|>xml¦{{apart}}xml¦»<|message|>",
-           tail="«<|call|>¦<|end|>¦<|return|>»", between="<|start|>assistant", marking=Marking.ADDRESS, cue="to="),
-    Format("minimax-m3", "MiniMax-M3", Tags(f"{_M3}<{{tag}}>", f"{_M3}</{{tag}}>", after="", nests=True),
-           open=f"«{_M3}¦»<tool_call>\n", head=f'{_M3}<invoke name="{{name}}">', tail=f"{_M3}</invoke>",
-           close=f"\n«{_M3}¦»</tool_call>", between="\n"),
-    Format("cline", "Cline and Roo Code prompts", Tags("<{tag}>", "</{tag}>", "frame if both"), head="<{name}>\n",
+    _kimi("Kimi K3", Tags('<|open|>argument key="{key}"( type="{type}" || )<|sep|>', "<|close|>argument<|sep|>",
+                          after="", escapes_keys=True), head=_KIMI_HEAD, tail=_KIMI_TAIL),
+    _kimi(VARIANT, JSON, head=f'{_KIMI_HEAD}<|open|>json( type="object" || )<|sep|>',
+          tail=f"<|close|>json<|sep|>{{then}}{_KIMI_TAIL}"),
+    Record("beam", "Beam", Tags('<rfl:parameter name="{key}">', "</rfl:parameter>", "padding"),
+           head=f"{RECIPIENT}<|channel|>(analysis || {{word}}) (<|constrain|>xml || {{apart}}xml || )<|message|>",
+           tail="(<|call|> || <|end|> || <|return|>)", between="<|start|>assistant",
+           marking=Marking.ADDRESS, cue="to="),
+    Record("minimax-m3", "MiniMax-M3", Tags(f"{_M3}<{{tag}}>", f"{_M3}</{{tag}}>", after="", nests=True),
+           open=f"({_M3} || )<tool_call>\n", head=f'{_M3}<invoke name="{{name}}">', tail=f"{_M3}</invoke>",
+           close=f"\n({_M3} || )</tool_call>", between="\n"),
+    Record("cline", "Cline and Roo Code prompts", Tags("<{tag}>", "</{tag}>", "padding if both"), head="<{name}>\n",
            tail="</{name}>", between="\n", marking=Marking.NONE),
 ]
 # fmt: on

@@ -8,11 +8,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._text.buffer import Reader
-from .._text.patterns import GAP, Pattern
-from .base import MAX_DEPTH, Attempt, Call, Frame, Grammar, NotACall, Untyped, absent_parameters
+from .._text.patterns import GAP, Pattern, literally
+from .base import Call, Context, Grammar, NotACall
 from .extent import LONG_VALUE, passes_limit
+from .literals import NOTHING, literal
+from .notes import MAX_DEPTH, Notes
+from .preview import Spelling, before_blanks
+from .sink import Sink, Untyped
 from .strings import DELIMITER, read_delimited, read_string
-from .values import NOTHING, literal
 
 _QUOTE = rf"""(?:{DELIMITER.source}|["'])?"""
 _KEY_TEXT = r"""[^\s:=,{}\[\]()<>"'][^\n:=,{}\[\]()<>"']{0,127}"""
@@ -21,13 +24,15 @@ _CLOSER_OF = {"{": "}", "(": ")", "[": "]"}
 # A bare word in an object runs on through commas, up to one that a key follows.
 _NEXT_KEY = rf",{GAP}(?:{_QUOTE}[\w-]{{1,128}}{_QUOTE}[:=]|[}})])"
 _BARE_ENDS = {
-    "}": Pattern(rf"[}}<]|{_NEXT_KEY}", first="},<"),
-    ")": Pattern(rf"[)<]|{_NEXT_KEY}", first="),<"),
-    "]": Pattern(r"[\]},<]", first="]},<"),
+    "}": Pattern(rf"[}}<]|{_NEXT_KEY}", "},<"),
+    ")": Pattern(rf"[)<]|{_NEXT_KEY}", "),<"),
+    "]": literally(*"]},<"),
 }
 _LITERAL = Pattern(rf"(?:true|false|null|-?\d[\d.eE+-]{{0,64}})(?={GAP},{GAP}{_KEY_TEXT}:)")
 _MEMBER = re.compile(r"[\w-]+:(?!//)")
-_ANGLE = Pattern("<", first="<")
+_ANGLE = literally("<")
+_BARE = Spelling(before_blanks, is_untyped=True)
+_TWO_READINGS = "a string without delimiters can be read in two ways"
 
 
 class _Unreadable(Exception):
@@ -44,20 +49,8 @@ class Braces(Grammar):
     def start(self) -> str:
         return r"[{(]" if self.delimiter else r"\{"
 
-    def read(self, frame: Frame) -> Reader[None]:
-        attempt = frame.attempts[-1]
-        attempt.untyped = True
-        if frame.buffer.text[frame.buffer.pos] == "(":
-            attempt.repair("round_brackets")
-        frame.show(attempt)
-        try:
-            attempt.arguments = yield from _read_container(frame, attempt, 1)
-        except _Unreadable:
-            if not attempt.fault and not frame.explicit:
-                raise NotACall from None
-            attempt.fail("its arguments are not all of the form key:value")
-            yield from _skip_to_edge(frame, attempt)
-        frame.hide()
+    def read(self, context: Context) -> Reader[None]:
+        return _Body(context, context.calls[-1]).read()
 
     def render(self, calls: list[Call]) -> str:
         return self._write(calls[0].arguments)
@@ -70,106 +63,155 @@ class Braces(Grammar):
             return f"{{{','.join(f'{key}:{self._write(item)}' for key, item in value.items())}}}"
         if isinstance(value, list):
             return f"[{','.join(map(self._write, value))}]"
-        if not isinstance(value, str):
-            return json.dumps(value)
-        if self.delimiter and self.delimiter in value + self.delimiter[:-1]:
+        return self._write_string(value) if isinstance(value, str) else json.dumps(value)
+
+    def _write_string(self, text: str) -> str:
+        if self.delimiter and self.delimiter in text + self.delimiter[:-1]:
             raise ValueError("a string cannot hold its own delimiter")
-        if not self.delimiter and (not value or value != value.strip() or re.search(r"""[,{}\[\]<]|^["']""", value)):
+        if not self.delimiter and (not text or text != text.strip() or re.search(r"""[,{}\[\]<]|^["']""", text)):
             raise ValueError("a string without delimiters cannot be empty or hold brackets, commas or outer spaces")
-        return f"{self.delimiter}{value}{self.delimiter}"
+        return f"{self.delimiter}{text}{self.delimiter}"
 
 
-def _read_container(frame: Frame, attempt: Attempt, depth: int) -> Reader[Any]:
-    buffer = frame.buffer
-    closer = _CLOSER_OF[buffer.text[buffer.pos]]
-    buffer.pos += 1
-    if depth > MAX_DEPTH:
-        attempt.fail_too_deep()
-        raise _Unreadable
-    members: dict[str, Any] = {}
-    items: list[Any] = []
-    separated = True
-    while (char := (yield from buffer.peek())) != closer:
-        attempt.pieces += 1
-        if attempt.pieces == LONG_VALUE and (yield from passes_limit(buffer, attempt, depth)):
+class _Body:
+    def __init__(self, context: Context, call: Sink) -> None:
+        self._context = context
+        self._buffer = context.buffer
+        self._call = call
+
+    def read(self) -> Reader[None]:
+        context, call = self._context, self._call
+        call.is_untyped = True
+        if self._buffer.char == "(":
+            call.repair("round_brackets")
+        context.begin_arguments(call)
+        try:
+            call.arguments = yield from self._read_container(1)
+        except _Unreadable:
+            if not call.fault and not context.is_announced:
+                raise NotACall from None
+            call.fail("its arguments are not all of the form key:value")
+            yield from self._skip_to_edge()
+        context.end_arguments(call)
+
+    def _read_container(self, depth: int) -> Reader[Any]:
+        buffer, call = self._buffer, self._call
+        closer = _CLOSER_OF[buffer.char]
+        buffer.skip(1)
+        if depth > MAX_DEPTH:
+            call.fail_too_deep()
             raise _Unreadable
-        if char == "," and not separated:
-            buffer.pos += 1
-            separated = True
-            continue
-        if char == "<" and buffer.ends_within(DELIMITER):  # not the start of the closer, though it looks like it
-            attempt.cut()
+        call.preview.open("[" if closer == "]" else "{")
+        members: dict[str, Any] = {}
+        items: list[Any] = []
+        while (yield from self._reach_item(closer, depth, is_first=not items)):
+            key = None if closer == "]" else (yield from self._read_key())
+            if key is not None and depth == 1 and items and self._may_run_on(items[-1], key):
+                call.fail(_TWO_READINGS)
+            items.append((yield from self._read_item(closer, depth)))
+            if key is not None:
+                call.put(members, key, items[-1])
+        if not call.fault:
+            call.preview.close()
+        return items if closer == "]" else members
+
+    def _reach_item(self, closer: str, depth: int, *, is_first: bool) -> Reader[bool]:
+        """Move to the next item, or else past the container's end."""
+        context, buffer, call = self._context, self._buffer, self._call
+        if call.count_piece() == LONG_VALUE and (yield from passes_limit(buffer, call, call.start, depth)):
             raise _Unreadable
-        if (yield from frame.at_edge(char)) or (char == "}" and closer == "]"):
-            attempt.repair("missing_closer")
-            if char != "}" and not (yield from frame.is_closing()):
-                attempt.cut()
-            elif not items:
-                attempt.fail("a value is missing at its end")
-            break
-        if not separated:
-            attempt.repair("missing_comma")
-        key = None if closer == "]" else (yield from buffer.take(_KEY))
-        if not key and closer != "]":
-            if buffer.ends_within(_KEY):
-                attempt.cut()
+        char = yield from buffer.peek()
+        is_separated = is_first or char == ","
+        if char == "," and not is_first:
+            buffer.skip(1)
+            char = yield from buffer.peek()
+        if char == closer:
+            buffer.skip(1)
+            return False
+        if char == "<" and buffer.ends_within(DELIMITER):  # not the start of the call's closer, though it looks like it
+            call.cut()
             raise _Unreadable
-        if key and depth == 1 and items and _may_run_on(items[-1], key[1], frame.parameters(attempt.name)):
-            attempt.fail("a string without delimiters can be read in two ways")
-        items.append((yield from _read_item(frame, attempt, closer, depth)))
-        if key:
-            attempt.put(members, key[1].strip(), items[-1])
-        separated = False
-    else:
-        buffer.pos += 1
-    return items if closer == "]" else members
-
-
-def _may_run_on(previous: Any, key: str, declared: Any) -> bool:
-    """Whether what looks like the next key could as well be more of the bare text before it."""
-    is_text = isinstance(previous, Untyped) and literal(previous.text, python=True) is NOTHING
-    return is_text and bool(declared) and key.strip() not in declared
-
-
-def _read_item(frame: Frame, attempt: Attempt, closer: str, depth: int) -> Reader[Any]:
-    buffer = frame.buffer
-    char = yield from buffer.peek()
-    if char in ("{", "["):
-        return (yield from _read_container(frame, attempt, depth + 1))
-    if char in ('"', "'"):
-        attempt.repair("plain_quotes")
-        return (yield from read_string(buffer, attempt, python=char == "'"))
-    if char == "<" and (text := (yield from read_delimited(buffer))) is not None:
-        return text
-    if frame.explicit and (word := (yield from buffer.take(_LITERAL))):
-        return Untyped(word[0], is_json=True)
-    start = buffer.at
-    while (end := (yield from buffer.find(_BARE_ENDS[closer]))) and end[0] == "<":
-        if (yield from buffer.match(DELIMITER)) or buffer.ends_within(DELIMITER):
-            raise _Unreadable
-        if (yield from frame.at_edge("<")):
-            break
-        buffer.pos += 1
-    text = buffer.slice(start, buffer.at).strip()
-    if not text and (frame.explicit or closer == "]"):
-        raise _Unreadable
-    if "{" in text or (closer == ")" and "(" in text) or _holds_key(text, closer, frame, attempt):
-        attempt.fail("a string without delimiters can be read in two ways")
-    return Untyped(text, is_json=frame.explicit)
-
-
-def _holds_key(text: str, closer: str, frame: Frame, attempt: Attempt) -> bool:
-    """Whether a bare string has swallowed a member, as `dry_run:true` has in a list that lacks its bracket."""
-    if closer == "]" and frame.explicit and _MEMBER.match(text):
+        if (yield from context.at_edge(char)) or (char == "}" and closer == "]"):
+            call.repair("missing_closer")
+            if char != "}" and not (yield from context.is_closing()):
+                call.cut()
+            elif is_first:
+                call.fail("a value is missing at its end")
+            return False
+        if not is_separated:
+            call.repair("missing_comma")
         return True
-    return any(f"{key}:" in text for key in absent_parameters(frame, attempt) if closer == "]" or frame.explicit)
 
+    def _read_key(self) -> Reader[str]:
+        key = yield from self._buffer.take(_KEY)
+        if not key:
+            if self._buffer.ends_within(_KEY):
+                self._call.cut()
+            raise _Unreadable
+        self._call.preview.key(key[1].strip())
+        return key[1].strip()
 
-def _skip_to_edge(frame: Frame, attempt: Attempt) -> Reader[None]:
-    buffer = frame.buffer
-    while (yield from buffer.find(_ANGLE)) and not (yield from frame.at_edge("<")):
-        if (yield from read_delimited(buffer)) is None:
-            buffer.pos += 1
-    if buffer.ends_within(DELIMITER) or not (yield from frame.is_closing()):
-        buffer.pos = len(buffer.text) if buffer.ends_within(DELIMITER) else buffer.pos
-        attempt.cut()
+    def _may_run_on(self, previous: Any, key: str) -> bool:
+        """Whether what looks like the next key could as well be more of the bare text before it."""
+        is_text = isinstance(previous, Untyped) and literal(previous.text, python=True) is NOTHING
+        declared = self._context.parameters(self._call.name)
+        return is_text and bool(declared) and key not in (declared or ())
+
+    def _read_item(self, closer: str, depth: int) -> Reader[Any]:
+        buffer, call = self._buffer, self._call
+        char = yield from buffer.peek()
+        if char in ("{", "["):
+            return (yield from self._read_container(depth + 1))
+        value: str | Untyped | None = None
+        if char in ('"', "'"):
+            call.repair("plain_quotes")
+            value = yield from read_string(buffer, call, python=char == "'")
+        elif char == "<":
+            value = yield from read_delimited(buffer, call)
+        if value is None:
+            value = yield from self._read_bare(closer)
+        if not buffer.is_spent:
+            call.preview.value(value)
+        return value
+
+    def _read_bare(self, closer: str) -> Reader[Untyped]:
+        context, buffer, call = self._context, self._buffer, self._call
+        word = context.is_announced and (yield from buffer.take(_LITERAL))
+        if word:
+            return Untyped(word[0], is_json=True)
+        start = buffer.at
+        flow = call.preview.text(buffer, _BARE)
+        while True:
+            end = yield from buffer.find(_BARE_ENDS[closer], on_wait=flow.advance)
+            if not end or end[0] != "<":
+                break
+            if (yield from buffer.match(DELIMITER)) or buffer.ends_within(DELIMITER):
+                raise _Unreadable
+            if (yield from context.at_edge("<")):
+                break
+            buffer.skip(1)
+        text = buffer.slice(start, buffer.at).strip()
+        if not text and (context.is_announced or closer == "]"):
+            raise _Unreadable
+        if "{" in text or (closer == ")" and "(" in text) or self._holds_member(text, in_list=closer == "]"):
+            call.fail(_TWO_READINGS)
+        return Untyped(text, is_json=context.is_announced)
+
+    def _holds_member(self, text: str, *, in_list: bool) -> bool:
+        """Whether a bare string has swallowed a member, as `dry_run:true` has in a list that lacks its bracket."""
+        has_delimiters = self._context.is_announced
+        if in_list and has_delimiters and _MEMBER.match(text):
+            return True
+        declared = self._context.parameters(self._call.name) or ()
+        return (in_list or has_delimiters) and any(f"{key}:" in text for key in declared)
+
+    def _skip_to_edge(self) -> Reader[None]:
+        context, buffer = self._context, self._buffer
+        while (yield from buffer.find(_ANGLE)) and not (yield from context.at_edge("<")):
+            if (yield from read_delimited(buffer, Notes())) is None:
+                buffer.skip(1)
+        if buffer.ends_within(DELIMITER):
+            buffer.skip_to_end()
+            self._call.cut()
+        elif not (yield from context.is_closing()):
+            self._call.cut()

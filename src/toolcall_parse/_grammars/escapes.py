@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import re
 
-from .base import Attempt
+from .notes import Notes
 
 _JSON_CODES = r'["\\/bfnrt]|u[0-9a-fA-F]{4}'
 _PYTHON_CODES = r"""["'\\abfnrtv\n]|[0-7]{1,3}|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4}"""
@@ -24,10 +24,12 @@ _UNC = r"(?<![^\s\"'=])\\\\(?=[\w.-]+\\[\w$])"
 _WINDOWS_PATH = re.compile(rf"""(?:{_DRIVE}|(?P<unc>{_UNC}))(?:[^"'<>|*?\\]|\\(?!["']))*""")
 _PLAIN_DRIVE_PATH = re.compile(r"[A-Za-z]:(?:\\\w[\w .()-]*)+")
 
+# Half of a surrogate pair waits for the other.
+_UNFINISHED = re.compile(r"(?:\\u[dD][89abAB]..)?(?:\\(?:u.{0,3}|x.?|U.{0,7}|[0-7]{1,2})?)?")
 _DECODER = json.JSONDecoder()
 
 
-def unescape(text: str, attempt: Attempt, *, python: bool) -> str:
+def unescape(text: str, notes: Notes, *, python: bool) -> str:
     """The value of a string's inside, in JSON's spelling or Python's."""
     if not python:
         try:
@@ -35,17 +37,17 @@ def unescape(text: str, attempt: Attempt, *, python: bool) -> str:
             return decoded
         except ValueError:
             if re.search(r"[\x00-\x1f]", text):
-                attempt.repair("raw_control_character")
+                notes.repair("raw_control_character")
     if "\\" not in text:
         return text
     escape = _PYTHON_ESCAPE if python else _JSON_ESCAPE
     is_plain_path = python and _PLAIN_DRIVE_PATH.fullmatch(text) and _WINDOWS_PATH.fullmatch(text)
     if None not in (match[1] for match in escape.finditer(text)) and not is_plain_path:
         return _decode(text, escape)
-    attempt.repair("invalid_escape")
+    notes.repair("invalid_escape")
     value = _read_by_evidence(text, escape, python=python)
     if value is None:
-        attempt.fail("a string mixes valid and invalid escapes, so its backslashes can be read in two ways")
+        notes.fail("a string mixes valid and invalid escapes, so its backslashes can be read in two ways")
     return value or ""
 
 
@@ -81,3 +83,11 @@ def _character(match: re.Match[str]) -> str:
     if code.isdigit():
         return chr(int(code, 8))
     return _LETTERS.get(code, code)
+
+
+def decode_start(text: str, *, python: bool) -> tuple[str, str]:
+    """What the start of a string means, and the escape at its end that may be unfinished."""
+    escapes = list((_PYTHON_ESCAPE if python else _JSON_ESCAPE).finditer(text))
+    unfinished = (match.start() for match in escapes[-2:] if _UNFINISHED.fullmatch(text, match.start()))
+    size = next(unfinished, len(text))
+    return _decode(text[:size], _PYTHON_ESCAPE if python else _JSON_ESCAPE), text[size:]

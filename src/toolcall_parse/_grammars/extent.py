@@ -11,7 +11,7 @@ from itertools import accumulate
 
 from .._text.buffer import Buffer, Reader
 from .._text.patterns import Pattern
-from .base import Attempt
+from .notes import Notes
 from .strings import read_delimited, read_string
 
 MAX_CALL_SIZE = 16 * 1024 * 1024
@@ -29,45 +29,45 @@ _STEPS = {"{": 1, "[": 1, "(": 1, "}": -1, "]": -1, ")": -1}
 _MARKER = Pattern(r"<[/|｜\w]|```")
 
 
-def passes_limit(buffer: Buffer, attempt: Attempt, depth: int) -> Reader[bool]:
-    """Whether `depth` open brackets stay open past the limit. If so, the attempt fails, and moves on to its end."""
-    start = buffer.at
+def passes_limit(buffer: Buffer, notes: Notes, start: int, depth: int) -> Reader[bool]:
+    """Whether `depth` open brackets stay open past the limit, counted from `start`. If so, fail and pass them."""
+    here = buffer.at
     yield from _skip_brackets(buffer, depth)
-    return _refuse_or_go_back(buffer, attempt, start)
+    return _refuse_or_go_back(buffer, notes, start, here)
 
 
-def ends_past_limit(buffer: Buffer, attempt: Attempt, end: Pattern) -> Reader[bool]:
+def ends_past_limit(buffer: Buffer, notes: Notes, start: int, end: Pattern) -> Reader[bool]:
     """The same for a call that has no brackets, only a marker at its `end`."""
-    start = buffer.at
+    here = buffer.at
     yield from buffer.find(end)
-    return _refuse_or_go_back(buffer, attempt, start)
+    return _refuse_or_go_back(buffer, notes, start, here)
 
 
-def _refuse_or_go_back(buffer: Buffer, attempt: Attempt, start: int) -> bool:
-    if buffer.at - attempt.start > MAX_CALL_SIZE:
-        attempt.fail(TOO_LONG)
+def _refuse_or_go_back(buffer: Buffer, notes: Notes, start: int, here: int) -> bool:
+    if buffer.at - start > MAX_CALL_SIZE:
+        notes.fail(TOO_LONG)
         return True
-    buffer.seek(start)
+    buffer.seek(here)
     return False
 
 
 def _skip_brackets(buffer: Buffer, depth: int) -> Reader[None]:
     """Move past the last of `depth` closers, or to a marker."""
-    while char := (yield from buffer.peek()):
-        block = _BLOCK.match(buffer.text, buffer.pos)
+    while (yield from buffer.peek()):
+        block = buffer.match_now(_BLOCK)
         assert block
         if block[0]:
             brackets = _NOT_BRACKETS.sub("", _STRINGS.sub("", block[0]))
             depths = list(accumulate(map(_STEPS.__getitem__, brackets), initial=depth))
             if 0 in depths:
                 ends = [token.end() for token in _TOKEN.finditer(block[0]) if token[0] in _STEPS]
-                buffer.pos += ends[depths.index(0) - 1]
+                buffer.skip(ends[depths.index(0) - 1])
                 return
             depth = depths[-1]
-            buffer.pos = block.end()
-        elif char in "\"'":
-            yield from read_string(buffer, Attempt(), lenient=False)
-        elif (yield from read_delimited(buffer)) is None:
+            buffer.skip(len(block[0]))
+        elif buffer.char in "\"'":
+            yield from read_string(buffer, Notes(), is_value=False)
+        elif (yield from read_delimited(buffer, Notes())) is None:
             if (yield from buffer.match(_MARKER)):
                 return
-            buffer.pos += 1
+            buffer.skip(1)

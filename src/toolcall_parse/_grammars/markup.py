@@ -8,12 +8,13 @@ marker, it is a slip. And the opener of a parameter that the call lacks is never
 from __future__ import annotations
 
 import re
+from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from .._text.patterns import NEVER, either
-from .._text.templates import pattern_of, variants
+from .._text.patterns import NEVER, Choice, compiled, either
+from .._text.templates import pattern_of, prefixes_of, variants
 
 # In a template, what follows "<" up to the attributes. DeepSeek V4.1 has a space in it.
 _STEM = re.compile(r"</?((?:[^\s<>={}\[\]]|(?<=｜) |\{suffix\})+)")
@@ -38,27 +39,30 @@ class Marker(NamedTuple):
     is_whole: bool
 
 
-class Markup:
-    def __init__(self, around: Iterable[str], parameter: Iterable[str]) -> None:
-        """Takes the templates around a call's parameters, and those of one parameter."""
-        self._parameter_stems = either(map(pattern_of, _stems(parameter)))
-        self._stems = either(map(pattern_of, [*_stems(around), *_stems(parameter)]))
-        self._broken = re.compile(rf"[^\w\s<]{{0,2}}</?{self._stems}")
-        self._is_parameter = re.compile(rf"</?{self._parameter_stems}(?!call|tools)").match
+class Markup(ABC):
+    """`tag_names` are the tags of a format that names them after the tool, which comes first, and its keys."""
 
-    def markers(self, text: str, names: Collection[str] = ()) -> list[Marker]:
-        """Those in `text`. `names` are the tags of a format that names them after the tool and its keys."""
-        named = rf"{either(map(re.escape, names))}(?=>)"
-        pattern = rf"<(/?(?:{self._stems}(?![\w-])|{named})){_ATTRIBUTES}{_SECOND_TOKEN}"
-        return [
-            Marker(*match.span(), _DIRECTION.sub("", match[1]), bool(_CLOSES.search(match[1])), match[0][-1] == ">")
-            for match in re.finditer(pattern, text)
-            if not match[0].endswith("/>")
-        ]
+    @abstractmethod
+    def may_be_in(self, text: str) -> bool:
+        """A quick look, which is false for most values."""
 
-    def has_slip(self, text: str, names: Collection[str] = ()) -> bool:
+    @abstractmethod
+    def markers(self, text: str, tag_names: Sequence[str] = ()) -> list[Marker]: ...
+
+    @abstractmethod
+    def _begins_marker(self, text: str, position: int) -> bool:
+        """Whether one begins there, though it may be broken."""
+
+    @abstractmethod
+    def _opens_call(self, text: str, marker: Marker, tag_names: Sequence[str]) -> bool: ...
+
+    @abstractmethod
+    def _openers(self, keys: str | None, tag_names: Sequence[str]) -> list[str]:
+        """Patterns for a parameter's opener, whole or broken, given one for its key. `None` stands for any key."""
+
+    def has_slip(self, text: str, tag_names: Sequence[str] = ()) -> bool:
         """Whether an unpaired marker stands at an edge of the value, or next to another marker."""
-        markers = self.markers(text, names)
+        markers = self.markers(text, tag_names)
         starts = {marker.start for marker in markers}
         follows_marker = {_after_blanks(text, marker.end) for marker in markers}
         first = _after_blanks(text, 0)
@@ -66,47 +70,111 @@ class Markup:
             after = _after_blanks(text, marker.end)
             # "</parameter> ends a value" only talks about the marker.
             is_at_start = marker.start == first and not _STARTS_SENTENCE.match(text, marker.end)
-            has_neighbour = marker.start in follows_marker or after in starts or self._broken.match(text, after)
+            has_neighbour = marker.start in follows_marker or after in starts or self._begins_marker(text, after)
             if is_at_start or after == len(text) or has_neighbour:
                 return True
         return False
 
-    def swallowed(self, text: str, key: str, absent: Collection[str] | None, names: Collection[str] = ()) -> str | None:
-        """One of the `absent` keys, if its opener shows in the value of `key`, whole or broken."""
-        if absent is None:  # any key could be one, so only an opener that no sentence leads up to counts
-            glued = rf"""(?<![ `"'])<{self._parameter_stems}{_BEFORE_KEY}(?P<key>[\w-]+)["']?[<>]"""
-            found = re.search(glued, self._without_quoted_calls(text, names))
-            return found["key"] if found else None
-        keys = rf"(?P<key>{either(map(re.escape, absent))})(?![\w-])"
-        opener = rf"<(?:{self._parameter_stems}|parameter|\w{{1,16}}_key){_BEFORE_KEY}{keys}"
-        own_tag = rf"<{keys}>" if names else NEVER
-        # The opener's first half is lost: "cwd</arg_key>".
-        second_half = rf"(?<![\w-]){keys}</{self._parameter_stems}(?<=key)"
-        text = self._without_quoted_calls(text, names)
-        for pattern in (opener, own_tag, second_half):
-            if found := re.search(pattern, text):
+    def swallowed(self, text: str, key: str, lacking: Collection[str] | None, tag_names: Sequence[str]) -> str | None:
+        """One of the `lacking` keys, if its opener shows in the value of `key`. With `None`, any key could be one."""
+        keys = None if lacking is None else rf"(?P<key>{either(map(re.escape, lacking))})(?![\w-])"
+        text = self._without_quoted_calls(text, tag_names)
+        for pattern in self._openers(keys, tag_names):
+            found = re.search(pattern, text)
+            if found:
                 return found["key"]
+        if keys is None or lacking is None:
+            return None
         # After a closer, any dialect's opener will do: '</parameter>\n=cwd>', '</cmd><parameter name="cwd">'.
         tagged_key = re.compile(rf"""(?:(?<![\w-])|(?<=name)|(?<=key)){keys}["']{{0,2}}(?:[<>]| \w+=)""")
         bare_key = re.compile(rf"{keys} ?[:=]")
-        for marker in unpaired(self.markers(text, [*names, key])):
-            found = tagged_key.search(
-                text, marker.start + len("</") + len(marker.name), marker.end + _KEY_REACH + max(map(len, absent))
-            )
+        reach = _KEY_REACH + max(map(len, lacking))
+        for marker in unpaired(self.markers(text, [*tag_names, key])):
+            found = tagged_key.search(text, marker.start + len("</") + len(marker.name), marker.end + reach)
             found = found or bare_key.match(text, _after_blanks(text, marker.end))
             if found and marker.closes:
                 return found["key"]
         return None
 
-    def _without_quoted_calls(self, text: str, names: Collection[str]) -> str:
+    def _without_quoted_calls(self, text: str, tag_names: Sequence[str]) -> str:
         kept = []
         position = 0
-        for opener, closer in _pairs(self.markers(text, names)):
-            is_call = opener.name == next(iter(names)) if names else not self._is_parameter(text, opener.start)
-            if is_call:
+        for opener, closer in _pairs(self.markers(text, tag_names)):
+            if self._opens_call(text, opener, tag_names):
                 kept.append(text[position : opener.start])
                 position = closer.end
         return " ".join([*kept, text[position:]])
+
+
+class TagMarkup(Markup):
+    """Markers that look like XML's tags, and are known by their names whatever else is broken in them."""
+
+    def __init__(self, around: Iterable[str], parameter: Iterable[str]) -> None:
+        """Takes the templates around a call's parameters, and those of one parameter."""
+        self._parameter_stems = either(map(pattern_of, _stems(parameter)))
+        self._stems = either(map(pattern_of, [*_stems(around), *_stems(parameter)]))
+        self._broken = re.compile(rf"[^\w\s<]{{0,2}}</?{self._stems}")
+        self._parameter = re.compile(rf"</?{self._parameter_stems}(?!call|tools)")
+        self._fixed_tags = self._tags(NEVER)
+
+    def may_be_in(self, text: str) -> bool:
+        return "<" in text
+
+    def markers(self, text: str, tag_names: Sequence[str] = ()) -> list[Marker]:
+        tags = self._tags(either(map(re.escape, tag_names))) if tag_names else self._fixed_tags
+        return [
+            Marker(*tag.span(), _DIRECTION.sub("", tag[1]), bool(_CLOSES.search(tag[1])), tag[0].endswith(">"))
+            for tag in tags.finditer(text)
+            if not tag[0].endswith("/>")
+        ]
+
+    def _tags(self, names: str) -> re.Pattern[str]:
+        return re.compile(rf"<(/?(?:{self._stems}(?![\w-])|{names}(?=>))){_ATTRIBUTES}{_SECOND_TOKEN}")
+
+    def _begins_marker(self, text: str, position: int) -> bool:
+        return bool(self._broken.match(text, position))
+
+    def _opens_call(self, text: str, marker: Marker, tag_names: Sequence[str]) -> bool:
+        return marker.name == tag_names[0] if tag_names else not self._parameter.match(text, marker.start)
+
+    def _openers(self, keys: str | None, tag_names: Sequence[str]) -> list[str]:
+        if keys is None:  # then only one that no sentence leads up to counts
+            return [rf"""<(?<![ `"']<){self._parameter_stems}{_BEFORE_KEY}(?P<key>[\w-]+)["']?[<>]"""]
+        openers = [rf"<(?:{self._parameter_stems}|parameter|\w{{1,16}}_key){_BEFORE_KEY}{keys}"]
+        if tag_names:
+            openers.append(rf"<{keys}>")
+        if "key" in self._parameter_stems:  # its first half may be lost: "cwd</arg_key>"
+            openers.append(rf"(?<![\w-]){keys}</{self._parameter_stems}(?<=key)")
+        return openers
+
+
+class LiteralMarkup(Markup):
+    """The markers of a user's format, which may look like anything."""
+
+    def __init__(self, head: str, tail: str, opener: str, closer: str) -> None:
+        self._opener_start = either(map(re.escape, prefixes_of([opener])))
+        # An opener that has lost its end is known by its start, if that is more than a bracket.
+        starts = either(re.escape(prefix) for prefix in prefixes_of([head, opener]) if len(prefix) > 2)
+        roles = [(closer, "value", True), (tail, "call", True), (opener, "value", False), (head, "call", False)]
+        options = [(pattern_of(template), (name, closes, True)) for template, name, closes in roles]
+        self._markers = Choice([*options, (starts, ("", False, False))])
+        self._start = compiled(either(map(re.escape, prefixes_of([head, tail, opener, closer]))))
+
+    def may_be_in(self, text: str) -> bool:
+        return bool(self._start.search(text))
+
+    def markers(self, text: str, tag_names: Sequence[str] = ()) -> list[Marker]:
+        matches = self._markers.exact.finditer(text)
+        return [Marker(match.start(), match.end(), *self._markers.pick(match)) for match in matches]
+
+    def _begins_marker(self, text: str, position: int) -> bool:
+        return bool(self._markers.exact.match(text, position))
+
+    def _opens_call(self, text: str, marker: Marker, tag_names: Sequence[str]) -> bool:
+        return marker.name == "call"
+
+    def _openers(self, keys: str | None, tag_names: Sequence[str]) -> list[str]:
+        return [] if keys is None else [rf"{self._opener_start}(?:\W{{0,8}}|.{{0,32}}?\W){keys}"]
 
 
 def unpaired(markers: list[Marker]) -> list[Marker]:

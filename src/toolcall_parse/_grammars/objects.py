@@ -5,36 +5,44 @@ from __future__ import annotations
 import json
 import re
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 from .._text.buffer import Reader
-from .._text.patterns import GAP, NEVER, Pattern, either
-from .base import Attempt, Call, Frame, Grammar, NotACall, absent_parameters, excerpt
-from .sequence import OUTSIDE, read_sequence
-from .values import next_token, read_arguments, read_scalar, read_value, skip_rest
+from .._text.patterns import BLANKS, GAP, NEVER, Pattern, compiled, either
+from .base import Call, CallMarkers, Context, Grammar, NotACall
+from .literals import decode_object
+from .notes import excerpt
+from .sequence import OUTSIDE, read_sequence, well_formed_sequence
+from .sink import Sink, WellFormed, WellFormedBody
+from .tokens import next_token, read_scalar, skip_rest
+from .values import read_arguments, read_value
 
-_NAME_KEYS = ("name", "tool_name", "function_name", "tool", "function", "action")
-_ARGUMENT_KEYS = ("arguments", "parameters", "args", "params", "input", "action_input", "tool_input", "tool_args")
+NAME_KEYS = ("name", "tool_name", "function_name", "tool", "function", "action")
+ARGUMENT_KEYS = ("arguments", "parameters", "args", "params", "input", "action_input", "tool_input", "tool_args")
 _ID_KEYS = ("id", "tool_call_id", "call_id")
 _LABELS = {"type": ("function", "tool_use", "tool_call", "function_call"), "role": ("assistant",)}
 _ENVELOPE_KEYS = ("tool_calls", "tool_call")
 _NESTING_KEYS = ("function", "function_call")
 _MESSAGE_KEYS = ("role", "content", "thought")
+_KNOWN_KEYS = frozenset((*NAME_KEYS, *ARGUMENT_KEYS, *_ID_KEYS, *_NESTING_KEYS, *_MESSAGE_KEYS, "type", "index"))
 _CALL_ID = re.compile(r"(?:call|toolu|chatcmpl)[\w-]*|(?=.*[a-zA-Z])[a-zA-Z0-9]{9}")
 _MAX_WRAPPING = 3
 
 
-def _opening(*keys: str) -> str:
+def _object_with(*keys: str) -> str:
+    """The start of an object whose first key is one of these, however it is quoted or escaped."""
     return rf"""\{{\{{?(?:{GAP}\\n)?{GAP}\\?["']?{either(keys)}\\?["']?{GAP}:"""
 
 
-_CALL_START = _opening(*_NAME_KEYS, *_ARGUMENT_KEYS, *_ID_KEYS, *_NESTING_KEYS, "type", "index")
-ENVELOPE_START = _opening(*_ENVELOPE_KEYS, "function_call", *_MESSAGE_KEYS)
-CALLS_START = rf"(?:\[{GAP})?{_CALL_START}"
+_CALL_START = Pattern(_object_with(*NAME_KEYS, *ARGUMENT_KEYS, *_ID_KEYS, *_NESTING_KEYS, "type", "index"))
+ENVELOPE_START = _object_with(*_ENVELOPE_KEYS, "function_call", *_MESSAGE_KEYS)
+CALLS_START = rf"(?:\[{GAP})?{_CALL_START.source}"
 KEYED_START = rf'\[{GAP}\{{{GAP}"[^"\n]{{1,128}}"{GAP}:{GAP}\{{'
-_CALL = Pattern(_CALL_START)
 _CALLS = Pattern(rf"(?:\[{GAP})?\{{")
+# The first key follows the brace, and the others a comma.
+_FIRST_KEY = compiled(rf"""{BLANKS}(["'])(\w{{1,32}})\1:{BLANKS}(?=[^ \t\r\n])""")
+_NEXT_KEY = compiled(f",{_FIRST_KEY.pattern}")
 
 
 @dataclass(frozen=True)
@@ -57,12 +65,51 @@ class Objects(Grammar):
 
     @cached_property
     def _usual_start(self) -> Pattern:
-        """The name and the key of the arguments, as they are nearly always written, in one stride."""
+        """The name and the key of the arguments, as they are nearly always written."""
         name = rf'"{self.name_key}": ?"([\w.-]{{1,128}})"'
         return Pattern(rf'\{{{name}, ?"{self.arguments_key}": ?(?=\{{)' if self.name_key else NEVER)
 
-    def read(self, frame: Frame, depth: int = 0) -> Reader[None]:
-        return read_sequence(frame, _CALL, partial(self._read_call, depth=depth))
+    def read(self, context: Context) -> Reader[None]:
+        return read_sequence(context, _CALL_START, self.read_call)
+
+    def read_well_formed(self, opening: re.Match[str], markers: CallMarkers) -> WellFormedBody | None:
+        return well_formed_sequence(opening, self._well_formed_at)
+
+    def _well_formed_at(self, text: str, start: int) -> WellFormed | None:
+        before, after = self._around_arguments
+        first = before.match(text, start)
+        if not first:
+            return None
+        arguments, end = decode_object(text, first.end())
+        last = after.match(text, end)
+        if arguments is None or not last or bool(first[1]) == bool(last[1]) or arguments.get("type") == "object":
+            return None
+        return first[1] or last[1], arguments, text[first.end() : end], False, start, last.end()
+
+    @cached_property
+    def _around_arguments(self) -> tuple[re.Pattern[str], re.Pattern[str]]:
+        """What stands before and after the arguments. The name is in one of the two."""
+        name = rf'"{self.name_key}": ?"([\w.-]{{1,128}})"' if self.name_key else f"({NEVER})"
+        before = rf'\{{{BLANKS}(?:{name},{BLANKS})?"{self.arguments_key}": ?(?=\{{)'
+        return compiled(before), compiled(rf"(?:,{BLANKS}{name})?{BLANKS}\}}")
+
+    def read_call(self, context: Context, depth: int = 0) -> Reader[None]:
+        buffer = context.buffer
+        call = context.begin_call()
+        usual = yield from buffer.match(self._usual_start, by_words=True)
+        if usual:
+            call.name = usual[1]
+            buffer.skip(len(usual[0]))
+            yield from read_arguments(context, call, is_usually_encoded=self.envelope)
+        else:
+            buffer.skip(1)
+        if usual and buffer.char == "}" and call.fault != "truncated":
+            buffer.skip(1)
+            call.end = buffer.at
+        else:
+            yield from _CallObject(self, context, call).read(depth, has_members=bool(usual))
+        if call.arguments and call.arguments.get("type") == "object":
+            _refuse_definition(context, call)
 
     def render(self, calls: list[Call]) -> str:
         objects = [json.dumps(self._object_of(call), ensure_ascii=False) for call in calls]
@@ -78,156 +125,190 @@ class Objects(Grammar):
         identity = {self.id_key: call.id} if self.id_key else {}
         return {**identity, self.name_key: call.name, self.arguments_key: call.arguments}
 
-    def _read_call(self, frame: Frame, depth: int) -> Reader[None]:
-        buffer, attempt = frame.buffer, frame.begin()
-        yield from self._read_members(frame, attempt, depth)
-        attempt.end = end = buffer.at
-        if not frame.attempts or frame.attempts[-1] is not attempt:
-            for repair in attempt.repairs:  # it was an envelope, and its calls are read
-                frame.attempts[-1].repair(repair)
+
+def _refuse_definition(context: Context, call: Sink) -> None:
+    """Arguments that are a schema show an echoed definition, unless the tool takes such."""
+    arguments = call.arguments or {}
+    key = "properties" if isinstance(arguments.get("properties"), dict) else "type"
+    declared = context.parameters(call.name)
+    if declared is None or key in declared or (key == "type" and len(arguments) > 1):
+        return
+    if not context.is_announced:
+        raise NotACall
+    call.fail("it repeats the tool's definition")
+
+
+class _CallObject:
+    """The members of one object, read one by one. It is a call, or an envelope around calls."""
+
+    def __init__(self, grammar: Objects, context: Context, call: Sink) -> None:
+        self._grammar = grammar
+        self._context = context
+        self._buffer = context.buffer
+        self._call = call
+        self._is_envelope = False
+        self._beside: list[str] = []
+        """The keys that stood beside the arguments, and could have been meant as some."""
+
+    def read(self, depth: int, has_members: bool) -> Reader[None]:
+        """Read from just after the opening brace, or after a member, and check the whole."""
+        context, call = self._context, self._call
+        yield from self._read_members(depth, has_members)
+        call.end = self._buffer.at
+        if self._is_envelope:
+            for repair in call.repairs if context.calls else ():
+                context.calls[-1].repair(repair)
             return
-        if attempt.arguments is None and attempt.fault != "truncated":
-            if not frame.explicit:
-                raise NotACall
-            attempt.arguments = {}
-            if (yield from buffer.peek()) == "{" and not (yield from buffer.match(_CALL)):
-                attempt.fail(OUTSIDE)
-                yield from read_value(frame, attempt)
-                attempt.end = buffer.at
-            buffer.seek(max(end, attempt.end))
-        if attempt.name is None:
-            attempt.fail("it has no name")
-        elif attempt.beside and (lost := _lost_argument(frame, attempt)):
-            attempt.fail(f"{excerpt(lost)} stands outside its arguments")
-        elif _is_definition(frame, attempt):
-            if not frame.explicit:
-                raise NotACall
-            attempt.fail("it repeats the tool's definition")
+        if call.arguments is None and call.fault != "truncated":
+            yield from self._end_without_arguments()
+        if call.name is None:
+            call.fail("it has no name")
+        elif self._beside:
+            # A key such as `id` is the call's own, unless the tool has such a parameter and it is not given.
+            lacking = call.lacking(context.parameters(call.name))
+            for key in (key for key in self._beside if key in lacking):
+                call.fail(f"{excerpt(key)} stands outside its arguments")
 
-    def _read_members(self, frame: Frame, attempt: Attempt, depth: int) -> Reader[None]:
-        buffer, previous = frame.buffer, "{"
-        if attempt.name is None and (usual := (yield from buffer.match(self._usual_start, by_words=True))):
-            attempt.name, buffer.pos, previous = usual[1], usual.end(), "value"
-            yield from read_arguments(frame, attempt, encoded=self.envelope)
-            if attempt.fault != "truncated" and buffer.text.startswith("}", buffer.pos):
-                buffer.pos += 1
+    def _read_members(self, depth: int, has_members: bool) -> Reader[None]:
+        while self._call.fault != "truncated":
+            usual = self._buffer.take_now(_NEXT_KEY if has_members else _FIRST_KEY)
+            if usual and usual[1] == "'":
+                self._call.repair("single_quotes")
+            key = usual[2] if usual else (yield from self._read_key(has_members))
+            if key is None:
                 return
-        else:
-            buffer.pos += 1
-        while attempt.fault != "truncated":
-            char = yield from next_token(buffer, attempt)
-            if char in ("}", ",") or char == previous == "{":
-                buffer.pos += 1
-                if char == "{" or previous == ",":
-                    attempt.repair("doubled_braces" if char == "{" else "trailing_comma")
-                if char == "}":
-                    return
-                previous = char
-            elif char == "{" or (yield from frame.at_edge(char)) or char == "]":
-                yield from _end_without_brace(frame, attempt, char, previous)
-                return
-            else:
-                if previous not in ("{", ","):
-                    attempt.repair("missing_comma")
-                key = yield from read_scalar(buffer, attempt, key=True)
-                if (yield from buffer.peek()) != ":" or not isinstance(key, str):
-                    attempt.fail("it is not a JSON object")
-                    if not (yield from skip_rest(frame, 1)):
-                        attempt.cut()
-                    return
-                buffer.pos += 1
-                yield from buffer.peek()
-                yield from self._read_member(frame, attempt, key, depth)
-                previous = "value"
+            yield from self._read_member(key, depth)
+            has_members = True
 
-    def _read_member(self, frame: Frame, attempt: Attempt, key: str, depth: int) -> Reader[None]:
-        buffer = frame.buffer
-        is_object = buffer.text.startswith("{", buffer.pos)
-        is_envelope = not frame.attempts or frame.attempts[-1] is not attempt
-        is_blank = attempt.name is None and attempt.arguments is None and not is_envelope
-        if is_blank and is_object and (self.name_key is None or frame.offers(key)) and key not in _KNOWN_KEYS:
-            attempt.name, key = key, self.arguments_key
-            if self.name_key:
-                attempt.repair("key_spelling")
+    def _read_key(self, has_members: bool) -> Reader[str | None]:
+        """Move past the next key and its colon, or else past the object's end."""
+        buffer, call = self._buffer, self._call
+        previous = "value" if has_members else "{"
+        while True:
+            char = yield from next_token(buffer, call)
+            if char not in ("}", ",") and not char == previous == "{":
+                break
+            buffer.skip(1)
+            if char == "{":
+                call.repair("doubled_braces")
+            elif previous == ",":
+                call.repair("trailing_comma")
+            if char == "}":
+                return None
+            previous = char
+        if char in ("{", "]") or (yield from self._context.at_edge(char)):
+            yield from self._end_without_brace(char, after_comma=previous == ",")
+            return None
+        if previous == "value":
+            call.repair("missing_comma")
+        key = yield from read_scalar(self._context, call, is_key=True)
+        if (yield from buffer.peek()) != ":" or not isinstance(key, str):
+            call.fail("it is not a JSON object")
+            yield from skip_rest(self._context, call)
+            return None
+        buffer.skip(1)
+        yield from buffer.peek()
+        return key
 
-        if key in _ARGUMENT_KEYS and not is_envelope:
-            if key != self.arguments_key:
-                attempt.repair("key_spelling")
-            yield from read_arguments(frame, attempt, encoded=self.envelope)
-        elif key in _NESTING_KEYS and is_object and depth < _MAX_WRAPPING:
-            yield from self._read_members(frame, attempt, depth + 1)
-        elif key in _ENVELOPE_KEYS and is_blank and depth < _MAX_WRAPPING and (yield from buffer.match(_CALLS)):
-            frame.attempts.pop()
-            frame.explicit = True
-            yield from self.read(frame, depth + 1)
-        elif key in _KNOWN_KEYS or frame.explicit or (attempt.arguments is not None and key != "description"):
-            value = yield from read_value(frame, attempt)
-            self._note(frame, attempt, key, value, is_envelope)
+    def _read_member(self, key: str, depth: int) -> Reader[None]:
+        grammar, context, call = self._grammar, self._context, self._call
+        is_object = self._buffer.char == "{"
+        is_first = call.name is None and call.arguments is None and not self._is_envelope
+        may_nest = depth < _MAX_WRAPPING
+        if is_first and is_object and self._names_tool(key):
+            call.name = key
+            key = grammar.arguments_key
+            if grammar.name_key:
+                call.repair("key_spelling")
+
+        if key in ARGUMENT_KEYS and not self._is_envelope:
+            if key != grammar.arguments_key:
+                call.repair("key_spelling")
+            yield from read_arguments(context, call, is_usually_encoded=grammar.envelope)
+        elif key in _NESTING_KEYS and is_object and may_nest:
+            self._buffer.skip(1)
+            yield from self._read_members(depth + 1, has_members=False)
+        elif key in _ENVELOPE_KEYS and is_first and may_nest and (yield from self._buffer.match(_CALLS)):
+            self._is_envelope = True
+            context.begin_envelope()
+            yield from read_sequence(context, _CALL_START, lambda context: grammar.read_call(context, depth + 1))
+        elif self._may_stand_beside(key):
+            value = yield from read_value(context, call)
+            if value is not None and not call.fault:
+                self._take_member(key, value)
         else:
             raise NotACall
 
-    def _note(self, frame: Frame, attempt: Attempt, key: str, value: Any, is_envelope: bool) -> None:
+    def _names_tool(self, key: str) -> bool:
+        """Whether the key is the tool's name, as in {"f": {…}}."""
+        return key not in _KNOWN_KEYS and (self._grammar.name_key is None or self._context.offers(key))
+
+    def _may_stand_beside(self, key: str) -> bool:
+        """With no marker, an unknown key shows that the object is only data, or a tool's definition."""
+        if key in _KNOWN_KEYS or self._context.is_announced:
+            return True
+        return self._call.arguments is not None and key != "description"
+
+    def _take_member(self, key: str, value: Any) -> None:
         """Take in a member other than the arguments."""
-        if attempt.fault or value is None:
-            return
-        if key in _NAME_KEYS and isinstance(value, str) and attempt.name in (None, value) and not is_envelope:
-            attempt.name = value
-            if key != self.name_key:
-                attempt.repair("key_spelling")
+        call = self._call
+        if key in NAME_KEYS and isinstance(value, str) and call.name in (None, value) and not self._is_envelope:
+            call.name = value
+            if key != self._grammar.name_key:
+                call.repair("key_spelling")
             return
         is_label = value in _LABELS.get(key, ())
         if not is_label and not (key in _ID_KEYS and _CALL_ID.fullmatch(str(value))):
-            attempt.beside += (key,)
+            self._beside.append(key)
         if key in _ID_KEYS:
-            attempt.id = str(value)
-        elif key in _MESSAGE_KEYS and self.envelope and isinstance(value, str) and attempt.name is None:
-            frame.prose += value if key != "role" else ""
-        elif is_envelope:
-            if key in _ARGUMENT_KEYS or key in (frame.parameters(frame.attempts[-1].name) or ()):
-                frame.attempts[-1].fail(OUTSIDE)
+            call.id = str(value)
+        elif key in _MESSAGE_KEYS and self._grammar.envelope and isinstance(value, str) and call.name is None:
+            if key != "role":
+                self._context.add_prose(value)
+        elif self._is_envelope:
+            self._check_beside_calls(key)
         elif key != "index" and not is_label:
-            attempt.fail(f"{excerpt(key)} stands outside its arguments")
+            call.fail(f"{excerpt(key)} stands outside its arguments")
 
+    def _check_beside_calls(self, key: str) -> None:
+        """After the calls in an envelope, a key may be one that slipped out of the last."""
+        for last in self._context.calls[-1:]:
+            if key in ARGUMENT_KEYS or key in (self._context.parameters(last.name) or ()):
+                last.fail(OUTSIDE)
 
-_KNOWN_KEYS = frozenset((*_NAME_KEYS, *_ARGUMENT_KEYS, *_ID_KEYS, *_NESTING_KEYS, *_MESSAGE_KEYS, "type", "index"))
+    def _end_without_arguments(self) -> Reader[None]:
+        """Only a marked call may have none, and then no object may follow that could be them."""
+        buffer, call = self._buffer, self._call
+        if not self._context.is_announced:
+            raise NotACall
+        call.arguments = {}
+        if (yield from buffer.peek()) == "{" and not (yield from buffer.match(_CALL_START)):
+            call.fail(OUTSIDE)
+            yield from read_value(self._context, call)
+            call.end = buffer.at
+        buffer.seek(call.end)
 
+    def _end_without_brace(self, char: str, *, after_comma: bool) -> Reader[None]:
+        """The object's last brace is missing. That loses nothing if the arguments, or the markers, closed."""
+        context, buffer, call = self._context, self._buffer, self._call
+        if char == "{" and not (yield from buffer.match(_CALL_START)):
+            call.fail(OUTSIDE)
+            yield from skip_rest(context, call)
+            return
+        is_whole = call.arguments is not None and call.name is not None and not after_comma
+        was_stopped = buffer.is_cut_short and (not char or buffer.ends_within(context.markers.call_end))
+        if not (char in ("{", "]") or (yield from context.is_closing()) or (is_whole and not was_stopped)):
+            call.cut()
+            return
+        call.repair("missing_closer")
+        call.is_open = char == "{"
+        self._check_nothing_swallowed()
 
-def _end_without_brace(frame: Frame, attempt: Attempt, char: str, previous: str) -> Reader[None]:
-    """The object's last brace is missing. That loses nothing if the arguments, or the frame, closed."""
-    buffer = frame.buffer
-    at_limit = buffer.hit_length and (not char or buffer.ends_within(frame.call_end()))
-    has_all = attempt.arguments is not None and attempt.name is not None and previous != ","
-    if char == "{" and not (yield from buffer.match(_CALL)):
-        attempt.fail(OUTSIDE)
-        if not (yield from skip_rest(frame, 1)):
-            attempt.cut()
-    elif char in ("{", "]") or (yield from frame.is_closing()) or (has_all and not at_limit):
-        attempt.repair("missing_closer")
-        attempt.is_open = char == "{"
-        if key := _swallowed_member(frame, attempt):
-            attempt.fail(f"a bracket is missing, so {excerpt(key)} could belong in two places")
-    else:
-        attempt.cut()
-
-
-def _swallowed_member(frame: Frame, attempt: Attempt) -> str | None:
-    """The call's own `id` or `type`, if the missing brace may be that of the arguments, which then end in it."""
-    last = next(reversed(attempt.arguments or {}), "")
-    declared = frame.parameters(attempt.name)
-    is_the_calls = last in (*_ID_KEYS, "type", "index") and last not in attempt.beside and not attempt.id
-    return last if is_the_calls and declared is not None and last not in declared else None
-
-
-def _lost_argument(frame: Frame, attempt: Attempt) -> str | None:
-    """A key such as `id` or `type` is the call's own, unless the tool has such a parameter and it is not given."""
-    absent = absent_parameters(frame, attempt)
-    return next((key for key in attempt.beside if key in absent), None)
-
-
-def _is_definition(frame: Frame, attempt: Attempt) -> bool:
-    arguments = attempt.arguments or {}
-    key = "properties" if isinstance(arguments.get("properties"), dict) else "type"
-    if arguments.get("type") != "object" or (key == "type" and len(arguments) > 1):
-        return False
-    declared = frame.parameters(attempt.name)
-    return declared is not None and key not in declared
+    def _check_nothing_swallowed(self) -> None:
+        """The missing brace may be that of the arguments, which then end in the call's own `id` or `type`."""
+        call = self._call
+        last = next(reversed(call.arguments or {}), "")
+        declared = self._context.parameters(call.name)
+        is_the_calls = last in (*_ID_KEYS, "type", "index") and last not in self._beside and not call.id
+        if is_the_calls and declared is not None and last not in declared:
+            call.fail(f"a bracket is missing, so {excerpt(last)} could belong in two places")

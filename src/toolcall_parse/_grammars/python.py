@@ -7,20 +7,26 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from .._text.buffer import Reader
-from .._text.patterns import GAP, Pattern
-from .base import Attempt, Call, Frame, Grammar
-from .sequence import read_sequence
-from .values import next_token, read_value, skip_rest
+from .._text.buffer import Buffer, Reader
+from .._text.patterns import GAP, Pattern, compiled
+from .base import Call, CallMarkers, Context, Grammar
+from .literals import NOTHING, take_regular_value
+from .notes import Notes
+from .sequence import read_sequence, well_formed_sequence
+from .sink import Sink, WellFormed, WellFormedBody
+from .tokens import next_token, skip_rest
+from .values import read_value
 
 _LETTER = r"[^\x00-,./:-@\[-^`{-\x7f]"  # ASCII punctuation is out, apart from - and _
 _NAME = rf"{_LETTER}(?:{_LETTER}|\.){{0,127}}"
 _KEY = rf"{_LETTER}{{1,128}}"
 _PRINT = rf"print\((?={_NAME}\()"
-_CALL_START = rf"(?:{_PRINT})?{_NAME}\({GAP}(?:\)|{_KEY}{GAP}=(?!=))"
-_CALL = Pattern(_CALL_START)
-_HEAD = Pattern(rf"({_PRINT})?({_NAME})\(")
+_CALL_START = Pattern(rf"(?:{_PRINT})?{_NAME}\({GAP}(?:\)|{_KEY}{GAP}=(?!=))")
+_HEAD = Pattern(rf"(?P<print>{_PRINT})?(?P<name>{_NAME})\(")
 _KEYWORD = Pattern(rf"({_KEY}){GAP}=(?!=)")
+# The first keyword follows the bracket, and the others a comma.
+_USUAL_KEYWORD = compiled(rf"(?:(?<=\()|, ?)({_KEY})=(?=[^=])")
+_BRACKET = re.compile(r"\)")
 _CLOSING = Pattern(rf"{GAP}\)")
 
 
@@ -35,10 +41,13 @@ class Python(Grammar):
 
     @property
     def start(self) -> str:
-        return _CALL_START if self.separator else rf"\[{GAP}{_CALL_START}"
+        return _CALL_START.source if self.separator else rf"\[{GAP}{_CALL_START.source}"
 
-    def read(self, frame: Frame) -> Reader[None]:
-        return read_sequence(frame, _CALL, _read_call)
+    def read(self, context: Context) -> Reader[None]:
+        return read_sequence(context, _CALL_START, _read_call)
+
+    def read_well_formed(self, opening: re.Match[str], markers: CallMarkers) -> WellFormedBody | None:
+        return well_formed_sequence(opening, _well_formed_at)
 
     def render(self, calls: list[Call]) -> str:
         for key in (key for call in calls for key in call.arguments):
@@ -48,46 +57,88 @@ class Python(Grammar):
         return self.separator.join(texts) if self.separator else f"[{', '.join(texts)}]"
 
 
-def _read_call(frame: Frame) -> Reader[None]:
-    buffer, attempt = frame.buffer, frame.begin()
-    if head := (yield from buffer.take(_HEAD)):
-        name = head[2]
-        attempt.name = name if frame.offers(name) else name.removeprefix("default_api.").removesuffix(".call")
-        frame.show(attempt)
-        yield from _read_keywords(frame, attempt)
-        if head[1]:
+def _well_formed_at(text: str, start: int) -> WellFormed | None:
+    buffer = Buffer(text, is_final=True)
+    buffer.seek(start)
+    head = buffer.take_now(_HEAD.exact)
+    if not head or head["print"] or head["name"].endswith(".call") or head["name"].startswith("default_api."):
+        return None
+    arguments = {}
+    notes = Notes()
+    while not buffer.take_now(_BRACKET):
+        keyword = buffer.take_now(_USUAL_KEYWORD)
+        value = take_regular_value(buffer, notes, python=True) if keyword else NOTHING
+        if not keyword or value is NOTHING or keyword[1] in arguments:
+            return None
+        arguments[keyword[1]] = value
+    return head["name"], arguments, None, False, start, buffer.at
+
+
+def _read_call(context: Context) -> Reader[None]:
+    buffer = context.buffer
+    call = context.begin_call()
+    head = yield from buffer.take(_HEAD)
+    if head:
+        call.name = head["name"]
+        if not context.offers(head["name"]):
+            call.name = head["name"].removeprefix("default_api.").removesuffix(".call")
+        yield from read_keywords(context, call)
+        if head["print"]:
             yield from buffer.take(_CLOSING)
     else:
-        attempt.fail("it is not a Python call")
-        yield from read_value(frame, attempt)
-    attempt.end = buffer.at
+        call.fail("it is not a Python call")
+        yield from read_value(context, call)
+    call.end = buffer.at
 
 
-def _read_keywords(frame: Frame, attempt: Attempt) -> Reader[None]:
-    buffer, separated = frame.buffer, True
-    attempt.arguments = {}
-    while (char := (yield from next_token(buffer, attempt))) != ")":
-        if char == "," and not separated:
-            buffer.pos += 1
-            separated = True
-        elif (yield from frame.at_edge(char)) or char == "]":
-            attempt.repair("missing_closer")
-            if char != "]" and not (yield from frame.is_closing()):
-                attempt.cut()
-            return frame.hide()
-        elif keyword := (yield from buffer.take(_KEYWORD)):
-            if not separated:
-                attempt.repair("missing_comma")
-            attempt.put(attempt.arguments, keyword[1], (yield from read_value(frame, attempt, python=True)))
-            separated = False
-        else:
-            attempt.fail("its arguments are not all of the form name=literal")
-            if not (yield from skip_rest(frame, 1)):
-                attempt.cut()
-            return frame.hide()
-    frame.hide()
-    buffer.pos += 1
-    return None
+def read_keywords(context: Context, call: Sink) -> Reader[None]:
+    """Read from just after a call's opening bracket to just after its closing one."""
+    buffer = context.buffer
+    context.begin_arguments(call)
+    call.begin_members(is_untyped=False)
+    while True:
+        keyword = buffer.take_now(_USUAL_KEYWORD)
+        if not keyword and buffer.char != ")":
+            keyword = yield from _take_keyword(context, call)
+        if not keyword:
+            break
+        call.key(keyword[1])
+        call.value((yield from read_value(context, call, python=True)))
+    if buffer.char == ")":
+        context.end_arguments(call)
+        buffer.skip(1)
+    else:
+        yield from _end_without_bracket(context, call)
+        context.end_arguments(call)
+
+
+def _take_keyword(context: Context, call: Sink) -> Reader[re.Match[str] | None]:
+    buffer = context.buffer
+    char = yield from next_token(buffer, call)
+    lacks_comma = bool(call.arguments)
+    if lacks_comma and char == ",":
+        buffer.skip(1)
+        char = yield from next_token(buffer, call)
+        lacks_comma = False
+    if (yield from context.at_edge(char)):
+        return None
+    keyword = yield from buffer.take(_KEYWORD)
+    if keyword and lacks_comma:
+        call.repair("missing_comma")
+    return keyword
+
+
+def _end_without_bracket(context: Context, call: Sink) -> Reader[None]:
+    char = context.buffer.char
+    if char == "]":
+        call.repair("missing_closer")
+    elif (yield from context.at_edge(char)):
+        call.repair("missing_closer")
+        if not (yield from context.is_closing()):
+            call.cut()
+    else:
+        call.fail("its arguments are not all of the form name=literal")
+        yield from skip_rest(context, call)
 
 
 def _keywords(arguments: dict[str, Any]) -> str:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 
 from .._text.buffer import Reader
-from .._text.patterns import GAP, Pattern
-from .base import Frame, NotACall
-from .values import skip_rest
+from .._text.patterns import BLANKS, GAP, Pattern
+from .base import Context, NotACall
+from .sink import WellFormed, WellFormedBody
+from .tokens import skip_rest
 
 # What shows that a call's arguments went on after its last bracket: another member, another
 # object, a method call, or the rest of a string.
@@ -17,61 +19,122 @@ OVERFLOW = Pattern(
 )
 OUTSIDE = "an argument stands outside its arguments"
 
+_SEPARATORS = (",", ";")
+_LIST_START = re.compile(rf"\[{BLANKS}")
+_NEXT_IN_LIST = re.compile(rf"{BLANKS}(?:,{BLANKS}|\])")
+_CLOSING_TAG = re.compile(rf"{BLANKS}</")
 
-def read_sequence(frame: Frame, item: Pattern, read_item: Callable[[Frame], Reader[None]]) -> Reader[None]:
-    buffer, attempts = frame.buffer, frame.attempts
-    listed = (yield from buffer.peek()) == "["
-    buffer.pos += listed
-    earlier, end, separator = len(attempts), buffer.at, ""
+CallReader = Callable[[Context], Reader[None]]
+
+
+def read_sequence(context: Context, call_start: Pattern, read_call: CallReader) -> Reader[None]:
+    """The body's first character is at hand."""
+    if context.buffer.char == "[":
+        return _read_list(context, call_start, read_call)
+    return _read_run(context, call_start, read_call)
+
+
+def well_formed_sequence(
+    opening: re.Match[str], call_at: Callable[[str, int], WellFormed | None]
+) -> WellFormedBody | None:
+    """One well-formed call after `opening`, or a list of them."""
+    text, position = opening.string, opening.start("body")
+    if text[position] != "[":
+        call = call_at(text, position)
+        return ([call], call[-1]) if call else None
+    calls = []
+    separator = _LIST_START.match(text, position)
+    while separator and not separator[0].endswith("]"):
+        call = call_at(text, separator.end())
+        if not call:
+            return None
+        calls.append(call)
+        separator = _NEXT_IN_LIST.match(text, call[-1])
+    return (calls, separator.end()) if separator else None
+
+
+def _read_run(context: Context, call_start: Pattern, read_call: CallReader) -> Reader[None]:
+    """Calls with no brackets around them. The position ends just after the last."""
+    buffer = context.buffer
+    if buffer.char != "{" and not (yield from buffer.match(call_start)):
+        _note_cut_call(context, call_start)
+        return
     while True:
-        char = yield from buffer.peek()
-        begun = len(attempts) > earlier
-        if listed and char == "]":
-            buffer.pos += 1
-            if separator and begun:
-                attempts[-1].repair("trailing_comma")
+        yield from read_call(context)
+        end = buffer.at
+        if buffer.match_now(_CLOSING_TAG):
             return
-        if char in (",", ";") and not separator:
-            separator = char
-            buffer.pos += 1
-            continue
-        if listed and begun and char in ("}", ")"):
-            attempts[-1].repair("extra_closer")
-            buffer.pos += 1
-        elif (char == "{" and (listed or not begun)) or (yield from buffer.match(item)):
-            # An unmarked call on a line of its own is judged on its own.
-            if begun and not (listed or separator or frame.is_enclosed) and "\n" in buffer.slice(end, buffer.at):
-                break
-            yield from read_item(frame)
-        elif (separator == "," or not begun) and buffer.ends_within(item):
-            cut = frame.begin()
-            cut.cut()
-            buffer.pos = len(buffer.text)
-            cut.end = buffer.at
-            return
-        elif not listed:
+        separator = yield from buffer.peek()
+        if separator in _SEPARATORS:
+            buffer.skip(1)
+            yield from buffer.peek()
+        if not (yield from buffer.match(call_start)):
+            if separator == "," and _note_cut_call(context, call_start):
+                return
             break
-        elif (yield from frame.at_edge(char)):
-            if begun and char:
-                attempts[-1].repair("missing_closer")
+        # An unmarked call on a line of its own is judged on its own.
+        if separator not in _SEPARATORS and not context.is_enclosed and buffer.has_line_break(end):
             break
-        else:
-            buffer.seek(end if begun else buffer.at)
-            yield from _reject_rest_of_list(frame, begun)
-            return
-        end, separator = buffer.at, ""
     buffer.seek(end)
 
 
-def _reject_rest_of_list(frame: Frame, begun: bool) -> Reader[None]:
-    if not frame.explicit:
+def _read_list(context: Context, call_start: Pattern, read_call: CallReader) -> Reader[None]:
+    buffer = context.buffer
+    buffer.skip(1)
+    earlier = len(context.calls)
+    while True:
+        end = buffer.at
+        separator = char = yield from buffer.peek()
+        if separator in _SEPARATORS:
+            buffer.skip(1)
+            char = yield from buffer.peek()
+        last = context.calls[-1] if len(context.calls) > earlier else None
+        if char == "]":
+            buffer.skip(1)
+            if last and separator in _SEPARATORS:
+                last.repair("trailing_comma")
+            return
+        if last and char in ("}", ")"):
+            last.repair("extra_closer")
+            buffer.skip(1)
+        elif char == "{" or (yield from buffer.match(call_start)):
+            yield from read_call(context)
+        else:
+            if not ((separator == "," or not last) and _note_cut_call(context, call_start)):
+                yield from _end_broken_list(context, end, has_calls=bool(last))
+            return
+
+
+def _note_cut_call(context: Context, call_start: Pattern) -> bool:
+    """If the text ends in what could have become a call, that is one that was cut off."""
+    buffer = context.buffer
+    if not buffer.ends_within(call_start):
+        return False
+    call = context.begin_call()
+    call.cut()
+    buffer.skip_to_end()
+    call.end = buffer.at
+    return True
+
+
+def _end_broken_list(context: Context, end: int, *, has_calls: bool) -> Reader[None]:
+    """Neither a call nor the list's bracket is here. Its last item ended at `end`."""
+    buffer = context.buffer
+    char = buffer.char
+    if (yield from context.at_edge(char)):
+        if has_calls and char:
+            context.calls[-1].repair("missing_closer")
+        buffer.seek(end)
+        return
+    if not context.is_announced:
         raise NotACall
-    if begun and (yield from frame.buffer.match(OVERFLOW)):
-        attempt = frame.attempts[-1]
-        attempt.fail(OUTSIDE)
+    if has_calls:
+        buffer.seek(end)
+    if has_calls and (yield from buffer.match(OVERFLOW)):
+        call = context.calls[-1]
+        call.fail(OUTSIDE)
     else:
-        attempt = frame.begin()
-        attempt.fail("an item in its list is not a call")
-    if not (yield from skip_rest(frame, 1)):
-        attempt.cut()
-    attempt.end = frame.buffer.at
+        call = context.begin_call()
+        call.fail("an item in its list is not a call")
+    yield from skip_rest(context, call)
+    call.end = buffer.at

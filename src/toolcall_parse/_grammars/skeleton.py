@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from .base import MAX_DEPTH, Attempt
+from .notes import MAX_DEPTH, Notes
 
 _OPENER_OF = {"}": "{", "]": "[", ")": "("}
 _DOUBLED = "{{"
@@ -17,76 +17,91 @@ _UNREADABLE = "its brackets, commas and colons have no single reading"
 
 
 class Skeleton:
-    def __init__(self, attempt: Attempt) -> None:
-        self._attempt = attempt
+    def __init__(self, notes: Notes) -> None:
+        self._notes = notes
         self._tokens: list[str] = []
         self._values: list[Any] = []
         self._last = ""
-        self.stack: list[str] = []
+        self._stack: list[str] = []
         self._sizes: list[int] = []
 
     @property
+    def depth(self) -> int:
+        return len(self._stack)
+
+    @property
     def wants_key(self) -> bool:
-        return bool(self.stack) and self.stack[-1][0] == "{" and self._last != ":"
+        return bool(self._stack) and self._stack[-1][0] == "{" and self._last != ":"
 
     @property
     def lacks_comma(self) -> bool:
         return self._last not in ("", "{", "[", ",", ":")
 
     def add(self, value: Any) -> None:
+        if self.wants_key:
+            self._notes.preview.key(str(value))
+        elif not self._notes.fault:
+            self._notes.preview.value(value)
         self._begin_item(f'"{len(self._values)}"')
         self._values.append(value)
 
     def open(self, char: str) -> None:
-        if char == self._last == "{" and self.stack[-1] != _DOUBLED:
-            self._attempt.repair("doubled_braces")
+        if char == self._last == "{" and self._stack[-1] != _DOUBLED:
+            self._notes.repair("doubled_braces")
             char = _DOUBLED
         else:
-            self._begin_item("{" if char == "{" else "[")
-        self.stack.append(char)
+            bracket = "{" if char == "{" else "["
+            self._begin_item(bracket)
+            self._notes.preview.open(bracket)
+        self._stack.append(char)
         self._sizes.append(0)
-        if len(self.stack) > MAX_DEPTH:
-            self._attempt.fail_too_deep()
+        if len(self._stack) > MAX_DEPTH:
+            self._notes.fail_too_deep()
 
     def punctuate(self, char: str) -> None:
         if not self.lacks_comma:
-            self._attempt.fail(f"a value is missing before {char!r}")
+            self._notes.fail(f"a value is missing before {char!r}")
         self._write(char)
         self._sizes[-1] += 1
 
     def can_close(self, char: str) -> bool:
-        return _OPENER_OF[char] in self.stack
+        return _OPENER_OF[char] in self._stack
 
     def close(self, char: str) -> None:
-        while (opener := self.stack.pop())[0] != _OPENER_OF[char]:
+        while self._stack[-1][0] != _OPENER_OF[char]:
+            self._stack.pop()
             self._sizes.pop()
-            self._attempt.repair("missing_closer")
+            self._notes.repair("missing_closer")
+            self._notes.preview.close()
+        opener = self._stack.pop()
         if not self._sizes.pop() and opener == "(" and self._last != "[":
-            self._attempt.fail("it holds an expression, not a value")
+            self._notes.fail("it holds an expression, not a value")
         if self._last == ",":
-            self._attempt.repair("trailing_comma")
+            self._notes.repair("trailing_comma")
         if opener != _DOUBLED:
             self._write("}" if char == "}" else "]")
+            self._notes.preview.close()
 
     def build(self) -> Any:
-        if self.stack:
-            self._attempt.repair("missing_closer")
+        if self._stack:
+            self._notes.repair("missing_closer")
             if self._last in ("", "{", "[", ":"):
-                self._attempt.fail("a value is missing at its end")
-        if self._attempt.fault:
+                self._notes.fail("a value is missing at its end")
+        if self._notes.fault:
             return None
         rebuilt: list[str] = []
         try:
             value = self._restore(_mend("".join(self._tokens)), rebuilt)
         except (ValueError, TypeError, LookupError, RecursionError):
-            value, rebuilt = None, []
+            value = None
+            rebuilt = []
         if not _only_adds_closers(rebuilt, [token for token in self._tokens if token != ","]):
-            self._attempt.fail(_UNREADABLE)
+            self._notes.fail(_UNREADABLE)
         return value
 
     def _begin_item(self, token: str) -> None:
         if self.lacks_comma:
-            self._attempt.repair("missing_comma")
+            self._notes.repair("missing_comma")
             self._tokens.append(",")
         self._write(token)
 
@@ -107,9 +122,9 @@ class Skeleton:
             for slot, item in node.items():
                 key = self._restore(slot, tokens)
                 tokens.append(":")
-                self._attempt.put(members, key, self._restore(item, tokens))
+                self._notes.put(members, key, self._restore(item, tokens))
                 if not isinstance(key, str):
-                    self._attempt.fail(_UNREADABLE)
+                    self._notes.fail(_UNREADABLE)
             tokens.append("}")
             return members
         tokens.append(f'"{node}"')

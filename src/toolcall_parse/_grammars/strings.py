@@ -1,16 +1,19 @@
-"""Quoted strings, in JSON's spelling and Python's. A string is never closed and never altered."""
+"""Quoted strings, in JSON's spelling, Python's and Gemma's. A string is never closed and never altered."""
 
 from __future__ import annotations
 
 import re
-from functools import cache
+from functools import partial
 
 from .._text.buffer import Buffer, Reader
-from .._text.patterns import GAP, Pattern, either
-from .base import Attempt
-from .escapes import unescape
+from .._text.patterns import GAP, Pattern, literally
+from .escapes import decode_start, unescape
+from .notes import Notes
+from .preview import NO_FLOW, Spelling, TextFlow, verbatim
 
 STRING_START = Pattern(r'''([rRuU]?)("""|\'\'\'|"|'|\\")''')
+_PLAIN_START = re.compile(r'()(")(?=[^"])')
+_ESCAPED_QUOTE = '\\"'
 
 # An unescaped quote belongs to the value only where it cannot be the string's end: it stands like
 # an opening quote, and neither JSON's punctuation nor an operator follows. Such quotes come in
@@ -21,88 +24,149 @@ _INNER_QUOTE = Pattern(
     r"""(?![\s,:+)\]}]|//|/\*|<[/|｜]|```|\.\w{1,32}\().""",
 )
 _NEXT_MEMBER = Pattern(rf"""{GAP},{GAP}(?:["'][\w-]{{1,64}}["']{GAP}:|\w{{1,64}}=["'])""")
-
 # In f(a="</b>"[g(b="x"), the quote that would close the pair opens the first value of another call.
 _CALL_HEAD = re.compile(r"\w\(\w+=(?:[^()]*[=\[{])?\Z")
 _KEY_END = Pattern(rf"{GAP}:")
+_TWO_READINGS = "its unescaped quotes can be read in two ways"
 
-_DELIMITERS = {text: Pattern(re.escape(text), first="<") for text in ('<|"|>', "<escape>")}
-DELIMITER = Pattern(either(map(re.escape, _DELIMITERS)))
+_DELIMITERS = {text: literally(text) for text in ('<|"|>', "<escape>")}
+DELIMITER = literally(*_DELIMITERS)
+
+_VERBATIM = Spelling(verbatim)
+_JSON = Spelling(partial(decode_start, python=False))
+_PYTHON = Spelling(partial(decode_start, python=True))
 
 
-def read_string(buffer: Buffer, attempt: Attempt, *, python: bool = False, lenient: bool = True) -> Reader[str]:
-    """Read the string that starts here. `lenient` lets unescaped quotes be part of it."""
-    opening = yield from buffer.take(STRING_START)
+class _Quote:
+    """One kind of closing quote."""
+
+    def __init__(self, mark: str, inside: str, gate: str) -> None:
+        self.mark = mark
+        self.inside = re.compile(f"(?:{inside}){{0,1024}}", re.DOTALL)  # in bounded strides, to bound the memory
+        self.closing = re.compile(re.escape(mark))
+        self.gate = re.compile(gate)
+
+
+def _plain_quote(mark: str) -> _Quote:
+    char = mark[0]
+    short_runs = f"|{char}{{1,2}}(?=[^{char}])" if len(mark) == 3 else ""
+    return _Quote(mark, rf"[^\\{char}]+|\\.{short_runs}", rf"{char}(?<![^\\]\\{char})")
+
+
+_QUOTES = {mark: _plain_quote(mark) for mark in ('"', "'", '"""', "'''")}
+# The whole text was escaped once more, so a backslash of the value is four.
+_QUOTES[_ESCAPED_QUOTE] = _Quote(_ESCAPED_QUOTE, r'[^\\]+|\\\\\\.|\\\\[^\\]|\\[^\\"]', '"')
+
+
+def read_string(buffer: Buffer, notes: Notes, *, python: bool = False, is_value: bool = True) -> Reader[str]:
+    """Read the string that starts here. Only a value may have unescaped quotes in it."""
+    opening = buffer.take_now(_PLAIN_START) or (yield from buffer.take(STRING_START))
     assert opening
-    prefix, quote = opening.groups()
-    if quote == '\\"':
-        attempt.repair("escaped_json")
-    elif not python and opening[0] != '"':
-        attempt.repair("single_quotes" if opening[0] == "'" else "python_literal")
+    quote = _QUOTES[opening[2]]
+    is_raw = opening[1] in ("r", "R")
+    if not python or quote.mark == _ESCAPED_QUOTE:
+        _note_spelling(opening[0], notes)
+    python = python or quote.mark[0] == "'"
 
-    start, in_pair, has_inner = buffer.at, False, False
-    while (yield from _reach(buffer, quote)):
-        end = buffer.at
-        buffer.pos += len(quote)
-        may_be_inner = lenient and len(quote) == 1 and not buffer.text.startswith((",", "}"), buffer.pos)
-        if in_pair:
-            in_pair = False
-            opens_value = _CALL_HEAD.search(buffer.slice(max(start, end - 160), end))
-            is_json = buffer.slice(start, start + 1) in "{["
-            if opens_value or (not is_json and (yield from buffer.match(_NEXT_MEMBER))):
-                attempt.fail("its unescaped quotes can be read in two ways")
-                return ""
-        elif may_be_inner and (inner := (yield from buffer.match(_INNER_QUOTE))):
-            attempt.repair("unescaped_quotes")
-            in_pair, has_inner = inner["lone"] is None, True
-        elif has_inner and (yield from buffer.match(_KEY_END)):  # ["a"f{"key": holds the start of another call
-            attempt.fail("its unescaped quotes can be read in two ways")
-            return ""
-        elif prefix in ("r", "R"):
-            return buffer.slice(start, end)
-        else:
-            text = buffer.slice(start, end)
-            if quote == '\\"':
-                text = re.sub(r'\\(["\\])', r"\1", text)
-            return unescape(text, attempt, python=python or quote[0] == "'")
-    attempt.cut()
-    return ""
+    start = buffer.at
+    flow = NO_FLOW
+    if is_value and quote.mark != _ESCAPED_QUOTE:
+        flow = notes.preview.text(buffer, _spelling(is_raw, python))
+    is_closed = yield from _reach(buffer, quote, flow)
+    if is_closed and is_value and len(quote.mark) == 1 and buffer.char not in (",", "}"):
+        is_closed = yield from _pass_inner_quotes(buffer, notes, quote, start)
+    elif not is_closed:
+        notes.cut()
+    if not is_closed:
+        return ""
+
+    end = buffer.at - len(quote.mark)
+    flow.end(end)
+    text = buffer.slice(start, end)
+    if is_raw:
+        return text
+    if quote.mark == _ESCAPED_QUOTE:
+        text = re.sub(r'\\(["\\])', r"\1", text)
+    return unescape(text, notes, python=python)
 
 
-def _reach(buffer: Buffer, quote: str) -> Reader[bool]:
-    """Move to the next closing quote, if there is one."""
-    cross, gate = _crossing(quote)
-    while True:
-        text, start = buffer.text, buffer.pos
-        buffer.pos = position = cross.match(text, start).end()  # type: ignore[union-attr]
-        if text.startswith(quote, position):
-            return True
-        if position > start and position < len(text):
-            continue
-        if buffer.final:
-            buffer.pos = len(text)
-            return False
-        yield gate.search if position == len(text) else None
-
-
-@cache
-def _crossing(quote: str) -> tuple[re.Pattern[str], re.Pattern[str]]:
-    """A pattern that crosses a string's inside in bounded strides, and the gate for its end."""
-    mark = quote[-1]
-    if quote == '\\"':  # escaped twice, so a backslash of the value is four
-        return re.compile(r'(?:[^\\]+|\\\\\\.|\\\\[^\\]|\\[^\\"]){0,1024}', re.DOTALL), re.compile(mark)
-    short_runs = f"|{mark}{{1,2}}(?=[^{mark}])" if len(quote) == 3 else ""
-    inside = re.compile(rf"(?:[^\\{mark}]+|\\.{short_runs}){{0,1024}}", re.DOTALL)
-    return inside, re.compile(rf"{mark}(?<![^\\]\\{mark})")
-
-
-def read_delimited(buffer: Buffer) -> Reader[str | None]:
+def read_delimited(buffer: Buffer, notes: Notes) -> Reader[str | None]:
     """Read the raw string that starts here between two of Gemma's delimiters, if one does."""
-    if not (opening := (yield from buffer.take(DELIMITER))):
+    opening = yield from buffer.take(DELIMITER)
+    if not opening:
         return None
     start = buffer.at
-    closing = yield from buffer.find(_DELIMITERS[opening[0]])
+    flow = notes.preview.text(buffer, _VERBATIM)
+    closing = yield from buffer.find(_DELIMITERS[opening[0]], on_wait=flow.advance)
     text = buffer.slice(start, buffer.at)
     if closing:
-        buffer.pos = closing.end()
+        buffer.skip(len(closing[0]))
     return text
+
+
+def pass_json_string(buffer: Buffer) -> Reader[bool]:
+    """Move from just after an opening quote to just after the next that is not escaped, if there is one."""
+    return _reach(buffer, _QUOTES['"'], NO_FLOW)
+
+
+def _note_spelling(opening: str, notes: Notes) -> None:
+    if opening.endswith(_ESCAPED_QUOTE):
+        notes.repair("escaped_json")
+    elif opening == "'":
+        notes.repair("single_quotes")
+    elif opening != '"':
+        notes.repair("python_literal")
+
+
+def _spelling(is_raw: bool, python: bool) -> Spelling:
+    if is_raw:
+        return _VERBATIM
+    return _PYTHON if python else _JSON
+
+
+def _reach(buffer: Buffer, quote: _Quote, flow: TextFlow) -> Reader[bool]:
+    """Move past the next closing quote, if there is one."""
+    while True:
+        stride = buffer.take_now(quote.inside)
+        if buffer.take_now(quote.closing):
+            return True
+        if stride and stride.end() > stride.start() and buffer.at < buffer.end:
+            continue
+        if buffer.is_final:
+            buffer.skip_to_end()
+            return False
+        flow.advance()
+        yield quote.gate if buffer.at == buffer.end else None
+
+
+def _pass_inner_quotes(buffer: Buffer, notes: Notes, quote: _Quote, start: int) -> Reader[bool]:
+    """From just after a quote, move past the one that ends the string. False if none does, or two could."""
+    has_inner = False
+    while True:
+        inner = yield from buffer.match(_INNER_QUOTE)
+        if not inner:
+            break
+        notes.repair("unescaped_quotes")
+        has_inner = True
+        is_reached = yield from _reach(buffer, quote, NO_FLOW)
+        if is_reached and inner["lone"] is None:
+            if (yield from _could_end_at_pair(buffer, start)):
+                notes.fail(_TWO_READINGS)
+                return False
+            is_reached = yield from _reach(buffer, quote, NO_FLOW)
+        if not is_reached:
+            notes.cut()
+            return False
+    if has_inner and (yield from buffer.match(_KEY_END)):  # ["a"f{"key": holds the start of another call
+        notes.fail(_TWO_READINGS)
+        return False
+    return True
+
+
+def _could_end_at_pair(buffer: Buffer, start: int) -> Reader[bool]:
+    """Whether the quote that was just passed could as well belong to the call's own syntax."""
+    end = buffer.at - 1
+    if _CALL_HEAD.search(buffer.slice(max(start, end - 160), end)):
+        return True
+    holds_json = buffer.slice(start, start + 1) in "{["
+    return not holds_json and bool((yield from buffer.match(_NEXT_MEMBER)))

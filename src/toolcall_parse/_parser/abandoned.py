@@ -5,15 +5,24 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from .._grammars.base import Attempt, Untyped
+from .._grammars.sink import Attempt, Untyped
+from .._tools.toolset import ToolIndex
 
 
-def was_abandoned(attempt: Attempt, following: Attempt) -> bool:
-    if not attempt.is_open or attempt.fault:
+def was_abandoned(attempt: Attempt, following: Attempt, tools: ToolIndex | None) -> bool:
+    if not attempt.is_open or attempt.fault or _is_to_another_tool(following, attempt, tools):
         return False
-    if following.fault:  # it cannot be compared, and may have been the new start
-        return following.name in (None, attempt.name)
-    return following.name == attempt.name and _repeats(following.arguments or {}, attempt.arguments or {}, True)
+    # One that cannot be read cannot be compared either, and may have been the new start.
+    return bool(following.fault) or _repeats(following.arguments, attempt.arguments, True)
+
+
+def _is_to_another_tool(following: Attempt, attempt: Attempt, tools: ToolIndex | None) -> bool:
+    """A name that is missing, or that no tool has, may be the same name with a slip in it."""
+    if following.name is None:
+        return False
+    if tools is None:
+        return following.name != attempt.name
+    return tools.names.resolve(following.name) not in (None, tools.names.resolve(attempt.name or ""))
 
 
 def _repeats(whole: Any, part: Any, is_last: bool) -> bool:

@@ -1,236 +1,284 @@
 """One frame: from an opening marker, through one or more calls, to the last closer.
 
-The frame lets the format's grammar read each body, and answers its questions about the markers around it.
+The frame lets the format's grammar read each body, and is that grammar's context.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Collection
+from functools import lru_cache
 
-from .._formats.catalog import ANY_CLOSER, ANY_PARAMETER, Catalog
-from .._formats.leads import Entry, unit_of
-from .._formats.record import Format, Marking
-from .._grammars.base import Attempt, NotACall, absent_parameters
-from .._grammars.markup import Markup
+from .._formats.catalog import Catalog
+from .._formats.closers import Closer, Closers, closers_for
+from .._formats.record import Marking, Record
+from .._grammars.base import NotACall
+from .._grammars.preview import NO_PREVIEW
 from .._grammars.sequence import OUTSIDE, OVERFLOW
-from .._grammars.values import skip_rest
+from .._grammars.sink import Sink
+from .._grammars.tokens import skip_rest
 from .._text.buffer import Buffer, Reader
-from .._text.patterns import Pattern, either, shared
-from .._tools.toolset import Toolset
-from .closers import CLOSER_REACH, Closer, Closers, closers_for, find_closer
-from .opening import NoBody, read_opening
+from .._text.patterns import Pattern, either
+from .._tools.toolset import ToolIndex
+from .opening import CLOSER_REACH, NoBody, Opening, find_closer
 from .previews import Previews
 
 
 class Frame:
-    explicit = False
-    is_enclosed = False
     is_closed = False
+    """A closer of its own was written."""
     prose = ""
-    format: Format
-    marking = Marking.NONE
-    _closers: Closers
-    _outer: tuple[Entry, ...] = ()
-    _shown: Attempt | None = None
+    markers: Closers
 
     def __init__(
         self,
         buffer: Buffer,
         catalog: Catalog,
-        toolset: Toolset | None,
+        tools: ToolIndex | None,
         previews: Previews | None,
-        is_tentative: Callable[[Frame], bool],
+        opening: Opening,
+        start: int,
+        is_held: bool,
     ) -> None:
-        self.buffer, self.catalog, self._toolset = buffer, catalog, toolset
-        self._previews, self._is_tentative = previews, is_tentative
-        self.attempts: list[Attempt] = []
-        self.start = buffer.at
-        self._unit_start: int | None = self.start
+        """A frame that `is_held` may yet turn out to be text, so it is not previewed."""
+        self.buffer = buffer
+        self.start = start
+        self.record = opening.record
+        self.marking = opening.marking
+        self.is_announced = self.marking >= Marking.ADDRESS
+        self.is_enclosed = bool(self.marking or opening.record.open)
+        self.calls: list[Sink] = []
+        self._catalog = catalog
+        self._tools = tools
+        self._previews = None if is_held else previews
+        self._outer = opening.outer
+        self._is_held = is_held
+        self._next_start: int | None = start
 
-    def read(self, entry: Entry) -> Reader[None]:
+    def read(self) -> Reader[None]:
         """Read the calls that begin here, or raise `NotACall`."""
+        first = self.record
+        record: Record | None = first
+        while record:
+            earlier = len(self.calls)
+            if self._take_opening(record):
+                yield from record.body.read(self)
+            if not record.body.names_calls:
+                self.calls[-1].end = self.buffer.at
+            if record.repair or self._outer:
+                for call in self.calls[earlier:]:
+                    call.repair(record.repair or "mixed_dialect")
+            if self.buffer.take_now(self.markers.all_in_order):
+                self._note_closer()
+                break
+            has_last_closer = yield from self._read_closers()
+            record = None if has_last_closer or not first.head else (yield from self._find_next_call())
+        if first.no_call:
+            self.calls = [call for call in self.calls if call.name != first.no_call]
+        if self.calls:
+            self.calls[0].start = self.start
+            self.calls[-1].end = self.buffer.at
+
+    def note_no_body(self, no_body: NoBody) -> None:
+        if no_body is not NoBody.EMPTY:
+            call = self.begin_call()
+            call.end = self.buffer.at
+            call.fail("no call can be read between its markers")
+            if no_body is NoBody.CUT:
+                call.cut()
+
+    def abandon(self) -> None:
+        """It is only text after all."""
+        if self._previews:
+            self._previews.end(self.buffer)
+            for call in self.calls:
+                self._previews.drop(call.number)
+
+    def _take_opening(self, record: Record) -> bool:
+        """Move past the opening that is known to be here. False if no body follows it."""
         buffer = self.buffer
-        format, self._outer, no_body = yield from read_opening(buffer, self.catalog, entry, self._toolset)
-        self.format, self.marking = format, Marking.RESERVED if self._outer else format.marking
-        if no_body:
-            return self._note_no_body(no_body)
-        self.explicit = self.marking >= Marking.ADDRESS
-        self.is_enclosed = bool(self.marking or format.open)
-        yield from self._read_unit(format)
-        while not (yield from self._read_closers()) and format.head and (yield from self._read_next_unit()):
-            pass
-        if format.no_call:
-            self.attempts = [attempt for attempt in self.attempts if attempt.name != format.no_call]
-        if self.attempts:
-            self.attempts[0].start, self.attempts[-1].end = self.start, buffer.at
+        opening = buffer.match_now(record.opening.exact) or buffer.match_now(record.head_alone.exact)
+        assert opening
+        buffer.skip(opening.start("body") - opening.start())
+        self.record = record
+        if record.body.names_calls:
+            self.markers = closers_for(record, self._outer, "")
+            return True
+        call = self.begin_call()
+        call.name = opening["name"]
+        call.id = opening["id"] if "id" in opening.re.groupindex else None
+        self.markers = closers_for(record, self._outer, opening["name"] if "{name}" in record.tail else "")
+        if not self.marking and not (self.offers(opening["name"]) and self._has_body_or_closer()):
+            raise NotACall
+        if buffer.match_now(self.markers.call_end.exact):
+            call.arguments = {}
+        return call.arguments is None
 
-    def _read_unit(self, format: Format) -> Reader[None]:
-        buffer, earlier = self.buffer, len(self.attempts)
-        unit = unit_of(format).exact.match(buffer.text, buffer.pos)
-        assert unit
-        buffer.pos = unit.start("body")
-        self.format = format
-        if format.body.names_calls:
-            self._closers = closers_for(format, self._outer, "")
-            yield from format.body.read(self)
-        else:
-            attempt = self.begin()
-            attempt.name, attempt.id = unit["name"], unit.groupdict().get("id")
-            if not self.marking and not self.offers(unit["name"]):
-                raise NotACall
-            self._closers = closers_for(format, self._outer, unit["name"] if "{name}" in format.tail else "")
-            if (yield from buffer.match(self._closers.own)):
-                attempt.arguments = {}
-            elif self.marking or shared(format.body.start).exact.match(buffer.text, buffer.pos):
-                yield from format.body.read(self)
-            else:
-                raise NotACall
-            attempt.end = buffer.at
-        for attempt in self.attempts[earlier:] if format.repair or self._outer else ():
-            attempt.repair(format.repair or "mixed_dialect")
+    def _has_body_or_closer(self) -> bool:
+        patterns = (self.record.body_start, self.markers.call_end)
+        return any(self.buffer.match_now(pattern.exact) for pattern in patterns)
 
-    def _read_next_unit(self) -> Reader[bool]:
-        buffer, end = self.buffer, self.buffer.at
-        units = self.catalog.next_units(self.format)
+    def _find_next_call(self) -> Reader[Record | None]:
+        """Move to another call inside the same wrapper, if there is one."""
+        buffer = self.buffer
+        end = buffer.at
         char = yield from buffer.peek()
-        self._unit_start = buffer.at
+        self._next_start = buffer.at
         # An unmarked call on a line of its own is judged on its own.
-        if char and (self.marking or "\n" not in buffer.slice(end, buffer.at)):
-            if lead := (yield from buffer.match(units)):
-                yield from self._read_unit(units.pick(lead))
-                return True
-            if self.explicit and char in "<[]✿" and buffer.ends_within(units):
-                buffer.pos = len(buffer.text)
-                self._note_no_body(NoBody.CUT)
-                return False
+        if char and (self.marking or not buffer.has_line_break(end)):
+            openings = self._catalog.next_calls(self.record)
+            found = yield from buffer.match(openings)
+            if found:
+                return openings.pick(found)
+            could_be_marker = char in self._catalog.line_markers
+            if self.is_announced and could_be_marker and buffer.ends_within(openings):
+                buffer.skip_to_end()
+                self.note_no_body(NoBody.CUT)
+                return None
         buffer.seek(end)
-        return False
+        return None
+
+    # After a body
 
     def _read_closers(self) -> Reader[bool]:
         """Pass the closers and debris after a body. True if the frame's last closer was among them."""
-        buffer, closers, end = self.buffer, self._closers, self.buffer.at
-        attempt = self.attempts[-1] if self.attempts else Attempt()
-        attempt.is_open = "missing_closer" in attempt.repairs
-        may_skip = True
-        while char := (yield from buffer.peek()):
-            if closer := (yield from buffer.take(closers.expected)):
-                self.is_closed, may_skip, attempt.is_open = True, False, False
-                if closers.expected.pick(closer) is Closer.LAST:
-                    attempt.end = buffer.at
-                    return True
-            elif buffer.ends_within(closers.own) and not (self.is_closed and len(buffer.text) - buffer.pos == 1):
-                buffer.pos, self.is_closed = len(buffer.text), True
-            elif self._may_be_debris(char, end) and (yield from buffer.take(closers.debris)):
-                attempt.repair("extra_closer")
-            elif char == "<" and (yield from buffer.match(ANY_PARAMETER)):
-                attempt.fail(OUTSIDE)
-                yield from buffer.find(closers.own)
-            elif may_skip and (yield from self._skip_damage(attempt, end)):
-                may_skip = False
-            else:
-                break
-            end = buffer.at
-        buffer.seek(end)
-        attempt.end = end
+        buffer = self.buffer
+        call = self.calls[-1] if self.calls else Sink(None, 0)
+        call.is_open = "missing_closer" in call.repairs
+        may_overflow = True
+        call.end = buffer.at
+        while (yield from buffer.peek()):
+            closer = yield from buffer.take(self.markers.each)
+            if closer:
+                self._note_closer()
+                may_overflow = False
+            elif not (yield from self._pass_debris(call)):
+                if not (may_overflow and (yield from self._pass_overflow(call))):
+                    break
+                may_overflow = False
+            call.end = buffer.at
+            if closer and self.markers.each.pick(closer) is Closer.LAST:
+                return True
+        buffer.seek(call.end)
         return False
 
-    def _may_be_debris(self, char: str, end: int) -> bool:
-        """After an unmarked call in mid-reply, a bracket on a later line closes a document that it is part of."""
-        if char in "]})" and not self.marking and self._is_tentative(self):
-            return "\n" not in self.buffer.slice(end, self.buffer.at)
-        return char in "<[]})\"'>;,"
+    def _note_closer(self) -> None:
+        self.is_closed = True
+        if self.calls:
+            self.calls[-1].is_open = False
 
-    def _skip_damage(self, attempt: Attempt, end: int) -> Reader[bool]:
+    def _pass_debris(self, call: Sink) -> Reader[bool]:
+        """Move past a closer that is cut off, another format's closer, or a parameter that came too late."""
+        buffer, catalog = self.buffer, self._catalog
+        # After a closer, one character is no sign of another.
+        if buffer.ends_within(self.markers.call_end) and not (self.is_closed and buffer.end - buffer.at == 1):
+            buffer.skip_to_end()
+            self.is_closed = True
+            return True
+        # After an unmarked call in mid-reply, a bracket on a later line closes a document that it is part of.
+        ends_document = buffer.char in "]})" and self._is_held and not self.marking and buffer.has_line_break(call.end)
+        if not ends_document and (yield from buffer.take(catalog.debris)):
+            call.repair("extra_closer")
+            return True
+        if (yield from buffer.match(catalog.any_parameter)):
+            call.fail(OUTSIDE)
+            yield from buffer.find(self.markers.call_end)
+            return True
+        return False
+
+    def _pass_overflow(self, call: Sink) -> Reader[bool]:
         """Move past what still belongs to a call whose body ended too early."""
         buffer = self.buffer
-        # After an unmarked call in mid-reply, a quote on a later line is more of the code that it stands in.
-        continuations = ",\"'{" if self.explicit else "," if self._is_tentative(self) else ",\"'"
-        goes_on = "\n" not in buffer.slice(end, buffer.at) or buffer.text[buffer.pos] in continuations
+        end = call.end
+        goes_on = not buffer.has_line_break(end) or buffer.char in self._continuations()
         if goes_on and (yield from buffer.match(OVERFLOW)):
-            attempt.fail(OUTSIDE)
-            yield from skip_rest(self, 1)
+            call.fail(OUTSIDE)
+            yield from skip_rest(self, Sink(None, 0))
             end = buffer.at
-        elif self.explicit and (yield from self._names_absent_parameter(attempt)):
-            attempt.fail(OUTSIDE)
-        if attempt.fault != "malformed":
+        elif self.is_announced:
+            lacking = tuple(call.lacking(self.parameters(call.name)))
+            if lacking and (yield from buffer.match(_assignment_to(lacking))):
+                call.fail(OUTSIDE)
+        if call.fault != "malformed":
             return False
-        reach = None if self.marking is Marking.ADDRESS else CLOSER_REACH
-        is_found = self.explicit and (yield from find_closer(buffer, self._closers.own, self.catalog, reach))
-        if reach and not is_found:  # a message with a recipient has nothing but its call in it
+        if self.marking is Marking.ADDRESS:  # a message with a recipient has nothing but its call in it
+            yield from find_closer(buffer, self.markers.call_end, self._catalog, None)
+        elif not (
+            self.is_announced and (yield from find_closer(buffer, self.markers.call_end, self._catalog, CLOSER_REACH))
+        ):
             buffer.seek(end)
         return True
 
-    def _names_absent_parameter(self, attempt: Attempt) -> Reader[bool]:
-        if not (absent := absent_parameters(self, attempt)):
-            return False
-        return bool((yield from self.buffer.match(shared(f"{either(map(re.escape, absent))} ?[:=]"))))
+    def _continuations(self) -> str:
+        """What more of a call may begin with on a later line."""
+        if self.is_announced:
+            return ",\"'{"
+        # After an unmarked call in mid-reply, a quote there is more of the code that it stands in.
+        return "," if self._is_held else ",\"'"
 
-    def _note_no_body(self, no_body: NoBody) -> None:
-        if no_body is not NoBody.EMPTY:
-            attempt = self.begin()
-            attempt.end = self.buffer.at
-            attempt.fail("no call can be read between its markers")
-            if no_body is NoBody.CUT:
-                attempt.cut()
+    # What a grammar asks
 
-    # What the grammars ask.
+    @property
+    def edge_starts(self) -> str:
+        return self._catalog.edge_starts
 
-    def begin(self) -> Attempt:
-        attempt = Attempt(self.buffer, self.buffer.at if self._unit_start is None else self._unit_start)
-        attempt.format = (self._outer[0].formats[0] if self._outer and not self.format.marking else self.format).name
-        self._unit_start = None
-        self.attempts.append(attempt)
-        return attempt
+    @property
+    def any_closer(self) -> Pattern:
+        return self._catalog.any_closer
 
-    def show(self, attempt: Attempt) -> None:
-        if not self._previews:
-            return
-        self._shown, attempt.shown = attempt, (self.buffer.at, self.buffer.at)
-        is_call = attempt.name and (self.explicit or self.offers(attempt.name)) and not self._is_tentative(self)
-        if is_call and attempt.index is None:
-            self._previews.start(attempt)
+    def begin_call(self) -> Sink:
+        # An unmarked body inside another format's markers is reported as that format.
+        record = self._outer[0].records[0] if self._outer and not self.record.marking else self.record
+        call = Sink(record.name, self.buffer.at if self._next_start is None else self._next_start)
+        self._next_start = None
+        self.calls.append(call)
+        return call
 
-    def hide(self) -> None:
-        if self._previews and self._shown:
-            self._shown.shown = (self._shown.shown[0], self.buffer.at)
-            self._previews.stop()
+    def begin_envelope(self) -> None:
+        self.calls.pop()
+        self.is_announced = True
+
+    def begin_arguments(self, call: Sink) -> None:
+        call.arguments_span = (self.buffer.at, self.buffer.at)
+        if self._previews and call.name and call.number is None and (self.is_announced or self.offers(call.name)):
+            self._previews.begin(call, self.buffer)
+
+    def end_arguments(self, call: Sink) -> None:
+        call.arguments_span = (call.arguments_span[0], self.buffer.at)
+        if self._previews:
+            call.preview = NO_PREVIEW
+            self._previews.end(self.buffer)
+
+    def add_prose(self, text: str) -> None:
+        self.prose += text
 
     def offers(self, name: str) -> bool:
-        return bool(self._toolset and self._toolset._names.resolve(name, any_namespace=bool(self.marking)))
+        return bool(self._tools and self._tools.names.resolve(name, any_namespace=bool(self.marking)))
 
     def parameters(self, name: str | None) -> Collection[str] | None:
-        if self._toolset and name and (resolved := self._toolset._names.resolve(name)):
-            return self._toolset._tools[resolved].shape.properties
-        return None
-
-    def call_end(self) -> Pattern:
-        return self._closers.own
-
-    def call_start(self) -> Pattern:
-        return self._closers.call_start
-
-    def markup(self) -> Markup:
-        return self.format.markup
-
-    def other_closers(self) -> Pattern:
-        return ANY_CLOSER
+        tool = self._tools and name and self._tools.find(name)
+        return tool.shape.properties if tool else None
 
     def at_edge(self, char: str) -> Reader[bool]:
-        if char not in "<[`✿":
+        if char not in self._catalog.edge_starts:
             return False
-        buffer = self.buffer
-        if not char or (yield from buffer.match(self._closers.own)):
+        buffer, edges = self.buffer, self._catalog.edges
+        if not char or (yield from buffer.match(self.markers.call_end)):
             return True
-        if char == "[" and not (yield from buffer.match(shared(r"\[[A-Z/e]"))):  # most are just lists
+        if char == "[" and buffer.is_final and buffer.end - buffer.at == 1:  # more likely a list than a marker
             return False
-        return bool((yield from buffer.match(self.catalog.edges))) or buffer.ends_within(self.catalog.edges)
+        return bool((yield from buffer.match(edges))) or buffer.ends_within(edges)
 
     def is_closing(self) -> Reader[bool]:
         buffer = self.buffer
-        if buffer.pos == len(buffer.text):
+        if buffer.at == buffer.end:
             return False
-        if (yield from buffer.match(self._closers.own)) or (yield from buffer.match(self._closers.debris)):
+        if (yield from buffer.match(self.markers.call_end)) or (yield from buffer.match(self._catalog.debris)):
             return True
-        has_begun = len(buffer.text) - buffer.pos > 1 and buffer.ends_within(self._closers.own)
-        return has_begun and not buffer.hit_length
+        has_begun = buffer.end - buffer.at > 1 and buffer.ends_within(self.markers.call_end)
+        return has_begun and not buffer.is_cut_short
+
+
+@lru_cache(maxsize=256)
+def _assignment_to(keys: tuple[str, ...]) -> Pattern:
+    return Pattern(f"{either(map(re.escape, keys))} ?[:=]")

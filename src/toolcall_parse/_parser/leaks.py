@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from .._formats import RECORDS
-from .._formats.leads import closer_pattern, closers_of
+from .._formats.record import closer_source
 from .._grammars.tags import Tags
 from .._text.patterns import GAP, either
 from .._text.templates import pattern_of
@@ -41,9 +41,9 @@ def _runs_on(text: str, key: str, tool: str, absent: Collection[str]) -> bool:
 def _tags() -> tuple[str, str, str]:
     """A value's opener, its closer and a call's closer, in any tagged format."""
     formats = [(format, format.body) for format in RECORDS if isinstance(format.body, Tags)]
-    fixed = [(format, body) for format, body in formats if not body.markers.key_is_tag]
+    fixed = [(format, body) for format, body in formats if not body.key_is_tag]
     return (
         either(pattern_of(body.opener) for _, body in fixed),
         either(pattern_of(body.closer) for _, body in fixed),
-        either(closer_pattern(closer) for format, _ in fixed for closer in closers_of(format)),
+        either(closer_source(closer) for format, _ in fixed for closer in format.closers),
     )

@@ -1,36 +1,41 @@
-"""The state machine: walks through prose, and decides what each marker means where it stands."""
+"""Walks through prose, and decides what each marker means where it stands.
+
+Prose is crossed by one search, which stops only at what could be a marker, or at a line that could
+begin a call. Each `_read` method here returns whether it took markup; a line starts anew after that.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 
 from .._events import Event
 from .._formats import channels, turns
-from .._formats.catalog import ANY_CLOSER, END_TOKEN, LINE_CHANNELS, Catalog, Stop
+from .._formats.catalog import Catalog, Meaning, Stop
 from .._formats.channels import Channel
-from .._formats.leads import Entry
-from .._formats.record import Marking
-from .._grammars.base import NotACall
+from .._formats.openers import Opener
 from .._text.buffer import Buffer, Reader
-from .._text.patterns import Pattern, shared
-from .._text.templates import pattern_of
-from .frame import Frame
-from .ledger import Ledger
-from .place import LINE_END, Fence, Place
+from .._text.patterns import Choice, Gate, Pattern, compiled, literally
+from .._text.templates import any_of
+from .._tools.toolset import ToolIndex
+from .call_reader import CallReader
+from .calls import CallList
+from .checks import LINE_END
+from .line import Line
+from .output import Held, Output
+from .places import Fence
 from .previews import Previews
-from .quoting import Line
-from .reply import Hold, Reply
+from .prose import Prose
 
-_VISIBLE = re.compile("[^ \t\r\n\ufeff]").search
-_MAY_START_CALL = re.compile(r"\s*(?:\ufeff|~|analysis|commentary|[^\s(]*\()").match
+_VISIBLE = re.compile("[^ \t\r\n\ufeff]")
 _FENCE_OPENER = Pattern(r"(`{3,64}|~{3,64})(?:[\w+#.-]{1,32}[ :][^\n`<\[]{0,128}| ?[\w+#.-]{0,32}[ \t\r]{0,64})\n")
 _FENCE_CLOSER = Pattern(rf"(`{{3,64}}|~{{3,64}})(?={LINE_END.source}|<|(?<=\n```) )")
+_BACKTICKS = Pattern("`{1,64}")
 _QUOTE_MARKS = Pattern(r"(?:>[ \t]{0,8}){1,8}")
-_IN_SENTENCE = re.compile(r"[\w,] \Z").search
+_ENDS_IN_WORD = re.compile(r"[\w,] ").fullmatch
 _TAG_NAME = re.compile(r"\w+")
-_STRIPPED_ROLE = Pattern(pattern_of(channels.STRIPPED_ROLE), first="a")
+_STRIPPED_ROLE = any_of([channels.STRIPPED_ROLE])
+_STRIPPED_OPENERS = {channel: literally(channel.opener) for channel in channels.STRIPPED_CHANNELS}
 
 
 class _PromptOpenedReasoning(Exception):
@@ -38,348 +43,347 @@ class _PromptOpenedReasoning(Exception):
 
 
 class Scanner:
-    flow: Callable[[str], list[Event]] | None = None
-    """While the scanner sleeps in prose: passes on a chunk that does not wake it."""
-    holds_verdicts = False
-    """Calls wait for the end of the reply, since the server's own come first."""
-    _base = channels.PLAIN
+    _base_channel = channels.PLAIN
+    """Where a channel's closer leads back to."""
     _is_stripped = False
-    _calls_are_over = False
-    _has_calls = False
     _user_has_spoken = False
-    _text_start = 0
-    _unclosed: frozenset[object] = frozenset()
-    _line = Line(-1, "")
-    _place: Place
+    _never_closed: frozenset[Pattern] = frozenset()
 
-    def __init__(self, buffer: Buffer, catalog: Catalog, ledger: Ledger, in_reasoning: bool | None) -> None:
-        self.buffer, self.in_reasoning = buffer, in_reasoning
-        self.reply = Reply(ledger)
-        self.previews = None if ledger.events is None else Previews(buffer, ledger)
-        self._catalog, self._ledger, self._toolset = catalog, ledger, ledger.toolset
+    def __init__(
+        self,
+        buffer: Buffer,
+        catalog: Catalog,
+        tools: ToolIndex | None,
+        calls: CallList,
+        previews: Previews | None,
+        events: list[Event] | None,
+        in_reasoning: bool | None,
+    ) -> None:
+        self.buffer = buffer
+        self.prose = Prose(self.buffer, Output(calls, events))
+        self._catalog = catalog
+        self._tools = tools
+        self._calls = calls
+        self._events = events
+        self._in_reasoning = in_reasoning
+        self._call_reader = CallReader(self.buffer, catalog, tools, previews)
+        self._line = Line(0)
+        self._line_hint = _line_hint(catalog, tools)
+        self._verdicts_wait = previews is None  # with no events, nothing is gained by judging early
+
+    def hold_verdicts(self) -> None:
+        """Calls wait for the end of the reply, since the server's own come first."""
+        self._verdicts_wait = True
 
     def keep_to_reasoning(self) -> None:
         """The text is a server's reasoning field, so no closer ends it."""
-        self._base, self.in_reasoning, self.holds_verdicts = channels.PROMPTED, True, True
+        self._base_channel = channels.PROMPTED
+        self._in_reasoning = True
+        self.hold_verdicts()
+
+    def start_outside_reasoning(self) -> None:
+        if not self.buffer.end:
+            self._in_reasoning = False
 
     def scan(self) -> Reader[None]:
-        try:
-            yield from self._scan()
-        except _PromptOpenedReasoning:
-            self._ledger.waiting.clear()
-            self.reply = Reply(self._ledger)
-            self.reply.reasoning.is_muted = True  # a stream has shown it already, as text
-            self.in_reasoning, self._text_start, self._calls_are_over = True, 0, False
-            self._has_calls = self._user_has_spoken = False
-            self.buffer.seek(0)
-            yield from self._scan()
-
-    def _scan(self) -> Reader[None]:
         buffer = self.buffer
-        self._enter(channels.PROMPTED if self.in_reasoning else channels.PLAIN)
-        if buffer.final and self._is_plain_prose(buffer.text):
-            self.reply.lane.write(buffer.text)
-            return
-        yield from self._start_line(is_first=True)
+        self._enter(channels.PROMPTED if self._in_reasoning else channels.PLAIN)
+        try:
+            yield from self._read_line_starts(after_markup=True, is_first=True)
+            if not buffer.is_spent:
+                yield from self._cross_prose()
+            self.prose.hand_over(buffer.at)
+        except _PromptOpenedReasoning:
+            self._start_again_as_reasoning()
+            yield from self.scan()
+
+    def _start_again_as_reasoning(self) -> None:
+        self._calls.forget()
+        self._call_reader.start_again()
+        self.prose = Prose(self.buffer, Output(self._calls, self._events))
+        self.prose.mute_to(self.buffer.at)
+        self._in_reasoning = True
+        self._user_has_spoken = False
+        self._line = Line(0)
+        self.buffer.seek(0)
+
+    def _cross_prose(self) -> Reader[None]:
+        buffer = self.buffer
         stops = self._catalog.stripped_stops if self._is_stripped else self._catalog.stops
-        while not buffer.is_spent:
-            if not (match := buffer.search(stops)):
-                if not buffer.final:
-                    yield from self._sleep(stops)
-            elif (stop := stops.pick(match)) is Stop.NEWLINE:
-                yield from self._start_line()
-            elif (yield from self._read_marker(stop, buffer.offset + match.end())):
-                yield from self._start_line(after_markup=True)
-        self._flush()
+        hints = _prose_hint(self._catalog, self._tools, self._is_stripped)
+        while True:
+            hint = buffer.skip_to(hints)
+            if not hint:
+                if buffer.is_final:
+                    return
+                yield from self.prose.sleep(hints)
+                continue
+            if not buffer.is_final:  # what comes next may have to wait, and the prose before it must not
+                self.prose.hand_over(buffer.at)
+                if buffer.end_of(hint) == buffer.end:
+                    yield None
+                    continue
+            if hint[0][0] == "\n":
+                yield from self._read_line_starts(after_markup=False)
+                continue
+            is_fence = hint[0] == "```"
+            if (yield from self._read_fence() if is_fence else self._read_hinted_marker(stops)):
+                yield from self._read_line_starts(after_markup=True)
+            elif is_fence:
+                yield from buffer.take(_BACKTICKS)
 
-    def _is_plain_prose(self, text: str) -> bool:
-        """Every marker has one of a few characters, and so has every call that does not start the reply."""
-        if "<" in text or "[" in text or "{" in text or "`" in text or "✿" in text or "◁" in text:
+    def _read_hinted_marker(self, stops: Choice[Meaning]) -> Reader[bool]:
+        marker = yield from self.buffer.match(stops, by_words=True)
+        if not marker:
+            self.buffer.skip(1)
             return False
-        return not self.buffer.hit_length and not _MAY_START_CALL(text)
-
-    def _sleep(self, stops: Pattern) -> Reader[None]:
-        self._flush()
-        buffer, lane = self.buffer, self.reply.lane
-        fence = self._place.fence
-        if self.reply.held or (fence and not fence.has_text) or not lane.is_started or lane.is_muted:
-            yield None  # the next text changes the state, so it must pass through here
-        else:
-            self.flow = lane.flow
-            yield from buffer.sleep(stops.gate)
-            self.flow, self._text_start = None, buffer.at
-
-    def _flush(self) -> None:
-        """Hand over the text that was passed."""
-        end, fence = self.buffer.at, self._place.fence
-        if end > self._text_start:
-            text = self.buffer.slice(self._text_start, end)
-            if fence and not text.isspace():
-                fence.has_text = True
-            if not self._text_start and text[0] == "\ufeff":
-                self.reply.lane.write_blank(text[0])
-                text = text[1:]
-            if text:
-                self.reply.text(text)
-            self._text_start = end
-
-    def _take(self, end: int) -> str:
-        """Move past the markup that starts here."""
-        self._flush()
-        text = self.buffer.slice(self.buffer.at, end)
-        self.buffer.seek(end)
-        self._text_start = end
-        return text
+        return (yield from self._read_marker(stops.pick(marker), self.buffer.end_of(marker)))
 
     # Lines
 
-    def _start_line(self, *, is_first: bool = False, after_markup: bool = False) -> Reader[None]:
-        """Try the forms that count only at the start of a line. Markup starts a line too."""
+    def _read_line_starts(self, after_markup: bool, is_first: bool = False) -> Reader[None]:
+        """Try the forms that count only at the start of a line."""
         buffer = self.buffer
-        self._place.in_quote &= after_markup
         while True:
-            entered = buffer.at
-            while not (visible := _VISIBLE(buffer.text, buffer.pos)):
-                buffer.pos = len(buffer.text)
-                if buffer.final:
+            blanks_start = buffer.at
+            while not buffer.skip_to(_VISIBLE):
+                if buffer.is_final:
                     return
-                self._flush()
+                self.prose.hand_over(buffer.at)
                 yield None
-            if self._place.in_quote and "\n" in buffer.slice(entered, buffer.offset + visible.start()):
-                self._place.in_quote = after_markup = False
-            buffer.pos, char = visible.start(), visible[0]
-            self._line = Line(buffer.at, char)
-            if is_first and char in "ac":
+            self._line = Line(buffer.at, self._line.is_quote and not buffer.has_line_break(blanks_start))
+            if is_first and buffer.char in "ac":
                 yield from self._detect_stripped()
-            if not (yield from self._read_line_start(char, is_first or after_markup)):
+            if not (buffer.match_now(self._line_hint) or self._is_stripped):
                 return
-            is_first, after_markup = False, True
+            char = buffer.char
+            marker = char in self._catalog.line_markers and (yield from buffer.match(self._catalog.stops, True))
+            if marker:
+                is_markup = yield from self._read_marker(self._catalog.stops.pick(marker), buffer.end_of(marker))
+            else:
+                is_markup = yield from self._read_line_start(char, after_markup)
+            if not is_markup:
+                return
+            after_markup = True
+            is_first = False
 
     def _read_line_start(self, char: str, after_markup: bool) -> Reader[bool]:
-        buffer, catalog, names = self.buffer, self._catalog, self._toolset and self._toolset._names
-        if char == ">" and not self._place.fence and self._starts_line():
-            marks = yield from buffer.match(_QUOTE_MARKS)
-            assert marks
-            self.reply.hold(Hold.FENCE, self._take(buffer.offset + marks.end()))
-            self._place.in_quote = True
-            return False
-        if char in turns.SPEAKER_STARTS and (speaker := (yield from buffer.match(turns.SPEAKER))):
-            if self._user_has_spoken if speaker["model"] else self._has_calls and not speaker["user"]:
-                self._end_calls()
-            self._user_has_spoken |= bool(speaker["user"]) and not (
-                self._place.fence or self._place.channel.is_reasoning
-            )
+        buffer, catalog, around = self.buffer, self._catalog, self.prose.around
         if char == "~":
             return (yield from self._read_fence())
-        if char in "<[" and (marker := (yield from buffer.match(catalog.stops))):
-            return (yield from self._read_marker(catalog.stops.pick(marker), buffer.offset + marker.end()))
-        if char == "t" and not self._place.fence and (opener := (yield from buffer.match(LINE_CHANNELS))):
-            return (yield from self._open(LINE_CHANNELS.pick(opener), buffer.offset + opener.end()))
-        if char in catalog.line_starts and (yield from self._read_calls(catalog.on_line)):
+        if char == ">" and not around.fence:
+            yield from self._note_quote()
+            return False
+        if char in turns.SPEAKER_STARTS:
+            yield from self._note_speaker()
+        if char == "t" and not around.fence:
+            opener = yield from buffer.match(catalog.line_channels)
+            if opener:
+                return (yield from self._read_channel(catalog.line_channels.pick(opener), buffer.end_of(opener)))
+        if char in catalog.line_starts and (yield from self._read_calls(catalog.at_line_start)):
             return True
-        if self._is_stripped and after_markup and self._place.channel is channels.PLAIN:
-            for channel in channels.STRIPPED_CHANNELS:
-                if opener := (yield from buffer.match(shared(channel.opener))):
-                    return (yield from self._open(channel, buffer.offset + opener.end()))
+        if self._is_stripped and after_markup and around.channel is channels.PLAIN:
+            for channel, word in _STRIPPED_OPENERS.items():
+                if (yield from buffer.match(word)):
+                    return (yield from self._read_channel(channel, buffer.at + len(channel.opener)))
+        names = self._tools and self._tools.names
         if names and char in names.first_characters and (yield from buffer.match(names.ahead)):
-            return (yield from self._read_calls(catalog.after_name))
+            return (yield from self._read_calls(catalog.at_name))
         return False
 
-    def _starts_line(self) -> bool:
-        before = self.buffer.slice(max(self.buffer.at - 16, 0), self.buffer.at).rstrip(" \t")
-        return not before or before.endswith("\n")
-
     def _detect_stripped(self) -> Reader[None]:
-        buffer, start = self.buffer, self.buffer.at
-        if header := (yield from buffer.match(channels.STRIPPED_START)):
-            self._is_stripped = bool(header[1] or (yield from buffer.find(_STRIPPED_ROLE)))
-            buffer.seek(start)
+        start = self.buffer.at
+        header = yield from self.buffer.match(channels.STRIPPED_START)
+        if header:
+            self._is_stripped = bool(header[1] or (yield from self.buffer.find(_STRIPPED_ROLE)))
+            self.buffer.seek(start)
+
+    def _note_quote(self) -> Reader[None]:
+        buffer = self.buffer
+        marks = yield from buffer.match(_QUOTE_MARKS)
+        if marks and (buffer.starts_line(buffer.at) or not buffer.before(buffer.at, 16).strip(" \t\ufeff")):
+            self.prose.output.hold(Held.DRESS, self.prose.take_markup(buffer.end_of(marks)))
+            self._line.is_quote = True
+
+    def _note_speaker(self) -> Reader[None]:
+        speaker = yield from self.buffer.match(turns.SPEAKER)
+        around = self.prose.around
+        if not speaker:
+            return
+        if speaker["user"]:  # alone, that could be a line of a report
+            self._user_has_spoken |= not (around.fence or around.channel.is_reasoning)
+        elif self._user_has_spoken if speaker["model"] else self._call_reader.has_read_calls:
+            self._call_reader.end_calls(around)
 
     # Markers
 
-    def _read_marker(self, stop: Entry | Channel | Stop, end: int) -> Reader[bool]:
-        """Read the marker that ends at `end`. False if it was only text."""
-        buffer, place, start = self.buffer, self._place, self.buffer.at
-        if stop is Stop.BACKTICKS:
-            if end - start >= 3 and (yield from self._read_fence()):
-                return True
-            self._line.note_ticks(end - start)
-        elif self._line.may_quote and (yield from self._line.quotes(buffer)):
-            pass
-        elif place.channel.closers and (closer := (yield from buffer.match(place.channel.closer))):
-            self._take(buffer.offset + closer.end())
-            self.reply.markup()
-            self._enter(self._base)
-            return True
-        elif isinstance(stop, Entry):
-            if (yield from self._read_calls(stop)):
-                return True
-            if buffer.at == start and (token := (yield from buffer.match(END_TOKEN))):
-                return self._drop_token(buffer.offset + token.end())
-        elif isinstance(stop, Channel):
-            if not place.fence and (yield from self._open(stop, end)):
-                return True
-        elif stop is Stop.TURN:
-            if not _IN_SENTENCE(buffer.slice(max(start - 2, 0), start)):
-                self._end_calls()
-            if token := (yield from buffer.match(END_TOKEN)):
-                return self._drop_token(buffer.offset + token.end())
-        elif stop in (Stop.RESULT_TAG, Stop.DRAFT_TAG):
-            yield from self._read_tag(stop, end)
-        elif stop is Stop.DRAFT_CLOSER:
-            if place.draft and (yield from buffer.match(place.draft)):
-                tag = self._take(end)
-                self.reply.hold(Hold.TEXT, tag) if self.reply.held else self.reply.text(tag)
-                place.draft = place.fence = None
-                self.reply.in_draft = place.calls_are_over = False
-        elif stop is not Stop.REASONING_CLOSER:
-            return self._drop_token(end, only_last=stop is Stop.LAST_TOKEN)
-        elif not place.fence and not place.channel.is_reasoning:
-            if self.in_reasoning is None:
-                raise _PromptOpenedReasoning
-            self._flush()
-            if not self.reply.content.is_started:
-                return self._drop_token(end)
-        buffer.seek(max(end, buffer.at))
+    def _read_marker(self, meaning: Meaning, end: int) -> Reader[bool]:
+        """Read the marker that ends at `end`. If it is only text, move past it."""
+        buffer = self.buffer
+        channel = self.prose.around.channel
+        self._line = self._line.up_to(buffer)
+        if self._line.may_quote and (yield from self._line.quotes(buffer)):
+            is_markup = False
+        elif channel.closers and (yield from self._read_channel_closer(channel)):
+            is_markup = True
+        elif isinstance(meaning, Opener):
+            start = buffer.at
+            is_markup = yield from self._read_calls(meaning)
+            if not is_markup and buffer.at == start:
+                is_markup = yield from self._read_end_token()
+        elif isinstance(meaning, Channel):
+            is_markup = not self.prose.around.fence and (yield from self._read_channel(meaning, end))
+        else:
+            is_markup = yield from self._read_token(meaning, end)
+        if not is_markup:
+            buffer.seek(max(end, buffer.at))
+        return is_markup
+
+    def _read_token(self, stop: Stop, end: int) -> Reader[bool]:
+        if stop is Stop.TURN:
+            if not self._is_in_sentence():
+                self._call_reader.end_calls(self.prose.around)
+            return (yield from self._read_end_token())
+        if stop is Stop.REASONING_CLOSER:
+            return self._read_lone_closer(end)
+        if stop in (Stop.END_TOKEN, Stop.LAST_TOKEN):
+            return self._drop_token(end, only_if_last=stop is Stop.LAST_TOKEN)
+        if stop is Stop.DRAFT_CLOSER:
+            self._note_draft_end(end)
+        else:
+            yield from self._note_tag(stop, end)
         return False
 
-    def _read_tag(self, stop: Stop, end: int) -> Reader[None]:
-        """Note the start of a result or a draft. The tag stays text."""
-        buffer, place, start = self.buffer, self._place, self.buffer.at
-        closer = _closer_of(_TAG_NAME.findall(buffer.slice(start, end))[0])
-        if stop is Stop.DRAFT_TAG and (place.fence or place.draft or place.channel.is_reasoning):
-            return
-        if _IN_SENTENCE(buffer.slice(max(start - 2, 0), start)):  # it may be only mentioned
-            self._flush()
-            is_closed = closer not in self._unclosed and (yield from buffer.find(closer))
-            buffer.seek(start)
-            if not is_closed:
-                self._unclosed |= {closer}
-                return
-        if stop is Stop.RESULT_TAG:
-            self._end_calls()
-        else:
-            self.reply.text(self._take(end))
-            place.draft, self.reply.in_draft = closer, True
+    def _read_end_token(self) -> Reader[bool]:
+        token = yield from self.buffer.match(self._catalog.end_token)
+        return bool(token and self._drop_token(self.buffer.end_of(token)))
 
-    def _end_calls(self) -> None:
-        """Someone else's words begin. In a fence, a draft or reasoning, they are only imagined until it ends."""
-        place = self._place
-        if place.fence:
-            place.fence.calls_are_over = True
-        elif place.draft or place.channel.is_reasoning:
-            place.calls_are_over = True
-        else:
-            self._calls_are_over = True
-
-    def _drop_token(self, end: int, *, only_last: bool = False) -> bool:
-        token = self._take(end)
-        if only_last or self._place.fence or self._place.channel.is_reasoning:
-            self.reply.hold(Hold.TOKEN, token)
+    def _drop_token(self, end: int, *, only_if_last: bool = False) -> bool:
+        token = self.prose.take_markup(end)
+        around = self.prose.around
+        if only_if_last or around.fence or around.channel.is_reasoning:
+            self.prose.output.hold(Held.TOKEN, token)
             return False
-        self.reply.markup()
+        self.prose.output.note_markup()
         return True
 
-    def _open(self, channel: Channel, end: int) -> Reader[bool]:
-        buffer, start = self.buffer, self.buffer.at
-        self._flush()
-        if channel.is_reasoning and self._place.channel.is_reasoning and self.reply.reasoning.is_started:
-            return False
-        if channel.is_reasoning and start != self._line.start:  # in mid-sentence it may be only mentioned
-            is_closed = channel not in self._unclosed and (yield from buffer.find(channel.closer))
-            buffer.seek(start)
-            if not is_closed:
-                self._unclosed |= {channel}
-                return False
-        self._take(end)
-        self.reply.markup()
-        self.in_reasoning = bool(self.in_reasoning)
-        self._enter(channel)
-        return True
-
-    def _enter(self, channel: Channel) -> None:
-        reply = self.reply
-        if not channel.is_reasoning:
-            reply.reasoning.is_muted = False
-        reply.lane = reply.reasoning if channel.is_reasoning or self._base.is_reasoning else reply.content
-        self._place, reply.in_draft = Place(reply, channel), False
+    def _read_calls(self, opener: Opener) -> Reader[bool]:
+        verdicts_wait = self._verdicts_wait or self._in_reasoning is None  # a later closer would make them drafts
+        return self._call_reader.read(opener, self.prose, self._line, None if verdicts_wait else self._calls)
 
     def _read_fence(self) -> Reader[bool]:
-        buffer, reply, start = self.buffer, self.reply, self.buffer.at
-        if fence := self._place.fence:
+        buffer, prose = self.buffer, self.prose
+        start = buffer.at
+        fence = prose.around.fence
+        if fence:
             closer = yield from buffer.match(_FENCE_CLOSER)
             if not closer or not closer[1].startswith(fence.mark):
                 return False
-            text, self._place.fence = self._take(buffer.offset + closer.end()), None
+            text = prose.take_markup(buffer.end_of(closer))
+            prose.around.fence = None
             if not fence.has_calls:
-                reply.text(text)
+                prose.output.write(text)
             elif not fence.is_dropped:
-                reply.hold(Hold.TEXT if fence.has_text else Hold.FENCE, text)
+                prose.output.hold(Held.TEXT if fence.has_text else Held.DRESS, text)
             return True
-        if (yield from self._read_calls(self._catalog.in_fence)):
-            return True
-        if buffer.at != start or not (opener := (yield from buffer.match(_FENCE_OPENER))):
-            return False
-        reply.hold(Hold.FENCE, self._take(buffer.offset + opener.end()))
-        self._place.fence = Fence(opener[1])
+        if (yield from buffer.match(self._catalog.at_fence.openings)):
+            self._line = self._line.up_to(buffer)
+            if (yield from self._read_calls(self._catalog.at_fence)):
+                return True
+        opener = buffer.at == start and (yield from buffer.match(_FENCE_OPENER))
+        if opener:
+            prose.output.hold(Held.DRESS, prose.take_markup(buffer.end_of(opener)))
+            prose.around.fence = Fence(opener[1])
+        return bool(opener)
+
+    # Reasoning, channels, drafts and results
+
+    def _read_channel(self, channel: Channel, end: int) -> Reader[bool]:
+        prose = self.prose
+        prose.hand_over(self.buffer.at)
+        if channel.is_reasoning:
+            if prose.around.channel.is_reasoning and prose.output.reasoning.is_started:
+                return False
+            if not self._line.is_blank and not (yield from self._is_closed_later(channel.closer)):
+                return False  # in mid-sentence it is only mentioned
+        prose.take_markup(end)
+        prose.output.note_markup()
+        self._in_reasoning = bool(self._in_reasoning)
+        self._enter(channel)
         return True
 
-    # Calls
+    def _read_channel_closer(self, channel: Channel) -> Reader[bool]:
+        closer = yield from self.buffer.match(channel.closer)
+        if closer:
+            self.prose.take_markup(self.buffer.end_of(closer))
+            self.prose.output.note_markup()
+            self._enter(self._base_channel)
+        return bool(closer)
 
-    def _read_calls(self, entry: Entry) -> Reader[bool]:
-        """Read a frame here. If there is none, stay here."""
-        buffer, place, start = self.buffer, self._place, self.buffer.at
-        if self._calls_are_over or place.calls_are_over or (place.fence and place.fence.calls_are_over):
+    def _read_lone_closer(self, end: int) -> bool:
+        around = self.prose.around
+        if around.fence or around.channel.is_reasoning:
             return False
-        if not entry.formats or (self._toolset and not self._toolset._tools):
-            return False
-        if not place.channel.holds_calls and all(format.marking is not Marking.ADDRESS for format in entry.formats):
-            return False
-        self._flush()
-        frame = Frame(buffer, self._catalog, self._toolset, self.previews, place.is_tentative)
-        try:
-            yield from frame.read(entry)
-            yield from place.check(frame)
-        except NotACall:
-            frame.hide()
-            buffer.reread(start)
-            return False
-        self._text_start = buffer.at
-        self._deliver(frame)
-        if not buffer.is_spent:
-            yield from self._read_aftermath(frame)
-        return True
+        if self._in_reasoning is None:
+            raise _PromptOpenedReasoning
+        self.prose.hand_over(self.buffer.at)
+        return not self.prose.output.content.is_started and self._drop_token(end)
 
-    def _deliver(self, frame: Frame) -> None:
-        reply, fence = self.reply, self._place.fence
-        if not frame.attempts:
-            return reply.markup()
-        self._has_calls = True
-        is_tentative = self._place.is_tentative(frame)
-        if fence:
-            fence.has_calls, fence.is_dropped = True, fence.is_dropped or not (is_tentative or fence.has_text)
-        if is_tentative:
-            return reply.hold(Hold.CALLS, self.buffer.slice(frame.start, self.buffer.at), frame.attempts, frame.prose)
-        reply.accept(frame.attempts, frame.prose)
-        if self.in_reasoning is not None and not self.holds_verdicts:
-            self._ledger.settle()
+    def _enter(self, channel: Channel) -> None:
+        self.prose.enter(channel, channel.is_reasoning or self._base_channel.is_reasoning)
 
-    def _read_aftermath(self, frame: Frame) -> Reader[None]:
-        """Drop repeated closers, and notice a result that the model invents for its own call."""
-        buffer, reply, end = self.buffer, self.reply, self.buffer.at
-        while (char := (yield from buffer.peek())) == "<" and (closer := (yield from buffer.match(ANY_CLOSER))):
-            text, end = self._take(buffer.offset + closer.end()), buffer.at
-            if reply.held:
-                reply.hold(Hold.FENCE, text)
-        sequel = char and reply.lane is reply.content and frame.format.sequel
-        if sequel and (yield from buffer.match(shared(pattern_of(sequel)))):
-            reply.confirm()
-            self._calls_are_over = True
-        elif char and frame.attempts and (yield from buffer.match(turns.RESULT_AFTER_CALL)):
-            self._end_calls()
-        buffer.seek(end)
+    def _note_tag(self, stop: Stop, end: int) -> Reader[None]:
+        """Note the start of a result or a draft. The tag stays text."""
+        prose = self.prose
+        closer = _closer_of(_TAG_NAME.findall(self.buffer.slice(self.buffer.at, end))[0].lower())
+        if stop is Stop.DRAFT_TAG and prose.around.is_aside:
+            return
+        if self._is_in_sentence() and not (yield from self._is_closed_later(closer)):
+            return
+        if stop is Stop.RESULT_TAG:
+            self._call_reader.end_calls(prose.around)
+        else:
+            prose.output.write(prose.take_markup(end))
+            prose.around.draft_closer = closer
+            prose.output.in_draft = True
+
+    def _note_draft_end(self, end: int) -> None:
+        around, output = self.prose.around, self.prose.output
+        if not (around.draft_closer and self.buffer.match_now(around.draft_closer.exact)):
+            return
+        tag = self.prose.take_markup(end)
+        if output.is_holding:  # a call before it still ends the reply
+            output.hold(Held.TEXT, tag)
+        else:
+            output.write(tag)
+        around.end_draft()
+        output.in_draft = False
+
+    def _is_in_sentence(self) -> bool:
+        return bool(_ENDS_IN_WORD(self.buffer.before(self.buffer.at, 2)))
+
+    def _is_closed_later(self, closer: Pattern) -> Reader[bool]:
+        if closer in self._never_closed:
+            return False
+        start = self.buffer.at
+        self.prose.hand_over(start)
+        found = yield from self.buffer.find(closer)
+        self.buffer.seek(start)
+        if not found:
+            self._never_closed |= {closer}
+        return bool(found)
 
 
 @cache
 def _closer_of(tag: str) -> Pattern:
-    return Pattern(f"(?i:</{tag}>)", first="<")
+    return Pattern(f"(?i:</{tag}>)", ["</"])
+
+
+@lru_cache(maxsize=256)
+def _prose_hint(catalog: Catalog, tools: ToolIndex | None, is_stripped: bool) -> Gate:
+    return catalog.prose_hint(tools.names.ahead.prefixes if tools else frozenset(), is_stripped)
+
+
+@lru_cache(maxsize=256)
+def _line_hint(catalog: Catalog, tools: ToolIndex | None) -> re.Pattern[str]:
+    return compiled(catalog.line_hint(tools.names.ahead.prefixes if tools else frozenset()))

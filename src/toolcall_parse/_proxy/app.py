@@ -21,6 +21,7 @@ from starlette.routing import Route
 
 from .._chat.settings import Json, Settings
 from .._results import Extraction
+from .._warm_up import warm_up
 from .._wrap.shim import shim_for
 from .errors import ProxyError
 from .guard import Guard
@@ -50,6 +51,7 @@ def create_app(config: Config) -> Starlette:
 
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[None]:
+        warm_up(config.options.get("formats"))
         async with client:
             yield
 

@@ -5,65 +5,77 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from .._grammars.base import Attempt, Untyped
-from .._grammars.values import NOTHING, decode, literal
+from .._grammars.literals import NOTHING, literal
+from .._grammars.notes import Notes
+from .._grammars.sink import Untyped
+from .._grammars.values import decode
 from .shapes import TYPE_OF, Shape
 
 _OTHER_VALUE = re.compile(r"\s*(?:[\d\[{(.+-]|true|false|null|none)", re.IGNORECASE)
+_SMALL_INTEGER = re.compile("0|[1-9][0-9]{0,17}").fullmatch
 _PYTHON_SPELLINGS = {"single_quotes", "python_literal"}
 
 
-def type_tagged(value: Any, shape: Shape, attempt: Attempt) -> Any:
+def type_tagged(value: Any, shape: Shape, notes: Notes) -> Any:
     """Give every tag's text its type. That is reading, not a repair."""
     if isinstance(value, Untyped):
-        return _read_tag(value, shape, attempt)
+        return _read_tag(value, shape, notes)
     if isinstance(value, dict):
-        return {key: type_tagged(item, shape.member(key), attempt) for key, item in value.items()}
+        return {key: type_tagged(item, shape.member(key), notes) for key, item in value.items()}
     if isinstance(value, list):
-        return [type_tagged(item, shape.member(index), attempt) for index, item in enumerate(value)]
+        return [type_tagged(item, shape.member(index), notes) for index, item in enumerate(value)]
     return value
 
 
-def coerce(value: Any, shape: Shape, attempt: Attempt) -> Any:
+def coerce(value: Any, shape: Shape, notes: Notes) -> Any:
     """Convert the strings that stand where no string is allowed."""
     if isinstance(value, str) and "string" not in shape.types:
-        if (converted := _parse(value, shape.types, attempt, closed=False)) is NOTHING:
+        if (converted := _parse(value, shape.types, notes, is_closed=False)) is NOTHING:
             return value
-        attempt.repair("coerced_type")
+        notes.repair("coerced_type")
         value = converted
     if isinstance(value, dict):
-        return {key: coerce(item, shape.member(key), attempt) for key, item in value.items()}
+        return {key: coerce(item, shape.member(key), notes) for key, item in value.items()}
     if isinstance(value, list):
-        return [coerce(item, shape.member(index), attempt) for index, item in enumerate(value)]
+        return [coerce(item, shape.member(index), notes) for index, item in enumerate(value)]
     return value
 
 
-def _read_tag(tag: Untyped, shape: Shape, attempt: Attempt) -> Any:
+def stays_text(start: Untyped, shape: Shape) -> bool:
+    """Whether a tag's text that begins like this is a string, however it goes on."""
+    if "string" not in shape.types or (start.is_json and start.text.lstrip().startswith('"')):
+        return False
+    return len(shape.types) == 1 or not _OTHER_VALUE.match(start.text)
+
+
+def _read_tag(tag: Untyped, shape: Shape, notes: Notes) -> Any:
     text, types = tag.text, shape.types
     if tag.is_json and text.lstrip().startswith('"'):
-        trial = Attempt()
+        trial = Notes()
         value = decode(text, trial)
         return text if trial.fault or trial.repairs else value
     if "string" not in types:
+        if "integer" in types and _SMALL_INTEGER(text):
+            return int(text)
         if not text.strip() and (empty := types & {"array", "object"}):
             return [] if "array" in empty else {}
-        value = _parse(text, types, attempt, closed=True)
+        value = _parse(text, types, notes, is_closed=True)
         return text if value is NOTHING else value
     if len(types) == 1 or not _OTHER_VALUE.match(text) or text in shape.words:
         return text
     # A string is allowed too, so only the exact spelling of another value is that value: 1.10 stays text.
-    trial = Attempt()
-    value = _parse(text, types, trial, closed=False)
+    trial = Notes()
+    value = _parse(text, types, trial, is_closed=False)
     if value is NOTHING or trial.repairs:
         return text
     is_exact = isinstance(value, dict | list) or text in (str(value), str(value).lower().replace("none", "null"))
     return value if is_exact or tag.is_json else text
 
 
-def _parse(text: str, types: frozenset[str], attempt: Attempt, *, closed: bool) -> Any:
-    word, trial = text.strip(), Attempt()
+def _parse(text: str, types: frozenset[str], notes: Notes, *, is_closed: bool) -> Any:
+    word, trial = text.strip(), Notes()
     if word.startswith(("{", "[", "(")) and types & {"array", "object"}:
-        value = decode(word, trial, closed=closed)
+        value = decode(word, trial, is_closed=is_closed)
     else:
         value = literal(word.lower() if word.lower() in ("true", "false", "null") else word, python=True)
     if isinstance(value, float) and "number" not in types and value.is_integer() and abs(value) < 2**53:
@@ -72,5 +84,5 @@ def _parse(text: str, types: frozenset[str], attempt: Attempt, *, closed: bool) 
         return NOTHING
     for name in trial.repairs:
         if name not in _PYTHON_SPELLINGS:
-            attempt.repair(name)
+            notes.repair(name)
     return value

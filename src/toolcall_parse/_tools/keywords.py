@@ -9,7 +9,7 @@ from typing import Any
 
 from jsonschema import Draft202012Validator, ValidationError, validators
 
-from .._grammars.base import excerpt
+from .._grammars.notes import excerpt
 from .plain import has_type, plainly_fits
 from .run import CURRENT_RUN
 from .unevaluated import unevaluated_items, unevaluated_properties

@@ -27,7 +27,8 @@ class Names:
     @cached_property
     def ahead(self) -> Pattern:
         """Matches where an offered name begins."""
-        return Pattern(rf"(?:<|print\()?(?:{_KNOWN_NAMESPACE})?{either(map(re.escape, self._exact))}")
+        source = rf"(?:<|print\()?(?:{_KNOWN_NAMESPACE})?{either(map(re.escape, self._exact))}"
+        return Pattern(source, [*self._exact, "<", "print(", "functions.", "default_api.", "tools."])
 
     def resolve(self, written: str, *, any_namespace: bool = True) -> str | None:
         if written in self._exact:

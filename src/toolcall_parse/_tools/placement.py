@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._grammars.base import Attempt, Untyped
+from .._grammars.notes import Notes
+from .._grammars.sink import Untyped
 from .._grammars.values import decode
 from .shapes import Shape
 
@@ -13,25 +14,25 @@ _OTHER_WRAPPERS = ("args", "parameters", "params", "properties", "kwargs")
 """These are wrappers only around keys that the tool declares."""
 
 
-def unwrap(attempt: Attempt, shape: Shape) -> None:
+def unwrap(arguments: dict[str, Any], shape: Shape, notes: Notes) -> dict[str, Any]:
     """Take the arguments out of a lone `arguments` or `input` that the tool does not declare."""
-    while attempt.arguments and len(attempt.arguments) == 1:
-        ((key, value),) = attempt.arguments.items()
+    while len(arguments) == 1:
+        ((key, value),) = arguments.items()
         if key in shape.properties or key not in (*_WRAPPERS, *_OTHER_WRAPPERS):
-            return
-        trial = Attempt()
+            break
+        trial = Notes()
         inner = _object_in(value, trial)
         if inner is None and key in _WRAPPERS and shape.properties and not shape.required:
-            attempt.fail(f"{key!r} is not one of its parameters, and does not hold them")
+            notes.fail(f"{key!r} is not one of its parameters, and does not hold them")
         if inner is None or not (key in _WRAPPERS or (inner and shape.properties.issuperset(inner))):
-            return
-        attempt.arguments = inner
-        attempt.source = None
+            break
+        arguments = inner
         for repair in ("wrapped_arguments", *trial.repairs):
-            attempt.repair(repair)
+            notes.repair(repair)
+    return arguments
 
 
-def _object_in(value: Any, trial: Attempt) -> dict[str, Any] | None:
+def _object_in(value: Any, trial: Notes) -> dict[str, Any] | None:
     text = value.text if isinstance(value, Untyped) else value
     if isinstance(text, str) and text.lstrip().startswith("{"):
         value = decode(text, trial)

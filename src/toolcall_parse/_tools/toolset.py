@@ -7,7 +7,7 @@ import json
 import marshal
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from typing import Any
+from typing import Any, overload
 
 from .definitions import definition_of
 from .names import Names
@@ -27,6 +27,18 @@ class Tool:
         self.shape = Shapes(self.schema.targets).of(self.schema.root)
 
 
+class ToolIndex:
+    """What the parser asks of the offered tools."""
+
+    def __init__(self, by_name: dict[str, Tool]) -> None:
+        self.by_name = by_name
+        self.names = Names(by_name)
+
+    def find(self, written: str) -> Tool | None:
+        """The tool that a written name means."""
+        return self.by_name.get(written) or self.by_name.get(self.names.resolve(written) or "")
+
+
 class Toolset:
     """Tools with their validators built once. Picklable, and safe to share among threads.
 
@@ -37,16 +49,16 @@ class Toolset:
         if isinstance(tools, str | bytes | Mapping):
             raise TypeError(f"tools must be a list of tools, not {type(tools).__name__}")
         self._definitions = copy.deepcopy([definition_of(tool) for tool in tools])
-        self._tools: dict[str, Tool] = {}
+        by_name: dict[str, Tool] = {}
         for function in (definition["function"] for definition in self._definitions if "function" in definition):
             name = function["name"]
-            if name in self._tools:
+            if name in by_name:
                 raise ValueError(f"two tools are named {name!r}")
             try:
-                self._tools[name] = _compile(json.dumps(function.get("parameters") or {}))
+                by_name[name] = _compile(json.dumps(function.get("parameters") or {}))
             except (ValueError, TypeError, RecursionError) as error:
                 raise ValueError(f"the schema of tool {name!r} cannot be used: {error}") from None
-        self._names = Names(self._tools)
+        self._index = ToolIndex(by_name)
 
     def to_openai(self) -> list[Any]:
         """The tools, as `tools=` in a chat request takes them."""
@@ -56,7 +68,7 @@ class Toolset:
         return Toolset, (self._definitions,)
 
     def __repr__(self) -> str:
-        return f"<Toolset of {', '.join(self._tools) or 'no tools'}>"
+        return f"<Toolset of {', '.join(self._index.by_name) or 'no tools'}>"
 
 
 Tools = Toolset | Iterable[Any] | None
@@ -74,6 +86,15 @@ def toolset_of(tools: Tools) -> Toolset | None:
     except ValueError:
         definitions = [_definition_of_code(tool) if callable(tool) else definition_of(tool) for tool in listed]
         return _from_json(json.dumps(definitions, default=dict))
+
+
+@overload
+def index_of(tools: Toolset) -> ToolIndex: ...
+@overload
+def index_of(tools: Tools) -> ToolIndex | None: ...
+def index_of(tools: Tools) -> ToolIndex | None:
+    toolset = tools if isinstance(tools, Toolset) else toolset_of(tools)
+    return None if toolset is None else toolset._index
 
 
 @lru_cache(maxsize=128)

@@ -7,7 +7,7 @@ from typing import Any
 
 from jsonschema import ValidationError
 
-from .._grammars.base import excerpt
+from .._grammars.notes import excerpt
 from .run import CURRENT_RUN, Run
 
 

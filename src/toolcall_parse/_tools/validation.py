@@ -8,7 +8,7 @@ from typing import Any
 from jsonschema import ValidationError
 from referencing import Registry
 
-from .._grammars.base import excerpt
+from .._grammars.notes import excerpt
 from .keywords import BoundedValidator
 from .linking import LinkedSchema
 from .plain import plainly_fits

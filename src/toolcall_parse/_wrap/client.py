@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from .._chat.settings import Emulate, Settings
+from .._formats import Formats
 from .._results import Extraction
 
 C = TypeVar("C")
@@ -19,7 +20,7 @@ def wrap(
     emulate: Emulate = "auto",
     on_result: Callable[[Extraction], object] | None = None,
     in_reasoning: bool | None = None,
-    formats: Iterable[str] | None = None,
+    formats: Formats | None = None,
     repair: bool = True,
 ) -> C:
     """A client of the same type, through which any server's tool calls work as OpenAI's do.

@@ -11,7 +11,7 @@ from functools import cache
 from types import ModuleType
 from typing import Any
 
-from .._chat.exchange import Exchange, Verdicts, offers_tools
+from .._chat.exchange import Emulated, Exchange, offers_tools
 from .._chat.server_errors import loads
 from .._chat.settings import Settings
 from .link import AsyncLink, SyncLink, raise_failure
@@ -22,7 +22,7 @@ class _Shim:
 
     def __init__(self, inner: Any, settings: Settings) -> None:
         self._inner, self._settings, self._is_closed = inner, settings, False
-        self._verdicts: Verdicts = {}
+        self._emulated: Emulated = {}
 
     def __getattr__(self, name: str) -> Any:
         if name == "_inner":  # while it is being copied
@@ -43,7 +43,7 @@ class _Shim:
 
     def _exchange(self, request: Any) -> Exchange | None:
         body = loads(request.content)
-        return Exchange(str(request.url), body, self._settings, self._verdicts) if offers_tools(body) else None
+        return Exchange(str(request.url), body, self._settings, self._emulated) if offers_tools(body) else None
 
 
 class _SyncShim(_Shim):

@@ -8,8 +8,8 @@ from dataclasses import replace
 
 from hypothesis import strategies as st
 
-from .._formats import format_named
-from .._formats.record import Format
+from .._formats import record_for
+from .._formats.record import Record
 from .._grammars.braces import Braces
 from .._grammars.tags import Tags
 from .._text.templates import fill
@@ -28,23 +28,23 @@ _KEY_SLIPS = ("{}", "'{}'")
 
 def damaged(reply: Reply) -> st.SearchStrategy[Reply]:
     """The reply with one slip in its syntax. A parser may return its calls or reject them, but never alter them."""
-    format, text, start = format_named(reply.format), reply.text, len(reply.content or "")
+    format, text, start = record_for(reply.format), reply.text, len(reply.content or "")
     edits = [*_marker_slips(format, text), *_body_slips(format, text, start)]
     texts = [text[:begin] + new + text[end:] for begin, end, new in edits] or [text]
     return st.sampled_from(texts).map(lambda slipped: replace(reply, text=slipped))
 
 
-def _marker_slips(format: Format, text: str) -> Iterator[tuple[int, int, str]]:
+def _marker_slips(format: Record, text: str) -> Iterator[tuple[int, int, str]]:
     if (closer := fill(format.close or format.tail).strip()) and text.endswith(closer):
         yield len(text) - len(closer), len(text), ""
         yield len(text) - len(closer) // 2, len(text), ""
         yield len(text), len(text), closer
 
 
-def _body_slips(format: Format, text: str, start: int) -> Iterator[tuple[int, int, str]]:
+def _body_slips(format: Record, text: str, start: int) -> Iterator[tuple[int, int, str]]:
     body = format.body
     if isinstance(body, Tags):
-        yield from () if body.markers.key_is_tag else _lost_closers(body, text, start)
+        yield from () if body.key_is_tag else _lost_closers(body, text, start)
         return
     if isinstance(body, Braces) and not body.delimiter:
         return
@@ -61,7 +61,7 @@ def _body_slips(format: Format, text: str, start: int) -> Iterator[tuple[int, in
 
 def _lost_closers(body: Tags, text: str, start: int) -> Iterator[tuple[int, int, str]]:
     """Only of plain values: without its closer, one that holds a tag or ends a line has other readings."""
-    frame = "\n" if body.newlines == "frame" else ""
-    element = f"{body.markers.opener.source}{frame}[^<>\n]*[^<>\\s]({frame}{body.markers.plain_closer})"
+    frame = "\n" if body.newlines == "padding" else ""
+    element = f"{body.any_opener.source}{frame}[^<>\n]*[^<>\\s]({frame}{body.any_closer.source})"
     for match in re.compile(element).finditer(text, start):
         yield *match.span(1), ""

@@ -6,22 +6,22 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from .._formats import format_named
+from .._formats import Format, record_for
 from .._grammars.base import Call
-from .._parser.sources import as_dict
+from .._protocols.chat import as_dict
 
 
-def render(calls: Iterable[Any], format: str) -> str:
+def render(calls: Iterable[Any], format: str | Format) -> str:
     """The text in which a model of that format would make these calls.
 
     Args:
         calls: `{"name": …, "arguments": {…}}` dicts, `(name, arguments)` pairs, or tool calls in OpenAI's shape.
-        format: A name from `toolcall-parse formats`.
+        format: A name from `toolcall-parse formats`, or your own `Format`.
 
     Raises:
         ValueError: The format cannot represent a name, key or value.
     """
-    record = format_named(format)
+    record = record_for(format)
     listed = [_call_of(call, number) for number, call in enumerate(calls)]
     try:
         return record.render(listed) if listed else ""

@@ -9,8 +9,8 @@ from typing import Any
 from hypothesis import reject
 from hypothesis import strategies as st
 
-from .._formats import FORMATS, format_names
-from .._tools.toolset import Tool, Toolset, toolset_of
+from .._formats import ALL, FORMATS, Format, Formats, select
+from .._tools.toolset import Tool, Toolset, index_of
 from ._render import render
 from ._values import values
 
@@ -23,17 +23,17 @@ class Reply:
     """A model's text, with what it means."""
 
     text: str
-    format: str
+    format: str | Format
     calls: list[dict[str, Any]]
     content: str | None
 
 
 def calls(tools: Toolset | Iterable[Any]) -> st.SearchStrategy[dict[str, Any]]:
     """One valid call to one of the tools, as `{"name": …, "arguments": {…}}`."""
-    toolset = toolset_of(tools)
-    if toolset is None or not toolset._tools:
+    index = index_of(tools)
+    if index is None or not index.by_name:
         raise ValueError("calls cannot be made without tools")
-    return st.one_of([_calls_to(name, tool) for name, tool in toolset._tools.items()])
+    return st.one_of([_calls_to(name, tool) for name, tool in index.by_name.items()])
 
 
 def _calls_to(name: str, tool: Tool) -> st.SearchStrategy[dict[str, Any]]:
@@ -42,15 +42,17 @@ def _calls_to(name: str, tool: Tool) -> st.SearchStrategy[dict[str, Any]]:
     return st.fixed_dictionaries({"name": st.just(name), "arguments": arguments})
 
 
-def replies(tools: Toolset | Iterable[Any], formats: Iterable[str] | None = None) -> st.SearchStrategy[Reply]:
+def replies(tools: Toolset | Iterable[Any], formats: Formats | None = None) -> st.SearchStrategy[Reply]:
     """A reply with one to three valid calls, in any of the formats, and sometimes prose before them."""
-    names = list(FORMATS) if formats is None else sorted(format_names(formats))
-    return _replies(st.lists(calls(tools), min_size=1, max_size=3), names)
+    chosen = [format for item in select(formats) for format in (FORMATS if item == ALL else [item])]
+    return _replies(st.lists(calls(tools), min_size=1, max_size=3), chosen)
 
 
 @st.composite
-def _replies(draw: st.DrawFn, call_lists: st.SearchStrategy[list[dict[str, Any]]], names: list[str]) -> Reply:
-    format, prose = draw(st.sampled_from(names)), draw(st.sampled_from(_PROSE))
+def _replies(
+    draw: st.DrawFn, call_lists: st.SearchStrategy[list[dict[str, Any]]], formats: list[str | Format]
+) -> Reply:
+    format, prose = draw(st.sampled_from(formats)), draw(st.sampled_from(_PROSE))
     for _ in range(_TRIES):
         made = draw(call_lists)
         try:

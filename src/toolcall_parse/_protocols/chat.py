@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
+
+from .._grammars.literals import is_too_deep
+from .._grammars.notes import MAX_DEPTH
+from .._reply import Reply, ServerCall
 
 REASONING_FIELDS = ("reasoning_content", "reasoning")
+_ARGUMENT_KEYS = ("arguments", "args", "input", "parameters")
+_CALL_FIELDS = ("index", "id", "type", "function", "name", *_ARGUMENT_KEYS, "format", "repairs", "span")
 _MODEL_ROLES = ("", "assistant", "model", "ai", "chatbot")
 _OWN_FIELDS = ("role", "content", "tool_calls", "function_call", "parsed")
-
-
-class Message(NamedTuple):
-    """A whole message, or one chunk's share of it."""
-
-    content: str
-    reasoning: str
-    calls: list[Mapping[str, Any]]
-    extras: dict[str, Any]
-    finish_reason: str | None
 
 
 def as_dict(source: Any) -> Mapping[str, Any] | None:
@@ -30,7 +27,7 @@ def as_dict(source: Any) -> Mapping[str, Any] | None:
     return None
 
 
-def read_reply(source: object) -> Message:
+def read_reply(source: object) -> Reply:
     """An assistant message, or the first choice of a chat completion."""
     data = as_dict(source)
     if data is not None and isinstance(data.get("choices"), list):
@@ -43,7 +40,7 @@ def read_reply(source: object) -> Message:
     raise TypeError(f"expected text, an assistant message or a chat completion, not {_kind(source)}")
 
 
-def read_chunk(source: object) -> Message:
+def read_chunk(source: object) -> Reply:
     """What a chat chunk adds to the first choice."""
     data = as_dict(source)
     if data is None or not ("choices" in data or "usage" in data):
@@ -65,7 +62,7 @@ def _role_of(message: Mapping[str, Any]) -> str:
     return str(getattr(role, "value", role)).strip().lower()
 
 
-def _read(message: Mapping[str, Any], finish_reason: str | None) -> Message:
+def _read(message: Mapping[str, Any], finish_reason: str | None) -> Reply:
     if not is_assistants(message):
         raise TypeError(f"expected the assistant's message, not one with the role {_role_of(message)!r}")
     content = message.get("content")
@@ -76,7 +73,24 @@ def _read(message: Mapping[str, Any], finish_reason: str | None) -> Message:
     if not calls and message.get("function_call"):
         calls = [{"function": message["function_call"]}]
     extras = {key: value for key, value in message.items() if key not in _OWN_FIELDS and value is not None}
-    return Message(text_of(content), reasoning, calls, extras, finish_reason)
+    return Reply(text_of(content), reasoning, list(map(_read_call, calls)), extras, finish_reason)
+
+
+def _read_call(call: Mapping[str, Any]) -> ServerCall:
+    function = as_dict(call.get("function")) or call
+    arguments = next((function[key] for key in _ARGUMENT_KEYS if function.get(key) is not None), "")
+    extras = {key: value for key, value in call.items() if key not in _CALL_FIELDS and value is not None}
+    name = str(function.get("name") or "")
+    return ServerCall(call.get("index"), str(call.get("id") or ""), name, _as_text(arguments), extras)
+
+
+def _as_text(arguments: Any) -> str:
+    """Some servers send an object where the API has a string."""
+    if isinstance(arguments, str):
+        return arguments
+    if isinstance(arguments, dict | list) and is_too_deep(arguments):  # `json` could overflow the stack
+        return "[" * (MAX_DEPTH + 1)
+    return json.dumps(arguments, ensure_ascii=False)
 
 
 def text_of(content: Any) -> str:
@@ -89,22 +103,3 @@ def text_of(content: Any) -> str:
 
 def _kind(source: object) -> str:
     return f"a dict with the keys {list(source)[:5]}" if isinstance(source, Mapping) else type(source).__name__
-
-
-def merge_extras(total: dict[str, Any], delta: Mapping[str, Any]) -> None:
-    """Add a chunk's fields to those so far: text and lists grow, and anything else is replaced."""
-    for key, value in delta.items():
-        if isinstance(value, str) and isinstance(total.setdefault(key, Pieces()), Pieces):
-            total[key].append(value)
-        elif isinstance(value, list) and type(total.get(key)) is list:
-            total[key].extend(value)
-        else:
-            total[key] = list(value) if isinstance(value, list) else value
-
-
-class Pieces(list[str]):
-    """Text that arrives in pieces."""
-
-
-def joined(total: dict[str, Any]) -> dict[str, Any]:
-    return {key: "".join(value) if isinstance(value, Pieces) else value for key, value in total.items()}

@@ -1,0 +1,125 @@
+"""`extract` and `StreamParser`: one parser, given the reply at once or in pieces."""
+
+from __future__ import annotations
+
+import io
+from typing import get_args
+
+from ._events import Event, Flow
+from ._formats import Formats, select
+from ._formats.catalog import catalog_of
+from ._parser.parser import Parser, PreviewMode, always_wake
+from ._protocols.chat import read_chunk, read_reply
+from ._results import Extraction
+from ._tools.toolset import Tools, index_of
+
+_EVERY_FORMAT = select(None)
+_CLOSED = "the parser is closed; use a new one for each reply"
+_PREVIEW_MODES = get_args(PreviewMode)
+
+
+def extract(
+    source: object,
+    tools: Tools = None,
+    *,
+    finish_reason: str | None = None,
+    in_reasoning: bool | None = None,
+    formats: Formats | None = None,
+    repair: bool = True,
+) -> Extraction:
+    """Find, repair and validate the tool calls in one reply.
+
+    Args:
+        source: Text, `None`, an assistant message or a chat completion, as a dict or an SDK object.
+        tools: What was offered. `None` leaves names and arguments unchecked; with `[]` nothing is a call.
+        finish_reason: Why generation ended, if `source` does not say.
+        in_reasoning: Whether the prompt already opened the reasoning block; `None` is "not known".
+        formats: The only formats to look for: names, your own `Format`s, and "all" for every built-in one.
+        repair: `False` rejects whatever would need a repair or a coercion.
+    """
+    index = index_of(tools)
+    catalog = catalog_of(_EVERY_FORMAT if formats is None else select(formats), index is not None)
+    if source is None or isinstance(source, str):
+        return Parser(catalog, index, in_reasoning, repair, source or "").finish(finish_reason)
+    reply = read_reply(source)
+    parser = Parser(catalog, index, in_reasoning, repair, reply.text)
+    parser.add_reasoning(reply)
+    parser.add_structure(reply, is_whole=True)
+    return parser.finish(finish_reason)
+
+
+class StreamParser:
+    """Parses one reply as it arrives. Every chunking gives the whole text's result.
+
+    With `previews="json"`, a call's `ArgumentsDelta` texts join to JSON in every format. The other options are
+    `extract`'s.
+    """
+
+    _result: Extraction | None = None
+
+    def __init__(
+        self,
+        tools: Tools = None,
+        *,
+        in_reasoning: bool | None = None,
+        formats: Formats | None = None,
+        repair: bool = True,
+        previews: PreviewMode = "raw",
+    ) -> None:
+        if previews not in _PREVIEW_MODES:
+            raise ValueError(f"previews must be 'raw' or 'json', not {previews!r}")
+        index = index_of(tools)
+        catalog = catalog_of(select(formats), index is not None)
+        self._parser = Parser(catalog, index, in_reasoning, repair, previews=previews)
+        self._set_aside = io.StringIO()
+        self._flow: Flow = always_wake
+
+    @property
+    def result(self) -> Extraction:
+        """The whole reply, once `close` has been called."""
+        if self._result is None:
+            raise RuntimeError("the result is known only after close()")
+        return self._result
+
+    def feed(self, piece: object) -> list[Event]:
+        """Take the next piece of text, or the next chat chunk."""
+        if not isinstance(piece, str):
+            return self._feed_chunk(piece)
+        if not piece:
+            return []
+        events = self._flow(piece)
+        if events is None:
+            return self._wake(piece)
+        self._set_aside.write(piece)
+        return events
+
+    def close(self, finish_reason: str | None = None) -> list[Event]:
+        """End the reply. Without `finish_reason`, the one that a chunk gave is used."""
+        if self._result is None:
+            self._parser.append(self._take_set_aside(), "")
+            self._result = self._parser.finish(finish_reason)
+            self._flow = always_wake
+        return self._parser.take_events()
+
+    def _wake(self, piece: str) -> list[Event]:
+        if self._result is not None:
+            raise RuntimeError(_CLOSED)
+        self._flow = self._parser.wake(self._take_set_aside(), piece)
+        return self._parser.take_events()
+
+    def _take_set_aside(self) -> str:
+        text = self._set_aside.getvalue()
+        if text:
+            self._set_aside = io.StringIO()
+        return text
+
+    def _feed_chunk(self, chunk: object) -> list[Event]:
+        if self._result is not None:
+            raise RuntimeError(_CLOSED)
+        if chunk is None:  # what the SDK gives as a delta's content when there is none
+            return []
+        reply = read_chunk(chunk)
+        self._parser.add_reasoning(reply)
+        events = self._parser.take_events() + self.feed(reply.text)
+        self._parser.add_structure(reply, is_whole=False)
+        return events + self._parser.take_events()

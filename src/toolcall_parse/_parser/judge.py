@@ -1,0 +1,163 @@
+"""From an attempt as written to a call that may be executed, or to the reason why not."""
+
+from __future__ import annotations
+
+import json
+import logging
+import os
+import random
+import re
+import string
+from collections.abc import Callable
+from typing import Any
+
+from .._grammars.extent import MAX_CALL_SIZE, TOO_LONG
+from .._grammars.literals import is_too_deep
+from .._grammars.notes import MAX_DEPTH, Notes, excerpt
+from .._grammars.sink import Attempt
+from .._results import Reason, RejectedCall, ToolCall, Verdict
+from .._tools.conversion import coerce, type_tagged
+from .._tools.placement import unwrap
+from .._tools.shapes import UNKNOWN
+from .._tools.toolset import Tool, ToolIndex
+from .second_readings import check_one_reading
+
+_log = logging.getLogger("toolcall_parse")
+# Nine letters and digits is the only shape of id that Mistral's templates accept.
+_ID_ALPHABET = ((string.ascii_letters + string.digits) * 5)[:256].encode()
+# An id only has to differ from others, so it is not worth a system call. A forked child must not repeat its parent's.
+_random = random.Random()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_random.seed)
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_validate_call: Callable[[dict[str, Any]], ToolCall] = ToolCall.__pydantic_validator__.validate_python
+_encode = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
+
+
+class Judge:
+    def __init__(self, tools: ToolIndex | None, repair: bool) -> None:
+        self._tools = tools
+        self._repair = repair
+        self._ids: set[str] = set()
+
+    def decide(self, attempt: Attempt) -> Verdict:
+        notes = Notes()
+        notes.repairs = attempt.repairs
+        name = attempt.name
+        tool = self._tools.by_name.get(name) if self._tools and name else None
+        if tool is None:
+            name, tool = self._resolve(name, notes)
+        start, end = attempt.span
+        is_sound = tool and not (attempt.fault or attempt.repairs or end - start > MAX_CALL_SIZE)
+        reason, problem = (None, "") if is_sound else self._fault_of(attempt)
+        if reason:
+            advice = "send all of it again" if reason == "truncated" else "send it again, well formed"
+            return _reject(attempt, name, reason, f"{_subject(name)} cannot be read: {problem}; {advice}.")
+
+        arguments, invalidity = self._check_arguments(attempt, name, tool, notes)
+        if notes.fault:
+            return _reject(attempt, name, notes.fault, f"{_subject(name)} cannot be read: {notes.problem}.")
+        call = self._call_of(attempt, name or "", arguments, notes.repairs)
+        if self._tools is not None and tool is None:
+            nearest = self._tools.names.nearest(call.function.name)
+            hint = f"; did you mean {nearest!r}?" if nearest else "."
+            message = f"There is no tool named {excerpt(call.function.name)}{hint}"
+            return _reject(attempt, name, "unknown_tool", message, call)
+        if invalidity:
+            message = f"{_subject(name)} has invalid arguments: {invalidity}."
+            return _reject(attempt, name, "invalid_arguments", message, call)
+        if notes.repairs:
+            _log.debug("repaired a call to %r: %s", name, ", ".join(notes.repairs))
+        return call
+
+    def _resolve(self, written: str | None, notes: Notes) -> tuple[str | None, Tool | None]:
+        if self._tools is None or written is None:
+            return written, None
+        name = self._tools.names.resolve(written)
+        if name is None or not self._repair:
+            return written, None
+        notes.repair("tool_name")
+        return name, self._tools.by_name[name]
+
+    def _fault_of(self, attempt: Attempt) -> tuple[Reason | None, str]:
+        start, end = attempt.span
+        if end - start > MAX_CALL_SIZE:
+            return "malformed", TOO_LONG
+        if attempt.fault:
+            return attempt.fault, attempt.problem
+        if attempt.repairs and not self._repair:
+            return "malformed", _damage(attempt.repairs)
+        if not attempt.name or attempt.name.isspace():
+            return "malformed", "it has no name"
+        return None, ""
+
+    def _check_arguments(
+        self, attempt: Attempt, name: str | None, tool: Tool | None, notes: Notes
+    ) -> tuple[dict[str, Any], str | None]:
+        """The arguments with their types, and why they are invalid."""
+        arguments = attempt.arguments
+        shape = tool.shape if tool else UNKNOWN
+        if tool and len(arguments) == 1:
+            arguments = unwrap(arguments, shape, notes)
+        if attempt.is_untyped:
+            arguments = type_tagged(arguments, shape, notes)
+        invalidity = None
+        if tool:
+            deadline = tool.validator.deadline()
+            invalidity = tool.validator.problem(arguments, deadline)
+            if invalidity and self._repair:
+                coerced = coerce(arguments, shape, notes)
+                if "coerced_type" in notes.repairs:
+                    arguments = coerced
+                    invalidity = tool.validator.problem(arguments, deadline)
+        if notes.repairs or attempt.format is None:
+            check_one_reading(arguments, name or "", shape, notes, is_from_server=attempt.format is None)
+        if notes.repairs and not self._repair:
+            notes.fail(_damage(notes.repairs))
+        could_be_deep = attempt.source is None and attempt.span[1] - attempt.span[0] > 2 * MAX_DEPTH
+        if could_be_deep and is_too_deep(arguments):
+            notes.fail_too_deep()
+        return arguments, invalidity
+
+    def _call_of(self, attempt: Attempt, name: str, arguments: dict[str, Any], repairs: tuple[str, ...]) -> ToolCall:
+        text = attempt.source if attempt.source and arguments is attempt.arguments else _encode(arguments)
+        if not (name.isascii() and text.isascii()):
+            name = sendable(name)
+            text = sendable(text)
+        call_id = attempt.id
+        if call_id and _SURROGATE.search(call_id):
+            call_id = None
+        while not call_id or call_id in self._ids:
+            call_id = new_id()
+        self._ids.add(call_id)
+        fields: dict[str, Any] = {
+            "id": call_id,
+            "type": "function",
+            "function": {"name": name, "arguments": text},
+            "format": attempt.format,
+            "repairs": repairs,
+            "span": attempt.span if attempt.format else None,
+        }
+        return _validate_call({**attempt.extras, **fields} if attempt.extras else fields)
+
+
+def new_id() -> str:
+    return _random.getrandbits(72).to_bytes(9, "big").translate(_ID_ALPHABET).decode()
+
+
+def sendable(text: str) -> str:
+    """A lone surrogate cannot be sent back as UTF-8."""
+    return text if text.isascii() else _SURROGATE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
+def _damage(repairs: tuple[str, ...]) -> str:
+    return f"its syntax is damaged ({', '.join(repairs)})"
+
+
+def _subject(name: str | None) -> str:
+    return f"The call to {excerpt(name)}" if name else "A tool call"
+
+
+def _reject(attempt: Attempt, name: str | None, reason: Reason, message: str, call: ToolCall | None = None) -> Verdict:
+    _log.debug("rejected a call as %s: %s", reason, message)
+    return RejectedCall(reason, name, attempt.raw, message, call, attempt.span if attempt.format else None)

@@ -1,0 +1,169 @@
+"""One reply, from its three sources to an `Extraction`: the text, the server's reasoning, and the server's calls."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from .._events import Event, Flow
+from .._finish import is_clean, standard
+from .._formats.catalog import Catalog
+from .._grammars.sink import Attempt
+from .._reply import Fields, Reply
+from .._results import Extraction, extraction_of
+from .._text.buffer import Buffer, Reader, run
+from .._tools.toolset import ToolIndex
+from .calls import CallList
+from .previews import JsonPreviews, Previews
+from .scanner import Scanner
+from .server_calls import ServerCalls
+from .well_formed import read_last_calls
+
+PreviewMode = Literal["raw", "json"]
+
+
+class Parser:
+    _events: list[Event] | None = None
+    _previews: Previews | None = None
+    _reasoning: tuple[Scanner, Reader[None]] | None = None
+    _server_calls: ServerCalls | None = None
+    _extras: Fields | None = None
+    _finish_reason: str | None = None
+    _is_previewing = False
+    """The chunks that are being set aside are shown as arguments."""
+    _scanner: Scanner | None = None
+    _reader: Reader[None]
+
+    def __init__(
+        self,
+        catalog: Catalog,
+        tools: ToolIndex | None,
+        in_reasoning: bool | None,
+        repair: bool,
+        text: str = "",
+        previews: PreviewMode | None = None,
+    ) -> None:
+        """Takes the whole `text` at once, or with `previews` makes events as it comes."""
+        if previews:
+            self._events = []
+            self._previews = (JsonPreviews if previews == "json" else Previews)(tools, self._events)
+        self._catalog = catalog
+        self._tools = tools
+        self._calls = CallList(tools, repair, self._previews)
+        self._buffer = Buffer(text)
+        self._in_reasoning = in_reasoning
+        if previews:
+            self._start_scanner()
+
+    def wake(self, set_aside: str, chunk: str) -> Flow:
+        """Read on, and return the way for later chunks."""
+        buffer, previews = self._buffer, self._previews
+        assert previews
+        assert self._scanner
+        self.append(set_aside, chunk)
+        gate = next(self._reader)
+        if previews.is_showing:
+            previews.catch_up(buffer)
+        self._is_previewing = False
+        if gate is None or previews.needs_every_chunk:
+            return always_wake
+        if self._scanner.prose.flow:
+            return self._scanner.prose.flow
+        if previews.is_showing and buffer.at == buffer.end:
+            self._is_previewing = True
+            return previews.open_flow(gate)
+        return lambda chunk: None if gate.search(chunk) else []
+
+    def append(self, set_aside: str, chunk: str) -> None:
+        if self._is_previewing and self._previews:
+            self._previews.skip(len(set_aside))
+        self._buffer.extend(set_aside, chunk)
+
+    def take_events(self) -> list[Event]:
+        """Those that have not been returned yet."""
+        if not self._events:
+            return []
+        events = self._events[:]
+        self._events.clear()
+        return events
+
+    def add_reasoning(self, reply: Reply) -> None:
+        """Take the first part of a reply or a chunk. Its text comes next, and then `add_structure`."""
+        if self._scanner:
+            self._scanner.hold_verdicts()
+        if not reply.reasoning:
+            return
+        if self._reasoning is None:
+            scanner = self._scanner_for(Buffer(), None, True)
+            scanner.keep_to_reasoning()
+            self._reasoning = scanner, scanner.scan()
+            self._in_reasoning = False
+            if self._scanner:
+                self._scanner.start_outside_reasoning()
+        scanner, reader = self._reasoning
+        scanner.buffer.extend("", reply.reasoning)
+        next(reader)
+
+    def add_structure(self, reply: Reply, *, is_whole: bool) -> None:
+        self._finish_reason = reply.finish_reason or self._finish_reason
+        if reply.extras:
+            self._extras = self._extras or Fields()
+            self._extras.add(reply.extras)
+        for call in reply.calls:
+            self._server_calls = self._server_calls or ServerCalls(self._previews)
+            self._server_calls.add(call, is_whole=is_whole)
+
+    def finish(self, finish_reason: str | None) -> Extraction:
+        """All of the reply is here."""
+        finish_reason = finish_reason or self._finish_reason
+        is_cut_short = False
+        if finish_reason:
+            finish_reason = standard(finish_reason)
+            is_cut_short = not is_clean(finish_reason)
+        self._buffer.finish(is_cut_short)
+        content, reasoning = self._finish_text(is_cut_short)
+        from_server = self._server_calls.attempts(is_cut_short, self._read_text) if self._server_calls else ()
+        if self._reasoning:
+            has_content = self._scanner and self._scanner.prose.output.content.is_started
+            is_followed = bool(from_server or self._calls.waiting or has_content or reasoning)
+            earlier = self._finish_reasoning(is_cut_short, is_followed)
+            reasoning = earlier + (reasoning or "") if earlier else reasoning
+        self._calls.close(from_server)
+        extras = self._extras.joined() if self._extras else None
+        return extraction_of(self._calls.verdicts, content, reasoning, finish_reason, extras)
+
+    def _finish_text(self, is_cut_short: bool) -> tuple[str | None, str | None]:
+        """The content, and the reasoning that was in the text."""
+        may_have_calls = self._tools is None or self._tools.by_name
+        if self._scanner is None and may_have_calls and not self._in_reasoning:
+            attempts = read_last_calls(self._buffer, self._catalog, self._tools)
+            if attempts:  # so there is nothing else
+                self._calls.waiting += attempts
+                return None, None
+        scanner = self._scanner or self._start_scanner()
+        next(self._reader, None)
+        return scanner.prose.output.close(not is_cut_short)
+
+    def _start_scanner(self) -> Scanner:
+        self._scanner = self._scanner_for(self._buffer, self._previews, self._in_reasoning)
+        self._reader = self._scanner.scan()
+        return self._scanner
+
+    def _scanner_for(self, buffer: Buffer, previews: Previews | None, in_reasoning: bool | None) -> Scanner:
+        return Scanner(buffer, self._catalog, self._tools, self._calls, previews, self._events, in_reasoning)
+
+    def _finish_reasoning(self, is_cut_short: bool, is_followed: bool) -> str | None:
+        assert self._reasoning
+        scanner, reader = self._reasoning
+        scanner.buffer.extend("", "")
+        scanner.buffer.finish(is_cut_short)
+        next(reader, None)
+        return scanner.prose.output.close(not (is_cut_short or is_followed))[1]
+
+    def _read_text(self, text: str) -> list[Attempt]:
+        calls = CallList(self._tools, True, None)
+        run(Scanner(Buffer(text, is_final=True), self._catalog, self._tools, calls, None, None, None).scan())
+        return calls.waiting
+
+
+def always_wake(chunk: str) -> None:
+    """The flow of a parser that must see every chunk."""

@@ -1,0 +1,89 @@
+"""The text between markers, on its way to the output."""
+
+from __future__ import annotations
+
+from .._events import Flow
+from .._formats.catalog import MAX_INDENT
+from .._formats.channels import Channel
+from .._text.buffer import Buffer, Reader
+from .._text.patterns import Gate
+from .output import Output
+from .places import Surroundings
+
+_BYTE_ORDER_MARK = "\ufeff"
+
+
+class Prose:
+    """The scanner passes prose without touching it. This hands it over, and knows what surrounds it."""
+
+    flow: Flow | None = None
+    """While the scanner sleeps in prose: passes on a chunk that does not wake it."""
+    around: Surroundings
+    _handed_to = 0
+    _shown_to: int | None = None
+
+    def __init__(self, buffer: Buffer, output: Output) -> None:
+        self._buffer = buffer
+        self.output = output
+
+    def mute_to(self, position: int) -> None:
+        """The text before `position` is being read again. A stream has shown it already, as content."""
+        self._shown_to = position
+        self.output.content.is_muted = self.output.reasoning.is_muted = True
+
+    def enter(self, channel: Channel, is_reasoning: bool) -> None:
+        if not channel.is_reasoning:
+            self.output.reasoning.is_muted = False
+        self.output.enter(is_reasoning)
+        self.around = Surroundings(channel, is_reasoning)
+
+    def hand_over(self, end: int) -> None:
+        """All the text before `end` is prose."""
+        if end <= self._handed_to:
+            return
+        if self._shown_to is not None and end > self._shown_to:
+            self.hand_over(self._shown_to)
+            self._shown_to = None
+            self.output.content.is_muted = False
+        text = self._buffer.slice(self._handed_to, end)
+        if self.around.fence and not text.isspace():
+            self.around.fence.has_text = True
+        if not self._handed_to and text[0] == _BYTE_ORDER_MARK:
+            self.output.section.write_blank(text[0])
+            text = text[1:]
+        if text:
+            self.output.write(text)
+        self._handed_to = end
+
+    def take_markup(self, end: int) -> str:
+        """Move past the markup that starts here, and return it."""
+        buffer = self._buffer
+        self.hand_over(buffer.at)
+        text = buffer.slice(buffer.at, end)
+        buffer.seek(end)
+        self._handed_to = end
+        return text
+
+    def resume(self) -> None:
+        """What was read since the last hand-over was markup."""
+        self._handed_to = self._buffer.at
+
+    def sleep(self, gate: Gate) -> Reader[None]:
+        """Wait for a chunk that passes the gate, and let the others flow."""
+        buffer, fence = self._buffer, self.around.fence
+        self.hand_over(buffer.at)
+        # After held calls, or as the first in a fence, text changes what the next marker means.
+        if not (self.output.is_holding or (fence and not fence.has_text)):
+            self.flow = self.output.section.open_flow(gate)
+        if self.flow:
+            yield from buffer.sleep(gate)
+            self.flow = None
+            buffer.seek(buffer.at - self.output.section.close_flow())
+            self._handed_to = buffer.at
+        else:
+            yield None
+        # A line that has begun with nothing but indentation could still begin a call.
+        before = buffer.before(buffer.at, MAX_INDENT + 1)
+        line_end = before.rstrip(" \t\r")
+        if line_end.endswith("\n"):
+            buffer.seek(buffer.at - (len(before) - len(line_end)) - 1)

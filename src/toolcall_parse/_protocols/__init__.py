@@ -1,0 +1,1 @@
+"""The wire shapes of replies, read into the neutral one."""
