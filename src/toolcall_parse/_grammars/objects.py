@@ -147,19 +147,22 @@ class _CallObject:
         self._buffer = context.buffer
         self._call = call
         self._is_envelope = False
+        self._has_arguments = False
+        """Whether arguments were written, even if they could not be read."""
         self._beside: list[str] = []
         """The keys that stood beside the arguments, and could have been meant as some."""
 
     def read(self, depth: int, has_members: bool) -> Reader[None]:
         """Read from just after the opening brace, or after a member, and check the whole."""
         context, call = self._context, self._call
+        self._has_arguments = has_members
         yield from self._read_members(depth, has_members)
         call.end = self._buffer.at
         if self._is_envelope:
             for repair in call.repairs if context.calls else ():
                 context.calls[-1].repair(repair)
             return
-        if call.arguments is None and call.fault != "truncated":
+        if call.arguments is None and call.fault != "truncated" and not self._has_arguments:
             yield from self._end_without_arguments()
         if call.name is None:
             call.fail("it has no name")
