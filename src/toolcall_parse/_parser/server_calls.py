@@ -6,17 +6,15 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from .._grammars.extent import MAX_CALL_SIZE
 from .._grammars.notes import Notes
-from .._grammars.sink import Attempt, Sink
-from .._grammars.values import decode, set_arguments
+from .._grammars.sink import Attempt
+from .._grammars.values import decode
 from .._reply import ServerCall
-from .._text.buffer import Buffer
+from .._tools.toolset import ToolIndex
 from .previews import Previews
+from .server_arguments import is_parallel, read_call, split_parallel
 
-_TRAILING_TOKENS = re.compile(r"""(?<=[}"])(?:\s*(?:<[^<>\s"]{1,64}>|\[[A-Z_]{1,32}\]|```)){1,8}\s*\Z""")
 _HOLDS_ARGUMENTS = re.compile(r"[{(]|<[^/|]")
-_TAIL = 600
 
 TextReader = Callable[[str], list[Attempt]]
 
@@ -31,6 +29,10 @@ class _Pieces:
     def __init__(self) -> None:
         self.texts: list[str] = []
         self.extras: dict[str, Any] = {}
+
+    @property
+    def text(self) -> str:
+        return "".join(self.texts)
 
     def add(self, piece: ServerCall) -> None:
         self.id = self.id or piece.id
@@ -50,16 +52,24 @@ class _Pieces:
         may_go_on = piece.arguments or piece.id == self.id != "0"
         if piece.name == self.name and may_go_on and not piece.arguments.lstrip().startswith("{"):
             return False
+        if self._is_repeated_by(piece):
+            return False
         notes = Notes()
-        decode("".join(self.texts), notes)
+        decode(self.text, notes)
         return notes.fault != "truncated"
+
+    def _is_repeated_by(self, piece: ServerCall) -> bool:
+        """Some end a stream with the whole call once more. Only its id tells that from a second, equal call."""
+        has_same_id = piece.id == self.id and self.id not in ("", "0")
+        return has_same_id and piece.name == self.name and not self.text.replace(piece.arguments, "").strip()
 
 
 class ServerCalls:
     """Collects them, whole or from the pieces of a stream."""
 
-    def __init__(self, previews: Previews | None = None) -> None:
+    def __init__(self, previews: Previews | None = None, tools: ToolIndex | None = None) -> None:
         self._previews = previews
+        self._tools = tools
         self._calls: list[_Pieces] = []
         self._latest: dict[object, _Pieces] = {}
 
@@ -69,56 +79,50 @@ class ServerCalls:
             call = self._latest[piece.slot] = _Pieces()
             self._calls.append(call)
         call.add(piece)
-        if piece.arguments and self._previews:
-            if call.number is None:
-                call.number = self._previews.announce(call.name)
+        if not (piece.arguments and self._previews):
+            return
+        if call.number is not None:
             self._previews.show_from_server(call.number, piece.arguments)
+        elif not is_parallel(call.name, self._tools):  # the calls inside that one are shown once it is whole
+            call.number = _begin_preview(self._previews, call.name, call.text)
 
     def as_sent(self) -> list[ServerCall]:
         """The calls that the pieces add up to, unchecked."""
         calls = enumerate(self._calls)
-        return [ServerCall(index, call.id, call.name, "".join(call.texts), call.extras) for index, call in calls]
+        return [ServerCall(index, call.id, call.name, call.text, call.extras) for index, call in calls]
 
     def attempts(self, is_cut_short: bool, read_text: TextReader) -> list[Attempt]:
         """`read_text` finds calls in text, for when the server left a whole one in the name."""
         attempts = []
         for call in self._calls:
-            attempt = _read(call, is_cut_short and call is self._calls[-1])
+            attempt = read_call(call.name, call.text, may_be_cut=is_cut_short and call is self._calls[-1])
+            attempt = attempt._replace(id=call.id, extras=call.extras)
+            if is_parallel(call.name, self._tools):
+                if self._previews:
+                    self._previews.drop(call.number)  # it has one if its arguments began before its name had ended
+                attempts += [self._previewed(use, use.name, None) for use in split_parallel(attempt, self._tools)]
+                continue
             if not (attempt.arguments or attempt.fault) and _HOLDS_ARGUMENTS.search(call.name):
                 attempt = _adopt(attempt, read_text(f"<tool_call>{call.name}</tool_call>"))
-            if self._previews:
-                number = self._previews.announce(call.name) if call.number is None else call.number
-                attempt = attempt._replace(number=number)
-                self._previews.complete_from_server(attempt)
-            attempts.append(attempt)
+            attempts.append(self._previewed(attempt, call.name, call.number))
         return attempts
 
-
-def _read(pieces: _Pieces, may_be_cut: bool) -> Attempt:
-    text = "".join(pieces.texts)
-    call = Sink(None, 0)
-    call.name = pieces.name
-    call.id = pieces.id
-    call.end = len(text)
-    if not text.strip():
-        if may_be_cut:
-            call.cut()
-    elif len(text) <= MAX_CALL_SIZE:
-        _read_arguments(call, text)
-    return call.attempt(Buffer(text, is_final=True))._replace(extras=pieces.extras)
+    def _previewed(self, attempt: Attempt, name: str | None, number: int | None) -> Attempt:
+        """Complete its preview. Without a `number`, none of it has been shown yet."""
+        if not self._previews:
+            return attempt
+        if number is None:
+            number = _begin_preview(self._previews, name, attempt.raw)
+        attempt = attempt._replace(number=number)
+        self._previews.complete_from_server(attempt)
+        return attempt
 
 
-def _read_arguments(call: Sink, text: str) -> None:
-    tokens = _TRAILING_TOKENS.search(text, max(len(text) - _TAIL, 0))
-    if tokens:
-        text = text[: tokens.start()]
-        call.repair("extra_closer")
-    value = decode(text, call)
-    if isinstance(value, str) and value.strip():
-        call.repair("encoded_arguments")
-    elif isinstance(value, dict) and not call.repairs:
-        call.source = text
-    set_arguments(call, value)
+def _begin_preview(previews: Previews, name: str | None, text: str) -> int:
+    number = previews.announce(name)
+    if text:
+        previews.show_from_server(number, text)
+    return number
 
 
 def _adopt(attempt: Attempt, found: list[Attempt]) -> Attempt:
