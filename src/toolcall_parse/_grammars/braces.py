@@ -10,6 +10,7 @@ from typing import Any
 from .._text.buffer import Reader
 from .._text.patterns import GAP, Pattern, literally
 from .base import Call, Context, Grammar, NotACall
+from .escapes import unescape
 from .extent import LONG_VALUE, passes_limit
 from .literals import NOTHING, literal
 from .notes import MAX_DEPTH, Notes
@@ -20,6 +21,12 @@ from .strings import DELIMITER, read_delimited, read_string
 _QUOTE = rf"""(?:{DELIMITER.source}|["'])?"""
 _KEY_TEXT = r"""[^\s:=,{}\[\]()<>"'][^\n:=,{}\[\]()<>"']{0,127}"""
 _KEY = Pattern(rf"{_QUOTE}({_KEY_TEXT}){_QUOTE}{GAP}[:=]")
+# Between a pair of delimiters or quotes, a key may hold what would end a bare one, as "fired:at" does.
+_ENCLOSED_KEY = Pattern(
+    rf"(?:(?P<delimiter>{DELIMITER.source})(?P<raw>(?:(?!{DELIMITER.source})[^\n]){{1,128}})(?P=delimiter)"
+    r"""|"(?P<double>(?:[^"\\\n]|\\.){1,128})"|'(?P<single>(?:[^'\\\n]|\\.){1,128})')"""
+    rf"{GAP}[:=]"
+)
 _CLOSER_OF = {"{": "}", "(": ")", "[": "]"}
 # A bare word in an object runs on through commas, up to one that a key follows.
 _NEXT_KEY = rf",{GAP}(?:{_QUOTE}[\w-]{{1,128}}{_QUOTE}[:=]|[}})])"
@@ -28,7 +35,7 @@ _BARE_ENDS = {
     ")": Pattern(rf"[)<]|{_NEXT_KEY}", "),<"),
     "]": literally(*"]},<"),
 }
-_LITERAL = Pattern(rf"(?:true|false|null|-?\d[\d.eE+-]{{0,64}})(?={GAP},{GAP}{_KEY_TEXT}:)")
+_LITERAL = Pattern(rf"(?:true|false|null|-?\d[\d.eE+-]{{0,64}})(?={GAP},{GAP}(?:{_KEY_TEXT}:|{_ENCLOSED_KEY.source}))")
 _MEMBER = re.compile(r"[\w-]+:(?!//)")
 _ANGLE = literally("<")
 _BARE = Spelling(before_blanks, is_untyped=True)
@@ -143,12 +150,29 @@ class _Body:
         return True
 
     def _read_key(self) -> Reader[str]:
+        key = yield from self._read_enclosed_key()
+        if key is None:
+            key = yield from self._read_bare_key()
+        self._call.preview.key(key)
+        return key
+
+    def _read_enclosed_key(self) -> Reader[str | None]:
+        if self._buffer.char not in ("<", '"', "'"):
+            return None
+        key = yield from self._buffer.take(_ENCLOSED_KEY)
+        if not key:
+            return None
+        if key["raw"]:
+            return key["raw"]
+        return unescape(key["double"] or key["single"], self._call, python=bool(key["single"]))
+
+    def _read_bare_key(self) -> Reader[str]:
+        """It may have a quote or a delimiter on one side."""
         key = yield from self._buffer.take(_KEY)
         if not key:
-            if self._buffer.ends_within(_KEY):
+            if self._buffer.ends_within(_KEY) or self._buffer.ends_within(_ENCLOSED_KEY):
                 self._call.cut()
             raise _Unreadable
-        self._call.preview.key(key[1].strip())
         return key[1].strip()
 
     def _may_run_on(self, previous: Any, key: str) -> bool:

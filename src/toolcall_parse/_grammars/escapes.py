@@ -8,11 +8,16 @@ from __future__ import annotations
 
 import json
 import re
+import unicodedata
 
 from .notes import Notes
 
 _JSON_CODES = r'["\\/bfnrt]|u[0-9a-fA-F]{4}'
-_PYTHON_CODES = r"""["'\\abfnrtv\n]|[0-7]{1,3}|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4}"""
+_CHARACTER_NAME = r"[A-Za-z0-9 -]{1,100}"
+_PYTHON_CODES = (
+    r"""["'\\abfnrtv\n]|[0-7]{1,3}|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4}"""
+    rf"|N\{{{_CHARACTER_NAME}\}}"
+)
 # The group is missing where the escape is invalid.
 _JSON_ESCAPE = re.compile(rf"\\({_JSON_CODES})?")
 _PYTHON_ESCAPE = re.compile(rf"\\({_PYTHON_CODES})?")
@@ -25,7 +30,9 @@ _WINDOWS_PATH = re.compile(rf"""(?:{_DRIVE}|(?P<unc>{_UNC}))(?:[^"'<>|*?\\]|\\(?
 _PLAIN_DRIVE_PATH = re.compile(r"[A-Za-z]:(?:\\\w[\w .()-]*)+")
 
 # Half of a surrogate pair waits for the other.
-_UNFINISHED = re.compile(r"(?:\\u[dD][89abAB]..)?(?:\\(?:u.{0,3}|x.?|U.{0,7}|[0-7]{1,2})?)?")
+_UNFINISHED = re.compile(
+    r"(?:\\u[dD][89abAB]..)?(?:\\(?:u.{0,3}|x.?|U.{0,7}|[0-7]{1,2}|N\{?|N\{" + _CHARACTER_NAME + ")?)?"
+)
 _DECODER = json.JSONDecoder()
 
 
@@ -42,13 +49,27 @@ def unescape(text: str, notes: Notes, *, python: bool) -> str:
         return text
     escape = _PYTHON_ESCAPE if python else _JSON_ESCAPE
     is_plain_path = python and _PLAIN_DRIVE_PATH.fullmatch(text) and _WINDOWS_PATH.fullmatch(text)
-    if None not in (match[1] for match in escape.finditer(text)) and not is_plain_path:
+    if all(map(_is_valid, escape.finditer(text))) and not is_plain_path:
         return _decode(text, escape)
     notes.repair("invalid_escape")
     value = _read_by_evidence(text, escape, python=python)
     if value is None:
         notes.fail("a string mixes valid and invalid escapes, so its backslashes can be read in two ways")
     return value or ""
+
+
+def _is_valid(escape: re.Match[str]) -> bool:
+    code = escape[1]
+    return code is not None and (code[0] != "N" or _named(code) is not None)
+
+
+def _named(code: str) -> str | None:
+    """The character that a code such as `N{BULLET}` names, if there is one."""
+    try:
+        named = unicodedata.lookup(code[2:-1])
+    except KeyError:
+        return None
+    return named if len(named) == 1 else None  # Python's strings do not take named sequences
 
 
 def _read_by_evidence(text: str, escape: re.Pattern[str], *, python: bool) -> str | None:
@@ -80,6 +101,8 @@ def _character(match: re.Match[str]) -> str:
         return "\\"
     if code[0] in "xuU":
         return chr(int(code[1:], 16))
+    if code[0] == "N":
+        return _named(code) or match[0]
     if code.isdigit():
         return chr(int(code, 8))
     return _LETTERS.get(code, code)

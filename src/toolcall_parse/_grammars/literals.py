@@ -17,7 +17,13 @@ MAX_DIGITS = 4300
 
 _CONSTANTS = {"true": True, "false": False, "null": None, "True": True, "False": False, "None": None}
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
-_PYTHON_NUMBER = re.compile(r"\+[1-9][0-9]*|[+-]?([0-9]+\.[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+_DIGITS = r"[0-9](?:_?[0-9])*"
+_EXPONENT = rf"[eE][+-]?{_DIGITS}"
+_PYTHON_INTEGER = re.compile(
+    r"[+-]?(?:[1-9](?:_?[0-9])*|0(?:_?0)*|0[xX](?:_?[0-9a-fA-F])+|0[oO](?:_?[0-7])+|0[bB](?:_?[01])+)"
+)
+_PYTHON_FLOAT = re.compile(rf"[+-]?(?:(?:{_DIGITS}\.(?:{_DIGITS})?|\.{_DIGITS})(?:{_EXPONENT})?|{_DIGITS}{_EXPONENT})")
+_TOO_LARGE = 10**MAX_DIGITS
 # A short scalar with no escapes. What follows it shows that it has ended.
 _PLAIN_SCALAR = re.compile(
     r"""(?:"(?P<double>[^"\\\x00-\x1f]{0,256})"|'(?P<single>[^'\\\x00-\x1f]{0,256})'"""
@@ -31,13 +37,25 @@ def literal(word: str, *, python: bool = False) -> Any:
     """The constant or finite number that `word` spells, or `NOTHING`."""
     if word in _CONSTANTS:
         return _CONSTANTS[word] if python or word.islower() else NOTHING
-    number = _NUMBER.fullmatch(word) or (python and _PYTHON_NUMBER.fullmatch(word))
-    if not number or _is_too_long(word):
+    if _is_too_long(word):
         return NOTHING
     try:
-        return _finite(word) if number.lastindex else int(word)
+        number = _NUMBER.fullmatch(word)
+        if number:
+            return _finite(word) if number.lastindex else int(word)
+        return _python_number(word) if python else NOTHING
     except ValueError:
         return NOTHING
+
+
+def _python_number(word: str) -> Any:
+    if _PYTHON_FLOAT.fullmatch(word):
+        return _finite(word)
+    if not _PYTHON_INTEGER.fullmatch(word):
+        return NOTHING
+    number = int(word, 0)
+    # Hexadecimal can spell a number that has too many digits to be written as JSON.
+    return number if abs(number) < _TOO_LARGE else NOTHING
 
 
 def take_regular_value(buffer: Buffer, notes: Notes, python: bool) -> Any:
