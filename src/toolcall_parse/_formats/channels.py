@@ -27,7 +27,7 @@ def _tag(name: str) -> Channel:
 
 
 _HARMONY_ENDS = ("<|end|>", "<|return|>", "<|start|>assistant")
-_MUSE_ENDS = ("<|eom|>", "<|eot|>")
+_MUSE_ENDS = ("<|eom|>", "<|eot|>", "<|start|>assistant")
 _MESSAGE = "(<|constrain|>{word} || {apart}json)?<|message|>"
 
 CHANNELS = [
@@ -42,6 +42,7 @@ CHANNELS = [
     Channel("<|open|>think<|sep|>", ("<|close|>think<|sep|>",)),
     Channel("<|open|>response<|sep|>", ("<|close|>response<|sep|>",), is_reasoning=False),
     Channel("<|START_THINKING|>", ("<|END_THINKING|>",)),
+    Channel("<|thought_start|>", ("<|thought_end|>",)),
     Channel("<|inner_prefix|>", ("<|inner_suffix|>",)),
     Channel("<|content_thinking|>", ("<|end_message|>",)),
     Channel("<|plamo:begin_think:plamo|>", ("<|plamo:end_think:plamo|>",)),
@@ -55,6 +56,10 @@ CHANNELS = [
     Channel(f"<|channel|>commentary{_MESSAGE}", _HARMONY_ENDS, is_reasoning=False),
     Channel("to=(self || developer)<|message|>", _MUSE_ENDS, holds_calls=False),
     Channel("to=(user || commentary)<|message|>", _MUSE_ENDS, is_reasoning=False, holds_calls=False),
+    # Llama 4's content runs up to <|python_end|>, which opens its JSON calls.
+    Channel("<|python_start|>{before_prose}", ("<|eot|>",), is_reasoning=False),
+    Channel("<|recipient|>all\n<|content|>", ("<|from|>assistant", "<|stop|>"), is_reasoning=False, holds_calls=False),
+    Channel("{chevrons}all\n{line_break}", ("<|eot_id|>",), is_reasoning=False),
 ]
 
 END_TOKENS = """
@@ -65,6 +70,7 @@ END_TOKENS = """
     <|START_RESPONSE|> <|END_RESPONSE|> <|START_TEXT|> <|END_TEXT|> <|END_OF_TURN_TOKEN|> [e~[ <end_of_sentence>
     <|message_model|> <|content_text|> <|end_message|> <|content_model_end_sampling|> <|begin|>assistant <|content|>
     <|calls|> <seed:eos> <|ernie:im_end|> <|assistant_end|> <|plamo:tag|> <SPECIAL_12> <|ifm|im_end|> <|maxwell_end|>
+    <|from|>assistant <|stop|>
 """.split()  # noqa: SIM905
 LAST_TOKENS = ["</s>"]
 """Also HTML, so these count only at the end of the reply."""

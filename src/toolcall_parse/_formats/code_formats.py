@@ -19,6 +19,8 @@ RECORDS = [
     _unmarked("pythonic", VARIANT, _LINES, alone=True),
     Record("llama4-pythonic", "Llama 4", _LIST, open="<|python_start|>", close="<|python_end|>"),
     Record("lfm2", "LFM2, LFM2.5", _LIST, open="<|tool_call_start|>", close="<|tool_call_end|>"),
+    Record("minicpm3", "MiniCPM3", _LINES, open="<|tool_call_start|>\n```(python || )\n",
+           close="\n```{then}\n<|tool_call_end|>"),
     Record("olmo3", "OLMo 3", _LINES, open="<function_calls>", close="</function_calls>"),
     Record("llama-builtin", "Llama 3.1's built-in tools", Python(separator="\n", suffix=".call"),
            open="<|python_tag|>", close="<|eom_id|>", repeats=True),

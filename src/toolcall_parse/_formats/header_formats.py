@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from functools import partial
 
+from .._grammars.base import CallMarkers, Context, NotACall
 from .._grammars.header import Header
+from .._text.buffer import Reader
 from .._text.templates import THEN
 from .record import VARIANT, Marking, Record
 
@@ -22,6 +25,22 @@ _KIMI_HEAD = "<|tool_call_begin|>{id_start}(functions. || ){name}(:{n} || ){id_e
 _harmony = partial(Record, "harmony", body=JSON, tail="(<|call|> || <|end|> || <|return|>)",
                    between="<|start|>assistant", marking=Marking.ADDRESS, cue="to=")  # fmt: skip
 _unmarked = partial(Record, body=JSON, marking=Marking.NONE)
+_CHEVRON_HEAD = "{name}\n{line_break}"
+_react = partial(_unmarked, "react", tail="(```)?", between="\n", sequel="Observation:")
+_ACTION_INPUT = "\nAction Input: (```json || ```)?"
+_MCP_TOOL = "use_mcp_tool"
+
+
+class _McpArguments(Header):
+    """Cline offers the wrapper as a tool. Then the same text is a call to that tool, not to the one that it names."""
+
+    def read(self, context: Context) -> Reader[None]:
+        if context.offers(_MCP_TOOL):
+            raise NotACall
+        return super().read(context)
+
+    def read_well_formed(self, opening: re.Match[str], markers: CallMarkers) -> None:
+        """Its meaning depends on the tools, which only `read` can see."""
 
 
 def _plamo(*words: str) -> list[str]:
@@ -69,8 +88,19 @@ RECORDS = [
     Record("olala", "Olala", JSON, open="(<|channel_start|>tools<|content|> || )<toolcalls>",
            head='<call id="{id}"><name>{name}</name><arguments>', tail="</arguments>{then}</call>",
            close="</toolcalls>{then}<|channel_end|>", marking=Marking.ADDRESS, cue="tools"),
-    _unmarked("react", "ReAct prompts", head="Action: {name}\nAction Input: (```json || ```)?", tail="(```)?",
-              between="\n", sequel="Observation:"),
+    Record("functionary-v2", "Functionary v2", JSON, head="<|recipient|>{name}\n<|content|>",
+           between="\n<|from|>assistant\n"),
+    # In v2 and v3.2, the prompt ends with what stands before the first name.
+    _unmarked("functionary-v2", VARIANT, head="{name}\n<|content|>"),
+    Record("functionary-v25", "Functionary v2.5", JSON, head="<|reserved_special_token_249|>{name}\n"),
+    _unmarked("functionary-v32", "Functionary v3.2", head=f"({{chevrons}} || ){_CHEVRON_HEAD}"),
+    Record("functionary-v32", VARIANT, JSON, head=f"{{chevrons}}{_CHEVRON_HEAD}", marking=Marking.WEAK,
+           needs_offer=True),
+    _unmarked("mirothinker", "MiroThinker", body=_McpArguments(), open=f"<{_MCP_TOOL}>\n",
+              head="<server_name>(default || {noise})</server_name>\n<tool_name>{name}</tool_name>\n<arguments>\n",
+              close=f"\n</arguments>{THEN}\n</{_MCP_TOOL}>", between="\n", repeats=True, needs_open=True),
+    _react("ReAct prompts", head=f"Action: {{name}}{_ACTION_INPUT}"),
+    _react(VARIANT, head=f"Action: {{spaced_name}}{_ACTION_INPUT}"),
     Record("qwen-agent", "Qwen-Agent prompts, Qwen2", JSON, head="✿FUNCTION✿: {name}\n✿ARGS✿: ", between="\n",
            sequel="(✿RESULT✿ || ✿RETURN✿)"),
 ]

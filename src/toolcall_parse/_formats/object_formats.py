@@ -36,6 +36,8 @@ RECORDS = [
     Record("nemotron-toolcall", "Nemotron Nano v2", _ARRAY, open="<TOOLCALL>", close="</TOOLCALL>"),
     Record("mistral-array", "Mistral 7B v0.3, Mistral Nemo", _ARRAY, open="[TOOL_CALLS] "),
     Record("llama-json", "Llama 3.1 to 3.3, Llama 4", _LLAMA, open="<|python_tag|>", close="(<|eom_id|>)?"),
+    Record("llama4-json", "Llama 4", Objects(arguments_key="parameters", separator="\n"),
+           open="(<|python_start|> || )<|python_end|>"),
     _each("internlm", "InternLM2, Intern-S1", _LLAMA, open="<|action_start|><|plugin|>\n", close="<|action_end|>",
           between=""),
     _each("longcat-json", "LongCat-Flash", OBJECT, open="<longcat_tool_call>\n", close="\n</longcat_tool_call>"),

@@ -10,11 +10,11 @@ from .._grammars.tags import Tags
 from .._text.patterns import Choice, Pattern
 from .._text.templates import any_of
 from .record import Marking, Record
-from .tag_formats import COMMON_TAGS
+from .tag_formats import foreign_bodies
 
 
 def openings_of(records: Iterable[Record], *, with_wrapper: bool = True) -> Choice[Record]:
-    exact = list(dict.fromkeys(records))
+    exact = [record.as_judged for record in dict.fromkeys(records)]
     lenient = [record.with_other_body for record in exact if record.with_other_body]
     return Choice((record.opening_source(with_wrapper=with_wrapper), record) for record in [*exact, *lenient])
 
@@ -40,7 +40,8 @@ class Opener:
         """Its heads with the parameters of another dialect."""
         tagged = (record for record in reversed(self.records) if isinstance(record.body, Tags) and not record.repair)
         heads = {record.head: record for record in tagged}.values()
-        return openings_of(replace(head, body=body, repair="mixed_dialect") for head in heads for body in COMMON_TAGS)
+        mixed = (replace(head, body=body, repair="mixed_dialect") for head in heads for body in foreign_bodies(head))
+        return openings_of(mixed)
 
     @cached_property
     def addressed(self) -> list[Record]:

@@ -51,6 +51,8 @@ class Record:
     needs_open: bool = False
     """A head alone is not this format. Most are read even so."""
     marking: Marking = Marking.RESERVED
+    needs_offer: bool = False
+    """Its marker counts anywhere in a line, but what follows is judged as if it had none."""
     cue: str = ""
     """What a header that was cut off must hold to have been a call."""
     alone: bool = False
@@ -89,7 +91,7 @@ class Record:
     def is_plain(self) -> bool:
         """Whether its calls need nothing but their name and their arguments, and no rule of their own."""
         has_slots = "{id" in self.head or "{name}" in self.tail
-        return not (self.repair or self.no_call or self.alone or has_slots)
+        return not (self.repair or self.no_call or self.alone or self.needs_offer or has_slots)
 
     @cached_property
     def body_start(self) -> Pattern:
@@ -108,6 +110,11 @@ class Record:
             return wrapper + body
         optional = "" if self.needs_open else "?"
         return f"(?:{wrapper}){optional}{pattern_of(self.head, capture=capture)}{GAP}{body}"
+
+    @cached_property
+    def as_judged(self) -> Record:
+        """The record whose marking decides where its calls count."""
+        return replace(self, marking=Marking.NONE) if self.needs_offer else self
 
     @cached_property
     def with_other_body(self) -> Record | None:

@@ -13,10 +13,11 @@ _PADDED = Tags('<parameter( name)?=(")?{key}(")?>', "</parameter>", "padding", b
 _INLINE = replace(_PADDED, newlines="padding if both")
 _SUFFIX = "(:{suffix})?"
 _M3 = "]<]minimax[>["
+_FUNCTION_HEAD = '<function=(")?{name}(")?(/)?>\n'
 
 
 def _function(name: str, models: str, wrapper: str, body: Tags) -> Record:
-    return Record(name, models, body, open=f"<{wrapper}>\n", head='<function=(")?{name}(")?>\n', tail="</function>",
+    return Record(name, models, body, open=f"<{wrapper}>\n", head=_FUNCTION_HEAD, tail="</function>",
                   close=f"\n</{wrapper}>", between="\n", repeats=True)  # fmt: skip
 
 
@@ -40,8 +41,18 @@ def _invoke(name: str, models: str | None, wrapper: str, prefix: str = "", *, ty
 
 
 _MINICPM = Tags('<param name="{key}">', "</param>", after="", cdata=True)
-COMMON_TAGS = [_PADDED, _INLINE, _pairs("arg_"), _MINICPM]
-"""The parameters that models also write under another format's head."""
+_TYPED = Tags('<parameter name="{key}" string="{type}">', "</parameter>", types=("true", "false"))
+_COMMON_TAGS = [_PADDED, _INLINE, _pairs("arg_"), _MINICPM, _TYPED]
+_ELEMENTS = Tags("<{tag}>", "</{tag}>", "padding if both")
+_DECLARED_ELEMENTS = replace(_ELEMENTS, needs_declared=True)
+
+
+def foreign_bodies(record: Record) -> list[Tags]:
+    """The parameters of other formats that models also write under its head."""
+    # Any tag could be an element, so those are read only under a head that says that it names a function.
+    return [*_COMMON_TAGS, _DECLARED_ELEMENTS] if record.head == _FUNCTION_HEAD else _COMMON_TAGS
+
+
 _MUSE = _invoke("muse-atem", VARIANT, "atem:function_calls", "atem:")
 _MUSE = replace(_MUSE, body=replace(_MUSE.body, escapes_keys=True))  # type: ignore[type-var]
 _STEP = _invoke("step3", "Step-3", "", "steptml:")
@@ -85,6 +96,8 @@ RECORDS = [
     _invoke("dsml-v4", VARIANT, "tool_calls"),
     _invoke("dsml-v41", "DeepSeek V4.1", "｜DSML｜ (calls || tool_calls || function_calls)", "｜DSML｜ ", typed=True),
     _invoke("gcml", "GigaChat 3.5, 4", "｜GCML｜tool_calls", "｜GCML｜", typed=True),
+    Record("grok", "Grok", Tags('<(xai:)?parameter name="{key}">', "</(xai:)?parameter>"),
+           head='<xai:function_call name="{name}">\n', tail="</xai:function_call>", between="\n"),
     Record("minicpm5", "MiniCPM5", _MINICPM,
            head='<function name="{name}">', tail="</function>", between="\n", marking=Marking.WEAK),
     _kimi("Kimi K3", Tags('<|open|>argument key="{key}"( type="{type}" || )<|sep|>', "<|close|>argument<|sep|>",
@@ -98,7 +111,7 @@ RECORDS = [
     Record("minimax-m3", "MiniMax-M3", Tags(f"{_M3}<{{tag}}>", f"{_M3}</{{tag}}>", after="", nests=True),
            open=f"({_M3} || )<tool_call>\n", head=f'{_M3}<invoke name="{{name}}">', tail=f"{_M3}</invoke>",
            close=f"\n({_M3} || )</tool_call>", between="\n"),
-    Record("cline", "Cline and Roo Code prompts", Tags("<{tag}>", "</{tag}>", "padding if both"), head="<{name}>\n",
-           tail="</{name}>", between="\n", marking=Marking.NONE),
+    Record("cline", "Cline and Roo Code prompts", _ELEMENTS, head="<{name}>\n", tail="</{name}>",
+           between="\n", marking=Marking.NONE),
 ]
 # fmt: on

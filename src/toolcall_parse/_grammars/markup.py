@@ -22,7 +22,7 @@ _ATTRIBUTES = r"(?:[ =][^<>\n]{0,200}(?=>))?>?"
 # Kimi K3 spells one tag with two tokens: <|open|>call tool="f"<|sep|>.
 _SECOND_TOKEN = r"(?:(?<=\|>)\w[^<>\n]{0,200}<\|sep\|>)?"
 _CLOSES = re.compile(r"^/|\|close\||_end\b")
-_DIRECTION = re.compile(r"^/|open|close|_begin|_end|[|｜]")
+_DIRECTION = re.compile(r"^/|open|close|_begin|_end|[|｜‖]")
 _STARTS_SENTENCE = re.compile(r" [^\W\d]")
 _BLANK = re.compile(r"(?:\s|\\n)*")
 _LAST_CLOSING_TAG = re.compile(r"</([^\s<>]{0,64})>?\s{0,64}\Z")

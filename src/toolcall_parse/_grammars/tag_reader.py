@@ -46,6 +46,9 @@ class TagReader:
             is_first_sign = not (context.is_enclosed or call.arguments)
             if is_first_sign and self._declared and key not in self._declared:
                 raise NotACall
+            if self._syntax.needs_declared and key not in (self._declared or ()):
+                call.fail(f"the tag {excerpt(key)} is not one of its parameters")
+                break
             call.key(key)
             call.value((yield from self._read_value(opening, 1)))
         context.end_arguments(call)

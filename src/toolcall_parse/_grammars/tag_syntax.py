@@ -30,6 +30,8 @@ class TagSyntax:
     cdata: bool = False
     nests: bool = False
     escapes_keys: bool = False
+    needs_declared: bool = False
+    """A tag is known to be a parameter only if the tool declares it."""
 
     @cached_property
     def key_is_tag(self) -> bool:

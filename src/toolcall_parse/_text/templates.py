@@ -7,8 +7,8 @@ r"""Markers are written once, as templates, and both read and rendered from them
     \(            the character itself
 
 Reading is lenient where models and detokenizers differ: whitespace is optional and may follow any
-tag, attribute quotes may be single or missing, `｜` may be doubled or ASCII, and `▁` may be an
-underscore or a space.
+tag or pad a quoted name, attribute quotes may be single or missing, `｜` may be doubled, ASCII or
+`‖`, and `▁` may be an underscore or a space.
 """
 
 from __future__ import annotations
@@ -21,10 +21,14 @@ from .patterns import GAP, Pattern, either
 
 _NAME_CHARACTER = r"""[^\s<>{}\[\]()"'=,;`|\\]"""
 _NAME = rf"(?![.:!?*]){_NAME_CHARACTER}{{1,128}}"
+# One marker, not the ends of three tags. Before a space it is Python's prompt, or a block quote.
+_CHEVRONS = "{chevrons}"
+_BARS = "｜|‖"
 
 # Each slot: the group that it fills, if any, and its pattern.
 _SLOTS = {
     "{name}": ("name", rf"{_NAME}?(?!\w)"),
+    "{spaced_name}": ("name", rf"{_NAME}(?: {_NAME}){{1,7}}"),
     "{id}": ("id", f"{_NAME_CHARACTER}{{0,128}}"),
     "{key}": ("key", r"""[^<>"'=\n]{1,128}?(?!\w)"""),
     "{plain_key}": ("key", r"(?u:[\w.-]{1,128}?)(?!\w)"),
@@ -34,6 +38,7 @@ _SLOTS = {
     "{suffix}": ("", r"\w{1,32}"),
     "{n}": ("", r"\d{1,9}"),
     "{noise}": ("", r"[^<]{1,256}"),
+    _CHEVRONS: ("", f">>>(?={_NAME_CHARACTER})"),
     # These match no text of their own.
     "{gap}": ("", GAP),
     "{line_break}": ("", r"(?<=\n)"),
@@ -41,6 +46,7 @@ _SLOTS = {
     "{before_attribute}": ("", r"(?= \w{1,32}=)"),
     "{before_no_word}": ("", r"(?!\w)"),
     "{before_list}": ("", r"(?=\[)"),
+    "{before_prose}": ("", r"(?![\w.:-]{1,128}[({])(?=[^\[{<`])"),
     "{before_channel}": ("", "(?=analysis|commentary|final| to=)"),
 }
 THEN = "{then}"
@@ -53,7 +59,7 @@ _OPEN = "("
 _OR = " || "
 _CLOSE = ")"
 _SYNTAX = {_OPEN: "(?:", _OR: "|", _CLOSE: ")", _ID_END: ")"}
-_LENIENT = {'"': """["']?""", "｜": "[｜|]{1,2}", "▁": "[▁_ ]"}
+_LENIENT = {'"': """["']?""", "｜": f"[{_BARS}]{{1,2}}", "▁": "[▁_ ]"}
 _TAKES_GAP = {">", _CLOSE, _ID_END, "{name}", "{key}", "{plain_key}", "{id}", "{word}"}
 _TOKEN = re.compile(r"\\.|\{\w+\}| \|\| |\)\?|(?:(?! \|\| )\s)+|.", re.DOTALL)
 
@@ -69,7 +75,8 @@ def pattern_of(template: str, *, capture: bool = False) -> str:
     parts = []
     for token, following in zip(tokens, [*tokens[1:], " "], strict=False):
         parts.append(_source_of(token, capture))
-        if token in _TAKES_GAP and not following.isspace() and following not in (_OR, _CLOSE, _ID_END):
+        takes_gap = token in _TAKES_GAP or (token == '"' and following == "{name}")
+        if takes_gap and not following.isspace() and following not in (_OR, _CLOSE, _ID_END):
             parts.append(GAP)
     return "".join(parts)
 
@@ -149,7 +156,7 @@ def _prefixes(variant: str) -> list[str]:
     prefix = ""
     for token in _tokens(variant.removeprefix("{apart}")):
         if token == "｜":
-            return [f"{prefix}｜", f"{prefix}|"]
+            return [prefix + bar for bar in _BARS]
         if token.isspace() or token in _LENIENT or _is_slot(token):
             break
         prefix += _literal(token)
@@ -159,8 +166,8 @@ def _prefixes(variant: str) -> list[str]:
 
 
 def _is_slot(token: str) -> bool:
-    return len(token) > 2 and token[0] == "{"
+    return len(token) > 2 and token[0] == "{" and token != _CHEVRONS
 
 
 def _literal(token: str) -> str:
-    return token.removeprefix("\\")
+    return ">>>" if token == _CHEVRONS else token.removeprefix("\\")
