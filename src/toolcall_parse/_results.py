@@ -59,6 +59,7 @@ class RejectedCall:
     message: str
     call: ToolCall | None = None
     _span: tuple[int, int] | None = field(default=None, repr=False, compare=False)
+    _is_in_content: bool = field(default=False, repr=False, compare=False)
 
 
 Verdict = ToolCall | RejectedCall
@@ -120,8 +121,13 @@ def text_of_attempt(rejection: RejectedCall) -> str:
     return rejection.raw if rejection._span else f"{rejection.name or ''}({rejection.raw})"
 
 
+def taken_from_content(result: Extraction) -> list[RejectedCall]:
+    """The rejections whose text is no longer in the content."""
+    return [rejection for rejection in result.rejected if not rejection._is_in_content]
+
+
 def content_with_rejected(result: Extraction) -> str:
-    return "\n".join(filter(None, [result.content, *map(text_of_attempt, result.rejected)]))
+    return "\n".join(filter(None, [result.content, *map(text_of_attempt, taken_from_content(result))]))
 
 
 def verdicts_of(result: Extraction) -> Sequence[Verdict]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from .._finish import with_calls
 from .._protocols.chat import REASONING_FIELDS, is_assistants
-from .._results import Extraction, ToolCallError, call_in, text_of_attempt, verdicts_of
+from .._results import Extraction, ToolCallError, call_in, taken_from_content, text_of_attempt, verdicts_of
 from .settings import Json
 
 _log = logging.getLogger("toolcall_parse")
@@ -27,7 +27,7 @@ def deliver(result: Extraction, *, strict: bool) -> Delivery:
     if strict and result.rejected:
         raise ToolCallError(result)
     calls = [call.model_dump() for call in map(call_in, verdicts_of(result)) if call]
-    unparsed = "\n".join(text_of_attempt(rejection) for rejection in result.rejected if not rejection.call)
+    unparsed = "\n".join(text_of_attempt(rejection) for rejection in taken_from_content(result) if not rejection.call)
     finish_reason = with_calls(result.finish_reason) if calls else result.finish_reason
     return Delivery(calls, f"\n{unparsed}" if unparsed and result.content else unparsed, finish_reason)
 

@@ -8,7 +8,7 @@ from argparse import Namespace
 from typing import Any
 
 from .._api import StreamParser, extract
-from .._formats import FORMATS
+from .._formats import FORMATS, IMPROVISED
 from .._protocols.chat import REASONING_FIELDS, read_chunk, read_reply
 from .._results import Extraction
 from .._tools.toolset import Tools
@@ -39,6 +39,7 @@ def run_formats(arguments: Namespace) -> int:
     width = max(map(len, FORMATS))
     for name, format in FORMATS.items():
         print(f"{name:{width}}  {format.models}")
+    print(f"{IMPROVISED:{width}}  any other call to an offered tool")
     return 0
 
 

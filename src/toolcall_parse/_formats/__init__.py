@@ -6,9 +6,21 @@ from collections.abc import Iterable
 
 from . import code_formats, header_formats, object_formats, tag_formats
 from .custom import Format, record_of
+from .improvised import IMPROVISED
 from .record import VARIANT, Record
 
-__all__ = ["ALL", "FORMATS", "RECORDS", "Format", "Formats", "Selection", "record_for", "records_in", "select"]
+__all__ = [
+    "ALL",
+    "FORMATS",
+    "IMPROVISED",
+    "RECORDS",
+    "Format",
+    "Formats",
+    "Selection",
+    "record_for",
+    "records_in",
+    "select",
+]
 
 RECORDS = [*object_formats.RECORDS, *header_formats.RECORDS, *tag_formats.RECORDS, *code_formats.RECORDS]
 """Where two records fit the same text, the earlier one reads it."""
@@ -49,4 +61,5 @@ def records_in(selection: Selection) -> list[Record]:
 
 
 def _name_of(format: str) -> str:
-    return ALL if isinstance(format, str) and format.strip().lower() == ALL else record_for(format).name
+    name = format.strip().lower() if isinstance(format, str) else None
+    return name if name in (ALL, IMPROVISED) else record_for(format).name

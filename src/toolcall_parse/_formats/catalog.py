@@ -15,7 +15,7 @@ from .._grammars.objects import Objects
 from .._grammars.tags import Tags
 from .._text.patterns import GAP, Choice, Gate, Pattern, compiled, either, hint_for
 from .._text.templates import any_of, pattern_of, prefixes_of, variants
-from . import RECORDS, Selection, records_in
+from . import ALL, IMPROVISED, RECORDS, Selection, records_in
 from .channels import CHANNELS, END_TOKENS, LAST_TOKENS, REASONING_CLOSERS, STRIPPED_ROLE, Channel
 from .openers import Opener, openings_of
 from .record import Record
@@ -26,6 +26,8 @@ _FIRST_MARKER = re.compile(r"\]<\]minimax\[>\[<\w+|<\|open\|>\w+|.*?(?:>|\n|(?=\
 _NAME_FIRST = ("{name}", "{word}", "<{name}")
 _FENCES = ("```", "~~~")
 MAX_INDENT = 200
+DRESS_STARTS = "<[{"
+"""What begins a line that could lead to an improvised call."""
 _QUOTE = ">"
 _DEBRIS = rf"""[}}\])](?!<\]minimax)|["'>;,](?={GAP}</)|<\\/\w{{1,32}}>"""
 _VALUE_SYNTAX = re.compile(r"""[\w\]{}()"',:/.+-]""", re.ASCII)
@@ -59,6 +61,7 @@ Meaning = Opener | Channel | Stop
 class Catalog:
     def __init__(self, selection: Selection, knows_tools: bool) -> None:
         self.records = records_in(selection)
+        self.improvises = knows_tools and (ALL in selection or IMPROVISED in selection)
         self.at_line_start = Opener()
         self.at_name = Opener()
         """Tried where a line starts with an offered name."""
@@ -127,11 +130,13 @@ class Catalog:
     def line_hint(self, names: frozenset[str]) -> str:
         """A pattern for the start of a line that could begin a call or a turn, given how offered `names` begin."""
         starts = {*prefixes_of(self.at_line_start.templates), *self.line_channels.prefixes, _FENCES[1], _QUOTE}
+        if self.improvises:
+            starts.update(DRESS_STARTS)
         return f"(?:{hint_for(starts | names)}|{SPEAKER_HINT})"
 
-    def prose_hint(self, names: frozenset[str], is_stripped: bool) -> Gate:
-        """All in prose that needs a closer look: what could be a marker, and such a line."""
-        prefixes = (self.stripped_stops if is_stripped else self.stops).prefixes | {_FENCES[0]}
+    def prose_hint(self, names: frozenset[str], anywhere: frozenset[str], is_stripped: bool) -> Gate:
+        """All in prose that needs a closer look: what could be a marker, such a line, and the names `anywhere`."""
+        prefixes = (self.stripped_stops if is_stripped else self.stops).prefixes | {_FENCES[0]} | anywhere
         markers = hint_for(prefixes, apart=not is_stripped)  # in stripped Harmony, a role is glued to a word
         lines = rf"\n[ \t\r]{{0,{MAX_INDENT}}}(?:\ufeff|{self.line_hint(names)})"
         return compiled(f"{markers}|{lines}")

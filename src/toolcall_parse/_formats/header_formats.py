@@ -26,7 +26,7 @@ _harmony = partial(Record, "harmony", body=JSON, tail="(<|call|> || <|end|> || <
                    between="<|start|>assistant", marking=Marking.ADDRESS, cue="to=")  # fmt: skip
 _unmarked = partial(Record, body=JSON, marking=Marking.NONE)
 _CHEVRON_HEAD = "{name}\n{line_break}"
-_react = partial(_unmarked, "react", tail="(```)?", between="\n", sequel="Observation:")
+_react = partial(_unmarked, "react", tail="(```)?", between="\n", sequel="(Observation: || Thought:)")
 _ACTION_INPUT = "\nAction Input: (```json || ```)?"
 _MCP_TOOL = "use_mcp_tool"
 
@@ -51,7 +51,8 @@ def _plamo(*words: str) -> list[str]:
 RECORDS = [
     Record("mistral-args", "Mistral Small 3.2 and 4, Devstral, Magistral, Ministral 3", JSON,
            head="[TOOL_CALLS]{name}([CALL_ID]{id})?([ARGS] || )"),
-    _unmarked("name-json", "mistral-args without its special tokens", head="{name}([ARGS])?"),
+    _unmarked("name-json", "mistral-args without its special tokens", head="{name}([ARGS])?",
+              body=Header(begins=r'\{(?!\w{1,64}:<)|"\{')),
     _deepseek("deepseek-v3", "DeepSeek V3, R1 and its distills", head=f"<｜tool▁call▁begin｜>{_DEEPSEEK_HEAD}",
               tail=_DEEPSEEK_TAIL, between="\n"),
     _deepseek("deepseek-v3", VARIANT, head=_DEEPSEEK_HEAD, tail=_DEEPSEEK_TAIL, repair="broken_tag"),

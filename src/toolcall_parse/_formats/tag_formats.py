@@ -45,6 +45,11 @@ _TYPED = Tags('<parameter name="{key}" string="{type}">', "</parameter>", types=
 _COMMON_TAGS = [_PADDED, _INLINE, _pairs("arg_"), _MINICPM, _TYPED]
 _ELEMENTS = Tags("<{tag}>", "</{tag}>", "padding if both")
 _DECLARED_ELEMENTS = replace(_ELEMENTS, needs_declared=True)
+IMPROVISED_BODIES = [
+    *_COMMON_TAGS,
+    Tags('<parameter name="{key}">', "</parameter>", "padding if both"),
+    _ELEMENTS,
+]
 
 
 def foreign_bodies(record: Record) -> list[Tags]:

@@ -11,19 +11,24 @@ from .._formats.record import Marking
 from .._formats.turns import RESULT_AFTER_CALL
 from .._grammars.base import NotACall
 from .._text.buffer import Buffer, Reader
-from .._text.patterns import Pattern
+from .._text.patterns import GAP, Pattern
 from .._text.templates import any_of
 from .._tools.toolset import ToolIndex
 from .calls import CallList
 from .checks import is_unfinished_draft, looks_like_calls
 from .frame import Frame
+from .improvised.delivery import take_run
+from .improvised.reader import SENTENCE
 from .line import Line
-from .opening import Opening, read_unusual_opening
+from .opening import NoBody, Opening, read_unusual_opening
 from .output import Held
 from .places import Ruling, Surroundings, kind_of
 from .previews import Previews
 from .prose import Prose
 from .well_formed import read_last_calls
+
+_LAST_FENCE = Pattern(rf"```(?={GAP}(?!.))")
+_MADE_UP_MARKER = Pattern(r"<\|\w{1,32}\|>|<{1,3}[A-Z_]{0,32}(?:END|CALL)[A-Z_]{0,32}>{1,3}")
 
 
 class CallReader:
@@ -31,7 +36,10 @@ class CallReader:
     _calls_are_over = False
     _has_looked_ahead = False
 
-    def __init__(self, buffer: Buffer, catalog: Catalog, tools: ToolIndex | None, previews: Previews | None) -> None:
+    def __init__(
+        self, buffer: Buffer, catalog: Catalog, tools: ToolIndex | None, calls: CallList, previews: Previews | None
+    ) -> None:
+        self._calls = calls
         self._buffer = buffer
         self._catalog = catalog
         self._tools = tools
@@ -58,6 +66,11 @@ class CallReader:
             opening: Opening | None = Opening(opener.openings.pick(usual))
         else:
             opening = yield from read_unusual_opening(buffer, self._catalog, opener, self._tools)
+            if opener.marking and (not opening or opening.no_body is NoBody.UNREADABLE):
+                end = buffer.at
+                if buffer.reread(start) and (yield from self.read_improvised(prose, line, opener.marking)):
+                    return True
+                buffer.seek(end)
         if opening:
             prose.hand_over(start)
             if usual and self._take_last_calls(prose, line):
@@ -71,6 +84,15 @@ class CallReader:
         if not buffer.is_spent:
             yield from self._read_aftermath(frame, prose)
         return True
+
+    def read_improvised(self, prose: Prose, line: Line, marking: Marking = Marking.NONE) -> Reader[bool]:
+        """Read what no format has, from an offered name or the dress before one, or else stay here."""
+        if not (self._catalog.improvises and self._tools and self._may_call(prose.around)) or line.is_quote:
+            return False
+        is_marked = marking >= Marking.ADDRESS and not prose.is_in_sentence()
+        is_read = yield from take_run(self._buffer, self._catalog, self._tools, self._calls, prose, is_marked)
+        self.has_read_calls |= is_read
+        return is_read
 
     def _may_call(self, around: Surroundings) -> bool:
         is_none_offered = self._tools is not None and not self._tools.by_name
@@ -120,6 +142,12 @@ class CallReader:
             raise NotACall
         if frame.marking < Marking.ADDRESS and not (yield from looks_like_calls(frame, around, self._catalog)):
             raise NotACall
+        if frame.record.alone and not frame.marking and self._catalog.improvises:
+            # Bare code counts only as the whole reply. With a sentence after it, it is an improvised call.
+            end = self._buffer.at
+            if (yield from self._buffer.peek()) and (yield from self._buffer.match(SENTENCE)):
+                raise NotACall
+            self._buffer.seek(end)
 
     def _deliver(self, frame: Frame, prose: Prose, ruling: Ruling) -> None:
         buffer, output, fence = self._buffer, prose.output, prose.around.fence
@@ -143,6 +171,11 @@ class CallReader:
         while True:
             char = yield from buffer.peek()
             closer = char in self._catalog.closer_starts and (yield from buffer.match(any_closer))
+            if not closer and char == "<" and output.is_holding and self._catalog.improvises:
+                is_known = yield from buffer.match(self._catalog.stops)
+                closer = not is_known and (yield from buffer.match(_MADE_UP_MARKER))
+            if not closer and char == "`" and output.is_holding and not prose.around.fence:
+                closer = self._catalog.improvises and (yield from buffer.match(_LAST_FENCE))
             if not closer:
                 break
             text = prose.take_markup(buffer.end_of(closer))

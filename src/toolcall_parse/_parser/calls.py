@@ -6,7 +6,7 @@ import json
 from collections.abc import Sequence
 
 from .._grammars.sink import Attempt
-from .._results import Verdict, call_in
+from .._results import ToolCall, Verdict, call_in
 from .._tools.toolset import ToolIndex
 from .abandoned import was_abandoned
 from .judge import Judge
@@ -20,9 +20,25 @@ class CallList:
         self.verdicts: list[Verdict] = []
         self._tools = tools
         self._previews = previews
+        self._repair = repair
+        self._echoes: set[str | None] = set()
         self._judge = Judge(tools, repair)
 
+    def would_accept(self, attempt: Attempt) -> bool:
+        return isinstance(self._try(attempt), ToolCall)
+
+    def expect_echoes(self, attempts: Sequence[Attempt]) -> None:
+        """Prose follows these improvised calls. If it writes one of them again, that is the same call."""
+        self._echoes.update(_identity(self._try(attempt)) for attempt in attempts)
+        self._echoes.discard(None)
+
+    def _try(self, attempt: Attempt) -> Verdict:
+        return Judge(self._tools, self._repair).decide(attempt)
+
     def add(self, attempt: Attempt) -> None:
+        if self._echoes and _identity(self._try(attempt)) in self._echoes:
+            self._drop(attempt)
+            return
         if self.waiting and was_abandoned(self.waiting[-1], attempt, self._tools):
             self._drop(self.waiting.pop())
             attempt = attempt._replace(repairs=(*attempt.repairs, "restarted"))
@@ -32,6 +48,7 @@ class CallList:
 
     def forget(self) -> None:
         """All that are waiting were drafts."""
+        self._echoes.clear()
         while self.waiting:
             self._drop(self.waiting.pop(0))
 

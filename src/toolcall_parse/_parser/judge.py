@@ -160,4 +160,8 @@ def _subject(name: str | None) -> str:
 
 def _reject(attempt: Attempt, name: str | None, reason: Reason, message: str, call: ToolCall | None = None) -> Verdict:
     _log.debug("rejected a call as %s: %s", reason, message)
+    if attempt.is_in_content:  # with no `call`, since a wrapped client would pass that on
+        target = excerpt(name) if name else "a tool"
+        message = f"If you meant to call {target}, nothing was run. {message}"
+        return RejectedCall(reason, name, attempt.raw, message, None, attempt.span, True)
     return RejectedCall(reason, name, attempt.raw, message, call, attempt.span if attempt.format else None)

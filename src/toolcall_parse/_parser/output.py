@@ -78,6 +78,13 @@ class Output:
             self._held = own
         self._held.append(_Item(kind, self.section, self.in_draft, text, attempts, prose))
 
+    def keep_dress(self) -> None:
+        """The dress that has been held since the last call stays text."""
+        for index in reversed(range(len(self._held))):
+            if self._held[index].kind in (Held.CALLS, Held.TOKEN):
+                break
+            self._held[index] = self._held[index]._replace(kind=Held.TEXT)
+
     def accept(self, attempts: Sequence[Attempt], prose: str) -> None:
         """Take calls that nothing can turn back into text. Those that were held before them were drafts."""
         if self._held:

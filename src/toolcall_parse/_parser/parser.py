@@ -109,7 +109,7 @@ class Parser:
             self._extras = self._extras or Fields()
             self._extras.add(reply.extras)
         for call in reply.calls:
-            self._server_calls = self._server_calls or ServerCalls(self._previews)
+            self._server_calls = self._server_calls or ServerCalls(self._previews, self._tools)
             self._server_calls.add(call, is_whole=is_whole)
 
     def finish(self, finish_reason: str | None) -> Extraction:

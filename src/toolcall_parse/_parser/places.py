@@ -24,6 +24,7 @@ class Kind(IntEnum):
     UNMARKED = 2
     BARE_CODE = 3
     """Unmarked, and no different from a line of a program."""
+    IMPROVISED = 4
 
 
 class Place(IntEnum):
@@ -44,14 +45,14 @@ _ACCEPT, _HOLD, _TEXT = Ruling
 # Where several rows apply, the strictest rules. After an invented result or turn, all is text.
 # fmt: off
 RULINGS = {
-    #                         ADDRESSED  MARKED   UNMARKED  BARE_CODE
-    Place.OPENS_REPLY:       (_ACCEPT,   _ACCEPT, _ACCEPT,  _HOLD),
-    Place.AFTER_PROSE:       (_ACCEPT,   _ACCEPT, _HOLD,    _TEXT),
-    Place.FENCE_OPENS_REPLY: (_ACCEPT,   _ACCEPT, _ACCEPT,  _TEXT),
-    Place.FENCE_AFTER_PROSE: (_HOLD,     _HOLD,   _HOLD,    _TEXT),
-    Place.AMONG_CODE:        (_HOLD,     _HOLD,   _TEXT,    _TEXT),
-    Place.DRAFT:             (_HOLD,     _HOLD,   _HOLD,    _HOLD),
-    Place.TO_USER:           (_ACCEPT,   _TEXT,   _TEXT,    _TEXT),
+    #                         ADDRESSED  MARKED   UNMARKED  BARE_CODE  IMPROVISED
+    Place.OPENS_REPLY:       (_ACCEPT,   _ACCEPT, _ACCEPT,  _HOLD,     _ACCEPT),
+    Place.AFTER_PROSE:       (_ACCEPT,   _ACCEPT, _HOLD,    _TEXT,     _HOLD),
+    Place.FENCE_OPENS_REPLY: (_ACCEPT,   _ACCEPT, _ACCEPT,  _TEXT,     _ACCEPT),
+    Place.FENCE_AFTER_PROSE: (_HOLD,     _HOLD,   _HOLD,    _TEXT,     _HOLD),
+    Place.AMONG_CODE:        (_HOLD,     _HOLD,   _TEXT,    _TEXT,     _TEXT),
+    Place.DRAFT:             (_HOLD,     _HOLD,   _HOLD,    _HOLD,     _HOLD),
+    Place.TO_USER:           (_ACCEPT,   _TEXT,   _TEXT,    _TEXT,     _TEXT),
 }
 # fmt: on
 
@@ -70,6 +71,7 @@ def kind_of(record: Record, marking: Marking) -> Kind:
 @dataclass
 class Fence:
     mark: str
+    follows_prose: bool
     has_text: bool = False
     has_calls: bool = False
     is_dropped: bool = False

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from .._events import Flow
 from .._formats.catalog import MAX_INDENT
 from .._formats.channels import Channel
@@ -10,6 +12,7 @@ from .._text.patterns import Gate
 from .output import Output
 from .places import Surroundings
 
+_ENDS_IN_WORD = re.compile(r"[\w,] ").fullmatch
 _BYTE_ORDER_MARK = "\ufeff"
 
 
@@ -20,6 +23,7 @@ class Prose:
     """While the scanner sleeps in prose: passes on a chunk that does not wake it."""
     around: Surroundings
     _handed_to = 0
+    _markup_end = 0
     _shown_to: int | None = None
 
     def __init__(self, buffer: Buffer, output: Output) -> None:
@@ -43,8 +47,7 @@ class Prose:
             return
         if self._shown_to is not None and end > self._shown_to:
             self.hand_over(self._shown_to)
-            self._shown_to = None
-            self.output.content.is_muted = False
+            self._unmute()
         text = self._buffer.slice(self._handed_to, end)
         if self.around.fence and not text.isspace():
             self.around.fence.has_text = True
@@ -61,12 +64,25 @@ class Prose:
         self.hand_over(buffer.at)
         text = buffer.slice(buffer.at, end)
         buffer.seek(end)
-        self._handed_to = end
+        self._handed_to = self._markup_end = end
+        if self._shown_to is not None and end > self._shown_to:
+            self._unmute()
         return text
+
+    def _unmute(self) -> None:
+        self._shown_to = None
+        self.output.content.is_muted = False
 
     def resume(self) -> None:
         """What was read since the last hand-over was markup."""
-        self._handed_to = self._buffer.at
+        self._handed_to = self._markup_end = self._buffer.at
+
+    def is_in_sentence(self) -> bool:
+        return bool(_ENDS_IN_WORD(self._buffer.before(self._buffer.at, 2)))
+
+    def recent(self, size: int) -> str:
+        """Up to `size` characters of the prose before the position, back to the last markup."""
+        return self._buffer.slice(max(self._markup_end, self._buffer.at - size), self._buffer.at)
 
     def sleep(self, gate: Gate) -> Reader[None]:
         """Wait for a chunk that passes the gate, and let the others flow."""

@@ -11,7 +11,7 @@ from functools import cache, lru_cache
 
 from .._events import Event
 from .._formats import channels, turns
-from .._formats.catalog import Catalog, Meaning, Stop
+from .._formats.catalog import DRESS_STARTS, Catalog, Meaning, Stop
 from .._formats.channels import Channel
 from .._formats.openers import Opener
 from .._text.buffer import Buffer, Reader
@@ -21,6 +21,8 @@ from .._tools.toolset import ToolIndex
 from .call_reader import CallReader
 from .calls import CallList
 from .checks import LINE_END
+from .improvised.dress import ends_in_sentence
+from .improvised.reader import LOOKBACK
 from .line import Line
 from .output import Held, Output
 from .places import Fence
@@ -31,8 +33,9 @@ _VISIBLE = re.compile("[^ \t\r\n\ufeff]")
 _FENCE_OPENER = Pattern(r"(`{3,64}|~{3,64})(?:[\w+#.-]{1,32}[ :][^\n`<\[]{0,128}| ?[\w+#.-]{0,32}[ \t\r]{0,64})\n")
 _FENCE_CLOSER = Pattern(rf"(`{{3,64}}|~{{3,64}})(?={LINE_END.source}|<|(?<=\n```) )")
 _BACKTICKS = Pattern("`{1,64}")
+_FENCE = literally("```")
+_QUOTES = "`'\""
 _QUOTE_MARKS = Pattern(r"(?:>[ \t]{0,8}){1,8}")
-_ENDS_IN_WORD = re.compile(r"[\w,] ").fullmatch
 _TAG_NAME = re.compile(r"\w+")
 _STRIPPED_ROLE = any_of([channels.STRIPPED_ROLE])
 _STRIPPED_OPENERS = {channel: literally(channel.opener) for channel in channels.STRIPPED_CHANNELS}
@@ -66,7 +69,7 @@ class Scanner:
         self._calls = calls
         self._events = events
         self._in_reasoning = in_reasoning
-        self._call_reader = CallReader(self.buffer, catalog, tools, previews)
+        self._call_reader = CallReader(self.buffer, catalog, tools, calls, previews)
         self._line = Line(0)
         self._line_hint = _line_hint(catalog, tools)
         self._verdicts_wait = previews is None  # with no events, nothing is gained by judging early
@@ -110,8 +113,13 @@ class Scanner:
     def _cross_prose(self) -> Reader[None]:
         buffer = self.buffer
         stops = self._catalog.stripped_stops if self._is_stripped else self._catalog.stops
-        hints = _prose_hint(self._catalog, self._tools, self._is_stripped)
+        in_code = _prose_hint(self._catalog, self._tools, False, self._is_stripped)
+        in_prose = (
+            _prose_hint(self._catalog, self._tools, True, self._is_stripped) if self._may_name_tool() else in_code
+        )
         while True:
+            fence = self.prose.around.fence
+            hints = in_code if fence and fence.follows_prose else in_prose
             hint = buffer.skip_to(hints)
             if not hint:
                 if buffer.is_final:
@@ -132,12 +140,32 @@ class Scanner:
             elif is_fence:
                 yield from buffer.take(_BACKTICKS)
 
+    def _may_name_tool(self) -> bool:
+        """Looking for names slows the search through prose, and most whole replies hold none."""
+        buffer = self.buffer
+        if not (self._tools and self._catalog.improvises):
+            return False
+        return not buffer.is_final or self._tools.names.may_be_called_in(buffer.slice(0, buffer.end))
+
     def _read_hinted_marker(self, stops: Choice[Meaning]) -> Reader[bool]:
         marker = yield from self.buffer.match(stops, by_words=True)
-        if not marker:
-            self.buffer.skip(1)
+        if marker:
+            return (yield from self._read_marker(stops.pick(marker), self.buffer.end_of(marker)))
+        start = self.buffer.at
+        may_be_name = self._tools and not ends_in_sentence(self.prose.recent(LOOKBACK))
+        is_name = may_be_name and self._tools and (yield from self.buffer.match(self._tools.names.whole, True))
+        if is_name and (yield from self._read_improvised()):
+            return True
+        self.buffer.seek(max(start + 1, self.buffer.at))
+        return False
+
+    def _read_improvised(self) -> Reader[bool]:
+        fence = self.prose.around.fence
+        self.prose.hand_over(self.buffer.at)
+        if fence and fence.follows_prose and fence.has_text:
             return False
-        return (yield from self._read_marker(stops.pick(marker), self.buffer.end_of(marker)))
+        self._line = self._line.up_to(self.buffer)
+        return (yield from self._call_reader.read_improvised(self.prose, self._line))
 
     # Lines
 
@@ -154,7 +182,8 @@ class Scanner:
             self._line = Line(buffer.at, self._line.is_quote and not buffer.has_line_break(blanks_start))
             if is_first and buffer.char in "ac":
                 yield from self._detect_stripped()
-            if not (buffer.match_now(self._line_hint) or self._is_stripped):
+            is_inline_quote = buffer.char in _QUOTES and not self.prose.output.section.is_started
+            if not (buffer.match_now(self._line_hint) or self._is_stripped or is_inline_quote):
                 return
             char = buffer.char
             marker = char in self._catalog.line_markers and (yield from buffer.match(self._catalog.stops, True))
@@ -188,8 +217,14 @@ class Scanner:
                     return (yield from self._read_channel(channel, buffer.at + len(channel.opener)))
         names = self._tools and self._tools.names
         if names and char in names.first_characters and (yield from buffer.match(names.ahead)):
-            return (yield from self._read_calls(catalog.at_name))
-        return False
+            start = buffer.at
+            is_markup = yield from self._read_calls(catalog.at_name)
+            if is_markup or buffer.at > start:
+                return is_markup
+            if around.fence:  # elsewhere, the search through prose finds it
+                return (yield from self._read_improvised())
+        is_dress = char in DRESS_STARTS or (char in _QUOTES and not (yield from buffer.match(_FENCE)))
+        return is_dress and (yield from self._read_improvised())
 
     def _detect_stripped(self) -> Reader[None]:
         start = self.buffer.at
@@ -241,7 +276,7 @@ class Scanner:
 
     def _read_token(self, stop: Stop, end: int) -> Reader[bool]:
         if stop is Stop.TURN:
-            if not self._is_in_sentence():
+            if not self.prose.is_in_sentence():
                 self._call_reader.end_calls(self.prose.around)
             return (yield from self._read_end_token())
         if stop is Stop.REASONING_CLOSER:
@@ -293,7 +328,7 @@ class Scanner:
         opener = buffer.at == start and (yield from buffer.match(_FENCE_OPENER))
         if opener:
             prose.output.hold(Held.DRESS, prose.take_markup(buffer.end_of(opener)))
-            prose.around.fence = Fence(opener[1])
+            prose.around.fence = Fence(opener[1], prose.output.section.is_started)
         return bool(opener)
 
     # Reasoning, channels, drafts and results
@@ -318,6 +353,9 @@ class Scanner:
             self.prose.take_markup(self.buffer.end_of(closer))
             self.prose.output.note_markup()
             self._enter(self._base_channel)
+            stray = self.prose.output.is_holding and (yield from self.buffer.match(self._catalog.any_closer))
+            if stray:  # the reasoning was closed inside the last call's markers
+                self.prose.output.hold(Held.DRESS, self.prose.take_markup(self.buffer.end_of(stray)))
         return bool(closer)
 
     def _read_lone_closer(self, end: int) -> bool:
@@ -338,7 +376,7 @@ class Scanner:
         closer = _closer_of(_TAG_NAME.findall(self.buffer.slice(self.buffer.at, end))[0].lower())
         if stop is Stop.DRAFT_TAG and prose.around.is_aside:
             return
-        if self._is_in_sentence() and not (yield from self._is_closed_later(closer)):
+        if self.prose.is_in_sentence() and not (yield from self._is_closed_later(closer)):
             return
         if stop is Stop.RESULT_TAG:
             self._call_reader.end_calls(prose.around)
@@ -359,9 +397,6 @@ class Scanner:
         around.end_draft()
         output.in_draft = False
 
-    def _is_in_sentence(self) -> bool:
-        return bool(_ENDS_IN_WORD(self.buffer.before(self.buffer.at, 2)))
-
     def _is_closed_later(self, closer: Pattern) -> Reader[bool]:
         if closer in self._never_closed:
             return False
@@ -380,8 +415,10 @@ def _closer_of(tag: str) -> Pattern:
 
 
 @lru_cache(maxsize=256)
-def _prose_hint(catalog: Catalog, tools: ToolIndex | None, is_stripped: bool) -> Gate:
-    return catalog.prose_hint(tools.names.ahead.prefixes if tools else frozenset(), is_stripped)
+def _prose_hint(catalog: Catalog, tools: ToolIndex | None, seeks_names: bool, is_stripped: bool) -> Gate:
+    names = tools.names.ahead.prefixes if tools else frozenset()
+    anywhere = tools.names.whole.prefixes if tools and seeks_names else frozenset()
+    return catalog.prose_hint(names, anywhere, is_stripped)
 
 
 @lru_cache(maxsize=256)

@@ -42,6 +42,12 @@ class Section:
             self._spaces = ""
         self._spaces += text
 
+    def text_if_within(self, size: int) -> str | None:
+        """What has been written, less the whitespace at its end."""
+        if len(self._parts) > size or sum(map(len, self._parts)) > size:
+            return None
+        return "".join(self._parts)
+
     def open_flow(self, gate: Gate) -> Flow | None:
         """A way in for chunks that do not pass the gate, if they need nothing but to be shown."""
         if not self.is_started or self.is_muted or self._earlier_spaces:

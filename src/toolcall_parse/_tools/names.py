@@ -30,6 +30,17 @@ class Names:
         source = rf"(?:<|print\()?(?:{_KNOWN_NAMESPACE})?{either(map(re.escape, self._exact))}"
         return Pattern(source, [*self._exact, "<", "print(", "functions.", "default_api.", "tools."])
 
+    @cached_property
+    def whole(self) -> Pattern:
+        """Matches an offered name, also with Markdown's `\\_`. Not in a word, an assignment or a sentence's code."""
+        spellings = {*self._exact, *(name.replace("_", "\\_") for name in self._exact)}
+        longest_first = sorted(spellings, key=lambda name: (-len(name), name))
+        return Pattern(rf"(?<![\w-])(?<! = )(?<!\w `){either(map(re.escape, longest_first))}(?![\w-]|\\_)", spellings)
+
+    @cached_property
+    def closing_tag(self) -> Pattern:
+        return Pattern(f"</{self.whole.source}>", ["</"])
+
     def resolve(self, written: str, *, any_namespace: bool = True) -> str | None:
         if written in self._exact:
             return written
@@ -39,6 +50,16 @@ class Names:
             if matches := self._folded.get(_fold(reading)):
                 return matches[0] if len(matches) == 1 else None
         return None
+
+    def may_be_called_in(self, text: str) -> bool:
+        """Whether `whole` matches anywhere. Its own search is slow, since it begins by looking behind."""
+        for name in self.whole.prefixes:
+            position = text.find(name)
+            while position >= 0:
+                if self.whole.exact.match(text, position):
+                    return True
+                position = text.find(name, position + len(name))
+        return False
 
     def begins_one(self, text: str) -> bool:
         return any(name.startswith(text) for name in self._exact)

@@ -9,7 +9,7 @@ from typing import Any
 from hypothesis import reject
 from hypothesis import strategies as st
 
-from .._formats import ALL, FORMATS, Format, Formats, select
+from .._formats import ALL, FORMATS, IMPROVISED, Format, Formats, select
 from .._tools.toolset import Tool, Toolset, index_of
 from ._render import render
 from ._values import values
@@ -44,7 +44,8 @@ def _calls_to(name: str, tool: Tool) -> st.SearchStrategy[dict[str, Any]]:
 
 def replies(tools: Toolset | Iterable[Any], formats: Formats | None = None) -> st.SearchStrategy[Reply]:
     """A reply with one to three valid calls, in any of the formats, and sometimes prose before them."""
-    chosen = [format for item in select(formats) for format in (FORMATS if item == ALL else [item])]
+    selected = (item for item in select(formats) if item != IMPROVISED)
+    chosen = [format for item in selected for format in (FORMATS if item == ALL else [item])]
     return _replies(st.lists(calls(tools), min_size=1, max_size=3), chosen)
 
 

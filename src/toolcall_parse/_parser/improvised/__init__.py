@@ -1,0 +1,1 @@
+"""Calls that no format lists. docs/parsing.md has the rules."""

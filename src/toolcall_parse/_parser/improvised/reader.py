@@ -1,0 +1,251 @@
+"""Calls that no format lists: an offered name and a body, with nothing but dress around them."""
+
+from __future__ import annotations
+
+import re
+from enum import Enum, auto
+from typing import NamedTuple
+
+from ..._formats.catalog import Catalog
+from ..._formats.improvised import IMPROVISED
+from ..._grammars.base import NotACall
+from ..._grammars.sequence import OUTSIDE
+from ..._grammars.sink import Sink
+from ..._text.buffer import Buffer, Reader
+from ..._text.patterns import GAP, Pattern
+from ..._tools.toolset import ToolIndex
+from .body import Body
+from .dress import MAX_TOKENS, TOKEN, Dress, split_off
+
+LOOKBACK = 256
+
+_ARGUMENTS_FIRST = Pattern(rf"""\{{{GAP}["'](?:arguments|parameters)["']{GAP}:""")
+_SENTENCE_END = re.compile(r"[!?。：！？]|.[.:]").match
+_ADDRESS = re.compile(r"(?:to=?functions\.|\bdefault_api:|<(?:tool|function)_name>|FUNCTION✿:? ?)\Z").search
+_INTRODUCES_EXAMPLE = re.compile(
+    r"(?i)\b(?:examples?|e\.g|such as|like so|(?:like|try) this"
+    r"|you|could|never|not|avoid|instead|usage|syntax|available)\b.*:\s*\Z"
+).search
+_CODE_BEFORE = re.compile(r"(?m)(?:^[ \t]*(?:>>>|//|/\*)| = ).*\Z").search
+_ENDS_IN_CODE = re.compile(r"(?m)^[ \t]*[a-z_].*[^.!?\s][ \t\r]*\Z").search
+_ENDS_IN_PROSE = re.compile(r"(?m)(?:[.!?:。：！？>\]]|^#.*)[ \t\r*]*\Z").search
+_AFTER_WORD = re.compile(r"\w \Z").search
+_WORD_FOLLOWS = Pattern(r"[`'\"*\])}]{0,8}[,:]? (?u:[^\W\d]{1,32})[ ,.']|[`*]{1,3}[.?]|\?")
+SENTENCE = Pattern(r"[*#(]{0,4} ?(?:[A-Z][a-z',]{0,32}[ :]|[^\x00-\x7f])(?! ?=)")
+_KEY_FOLLOWS = Pattern(r"""[\s,<"'-]{0,64}(?u:([\w-]{1,128}))["']? ?[:=>]""")
+_BLANKS = Pattern(r"[ \t\r]{1,64}")
+
+
+class Standing(Enum):
+    """What is before the attempt."""
+
+    MARKED = auto()
+    OPENS_REPLY = auto()
+    OWN_LINE = auto()
+    AFTER_SENTENCE = auto()
+    """On the same line, with no markup of its own."""
+
+
+class Run(NamedTuple):
+    """Attempts with nothing but dress between them."""
+
+    calls: list[Sink]
+    is_settled: bool
+    """It counts whatever follows. If not, it must close the reply."""
+    is_explained: bool = False
+    """A sentence follows it."""
+
+
+class ImprovisedReader:
+    """Reads one run. Raises `NotACall` where it is only talk."""
+
+    def __init__(self, buffer: Buffer, catalog: Catalog, tools: ToolIndex, is_in_fence: bool) -> None:
+        self._buffer = buffer
+        self._catalog = catalog
+        self._tools = tools
+        self._is_in_fence = is_in_fence
+        self._dress = Dress()
+        self._calls: list[Sink] = []
+        self._is_explained = False
+        self._line_end: int | None = None
+        """Where the last line ends that had only dress after a call."""
+
+    def read(self, lead: str, opens_reply: bool, is_marked: bool) -> Reader[Run]:
+        """Read from the name, or from dress before it. `lead` is the prose before the position."""
+        buffer = self._buffer
+        start = buffer.at
+        dress_start, self._dress = split_off(lead)
+        if not (yield from self._reach_attempt(passes_markers=is_marked, passes_fences=True)):
+            raise NotACall
+        written = lead + buffer.slice(start, buffer.at)
+        standing = Standing.MARKED if is_marked else self._standing(written, dress_start, opens_reply)
+        is_addressed = is_marked or bool(_ADDRESS(written))
+        is_doubtful = self._is_doubtful(standing, written, dress_start)
+
+        yield from self._read_attempt(start, is_addressed)
+        yield from self._read_later_attempts(is_addressed)
+        is_settled = yield from self._end(standing, is_addressed)
+
+        if self._dress.has_odd_tag and self._is_in_fence:
+            raise NotACall
+        if is_doubtful or (self._dress.has_odd_tag and standing is Standing.OWN_LINE):
+            for call in self._calls:
+                call.fail("it is written as part of the text")
+        return Run(self._calls, is_settled, self._is_explained)
+
+    def _read_later_attempts(self, is_addressed: bool) -> Reader[None]:
+        while (yield from self._reach_attempt(passes_markers=False, passes_fences=False)):
+            start = self._buffer.at
+            try:
+                yield from self._read_attempt(start, is_addressed)
+            except NotACall:  # a tool is only mentioned after the run
+                if not self._buffer.reread(start):
+                    raise
+                return
+
+    def _is_doubtful(self, standing: Standing, lead: str, dress_start: int) -> bool:
+        """Whether what stands before it could as well introduce an example."""
+        prose = _prose_in(lead, dress_start)
+        if standing is Standing.OWN_LINE and prose:
+            is_apart = self._dress.has_tag or _ENDS_IN_PROSE(prose)
+            if not is_apart or _INTRODUCES_EXAMPLE(prose):
+                return True
+        return standing is Standing.AFTER_SENTENCE or bool(_AFTER_WORD(lead) and not self._dress.has_tag)
+
+    def _standing(self, lead: str, dress_start: int, opens_reply: bool) -> Standing:
+        if _CODE_BEFORE(lead):
+            raise NotACall
+        if opens_reply:
+            return Standing.OPENS_REPLY
+        if self._dress.has_backtick:
+            raise NotACall
+        if not dress_start or "\n" in lead[dress_start:]:
+            if not self._dress.has_tag and _ENDS_IN_CODE(_prose_in(lead, dress_start)):
+                raise NotACall
+            return Standing.OWN_LINE
+        if _ADDRESS(lead):
+            return Standing.AFTER_SENTENCE
+        if not _SENTENCE_END(lead, dress_start - 1) or re.fullmatch(r"\.|:+", lead[dress_start:]):
+            raise NotACall
+        return Standing.OWN_LINE if self._dress.has_tag else Standing.AFTER_SENTENCE
+
+    def _reach_attempt(self, passes_markers: bool, passes_fences: bool) -> Reader[bool]:
+        """Pass dress, up to an attempt, or else to what is not dress."""
+        buffer, dress = self._buffer, self._dress
+        self._line_end = None
+        for _ in range(MAX_TOKENS):
+            yield from buffer.take(_BLANKS)
+            is_name = yield from buffer.match(self._tools.names.whole)
+            if is_name and dress.is_in_closing_tag:
+                dress.add_name()
+                buffer.skip(len(is_name[0]))
+            elif is_name or (yield from buffer.match(_ARGUMENTS_FIRST)):
+                return True
+            token = yield from buffer.match(TOKEN)
+            may_pass = token and (passes_fences if token[0].startswith("```") else passes_markers)
+            if not token or (not may_pass and (yield from self._is_the_scanners(token[0]))):
+                self._line_end = buffer.at
+                break
+            if token[0] == "\n":
+                self._line_end = buffer.at
+            if not dress.add(token[0]):
+                break
+            buffer.skip(len(token[0]))
+        return False
+
+    def _is_the_scanners(self, token: str) -> Reader[bool]:
+        """Whether a marker is here that changes what the text after it means."""
+        if token.startswith("```"):
+            return self._is_in_fence or not self._dress.is_in_fence
+        if token[0] not in self._catalog.line_markers or (yield from self._buffer.match(self._catalog.any_closer)):
+            return False
+        return bool((yield from self._buffer.match(self._catalog.stops)))
+
+    def _read_attempt(self, start: int, is_addressed: bool) -> Reader[None]:
+        buffer = self._buffer
+        body = Body(buffer, self._catalog, self._tools, start)
+        name = yield from buffer.take(self._tools.names.whole)
+        if not name:
+            self._calls.append((yield from body.read_object()))
+            return
+        after_name = buffer.at
+        is_tag = buffer.before(after_name - len(name[0]), 1) == "<"
+        if not self._dress.add_name():
+            raise NotACall
+        call = yield from body.read(name[0], self._dress)
+        if call.arguments is None and not call.fault:
+            buffer.seek(after_name)
+            yield from self._pass_unreadable(name[0], is_addressed or body.names_a_key, is_tag)
+            call.fail("its arguments are in no form that can be read")
+            call.end = buffer.at
+        self._calls.append(call)
+
+    def _pass_unreadable(self, name: str, is_attempt: bool, is_tag: bool) -> Reader[None]:
+        """A name with no body is talk, unless a marker, a key or a closing tag shows more."""
+        buffer = self._buffer
+        if not (is_attempt or is_tag):
+            raise NotACall
+        edge = yield from buffer.find(self._tools.names.closing_tag if is_tag else self._catalog.edges)
+        if not (edge or is_attempt):
+            raise NotACall
+        if edge and is_tag:
+            buffer.skip(len(edge[0]))
+
+    def _end(self, standing: Standing, is_addressed: bool) -> Reader[bool]:
+        """Move to the run's end, and say whether it counts whatever follows."""
+        buffer, dress, last = self._buffer, self._dress, self._calls[-1]
+        leads = standing in (Standing.MARKED, Standing.OPENS_REPLY)
+        if not leads and min(dress.brackets, dress.tags) < 0:
+            if dress.has_odd_tag or not dress.has_tag:  # it closes a document that the attempt is part of
+                raise NotACall
+            last.fail("the markup around it is broken")
+        tool = self._tools.find(last.name or "")
+        lacking = last.lacking(tool.shape.properties if tool else None)
+        if not dress.odd_words.isdisjoint(lacking):
+            last.fail(OUTSIDE)
+        if self._line_end is None:
+            buffer.seek(last.end)
+            may_begin_sentence = standing is Standing.OPENS_REPLY and dress.brackets <= 0
+            if not leads or (may_begin_sentence and (yield from buffer.match(_WORD_FOLLOWS))):
+                raise NotACall
+            last.fail("other text follows it on its line")
+            return True
+
+        buffer.seek(self._line_end)
+        key = yield from buffer.match(_KEY_FOLLOWS)
+        if key and key[1] in lacking:
+            last.fail(OUTSIDE)
+        char = yield from buffer.peek()
+        is_over = not char or char in self._catalog.line_markers or char == "`"
+        self._is_explained = not (is_over or self._is_in_fence) and bool((yield from buffer.match(SENTENCE)))
+        is_settled = is_over or self._is_explained
+        if dress.brackets > 0 and not (is_over or last.fault):
+            last.fail("a bracket around it is not closed")
+        buffer.seek(self._line_end)
+        last.end = buffer.at
+        is_broken = any(call.fault for call in self._calls)
+        if standing is Standing.MARKED or (is_broken and is_addressed and is_over):
+            return True
+        return leads and (is_settled or is_broken)
+
+
+def _prose_in(lead: str, dress_start: int) -> str:
+    """The lead, to the end of its last line that is not all dress."""
+    return lead[:dress_start] + lead[dress_start:].partition("\n")[0] if dress_start else ""
+
+
+def read_remains(buffer: Buffer, catalog: Catalog) -> Reader[Run]:
+    """Read the parameters and the closer of a marked call that has lost its name."""
+    call = Sink(IMPROVISED, buffer.at)
+    call.fail("it has no name")
+    while (yield from buffer.take(catalog.any_parameter)):
+        yield from buffer.find(catalog.any_closer)
+        closers = 0
+        while (yield from buffer.take(catalog.any_closer)):
+            closers += 1
+            call.end = buffer.at
+            yield from buffer.peek()
+        if closers > 1:
+            buffer.seek(call.end)
+            return Run([call], is_settled=False)
+    raise NotACall

@@ -1,0 +1,161 @@
+"""Calls that no format lists are read from an offered name. Talk about a tool stays talk."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support import calls_of, exact, parse_both_ways
+from toolcall_parse import Toolset, extract, normalize
+
+STRING = {"type": "string"}
+PROPERTIES = {"cmd": STRING, "dry_run": {"type": "boolean"}, "max_lines": {"type": "integer"}}
+TOOLS = Toolset(
+    [
+        {"name": "run_job", "parameters": {"properties": PROPERTIES, "required": ["cmd"]}},
+        {"name": "search", "parameters": {"properties": {"query": STRING, "name": STRING}}},
+    ]
+)
+LS = {"name": "run_job", "arguments": {"cmd": "ls"}}
+# KEYWORDS and JSON stand for the arguments.
+DRESSES = [
+    "run_job(KEYWORDS);",
+    "run_job(JSON)",
+    "[run_job(JSON)]",
+    "<run_job>JSON</run_job>",
+    "Tool Use: run_job(KEYWORDS)",
+    "I will look.\n```js\nrun_job(JSON);\n```",
+    "I will look. <call>run_job(KEYWORDS)</call>",
+    "Calling tool: run_job\r\nArguments: JSON\r\n",
+    '<tool_call name="run_job">JSON</tool_call>',
+    "<tool_call>run_job KEYWORDS</tool_call>",
+    '<|im_start|>\n{"arguments": JSON, "name": "run_job"}\n<|im_start|>',
+    "<think>Hm.</think>run_job(KEYWORDS);",
+]
+TEXTS = st.text(st.characters(codec="utf-8") | st.sampled_from("\"'\\{}()<>`\n,="), max_size=12)
+ARGUMENTS = st.fixed_dictionaries({"cmd": TEXTS}, optional={"dry_run": st.booleans(), "max_lines": st.integers(0, 999)})
+
+
+def dressed(dress, arguments):
+    keywords = ", ".join(f"{key}={value!r}" for key, value in arguments.items())
+    return dress.replace("KEYWORDS", keywords) if "KEYWORDS" in dress else dress.replace("JSON", json.dumps(arguments))
+
+
+def read(text, **options):
+    return parse_both_ways(text, TOOLS, "stop", **options)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(dressed(dress, LS["arguments"]) for dress in DRESSES),
+        "\ufeff['run_job(cmd=\"ls\")']\r\n",
+        "[run\\_job(cmd='ls')]",
+        '<run_job cmd="ls"/>',
+        '{"tool": "run_job", "cmd": "ls"}',
+        "<function>\n<name>run_job</name>\n<cmd>ls</cmd>\n</function>",
+        'run_job(cmd="ls")\nThat lists files.',
+        'run_job(cmd="ls");\n`search` comes next.',
+    ],
+)
+def test_is_a_call_that_counts_as_a_repair(text):
+    result = read(text)
+    assert (calls_of(result), result.rejected) == ([LS], [])
+    assert (result.tool_calls[0].format, result.tool_calls[0].repairs[-1]) == ("improvised", "improvised")
+    assert "run" not in (result.content or "")
+    strict = read(text, repair=False)
+    assert (strict.tool_calls, len(strict.rejected)) == ([], 1)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'run_job(cmd="rm a");\ndry_run=True',
+        'run_job({"cmd": "rm a"}, {"dry_run": true})',
+        '<run_job>{"cmd": "rm a"}</run_job>\n<dry_run>true</dry_run>',
+        '<call dry_run="true">run_job(cmd="rm a")</call>',
+        'run_job(cmd="ls", force=True);',
+        "run_job(max_lines=3);",
+        'run_job("ls")',
+        '[run_job(cmd="ls") for _ in range(2)]',
+        "<run_job>ls</run_job>",
+        '[run\\_job(cmd="a\\_b")]',
+        "['run_job(cmd=\"a\\\\nb\")']",
+        'I will look. run_job(cmd="ls")',
+        'Like so: {"name": "run_job", "arguments": {"cmd": "ls"}}',
+        'Never run this:\nrun_job(cmd="rm a")',
+        'Try this:\nrun_job(cmd="ls")',
+        '{"type": "search", "name": "maps"}',
+        "I will look.\n<parameter=cmd>\nls\n</parameter>\n</function>",
+    ],
+)
+def test_is_rejected_and_stays_where_it_stood(text):
+    result = read(text)
+    assert (result.tool_calls, result.content) == ([], text)
+    assert [rejection.message[:20] for rejection in result.rejected] == ["If you meant to call"]
+    assert result.to_message()["content"] == text
+    reply = {"choices": [{"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"}]}
+    assert normalize(reply, TOOLS)["choices"][0]["message"] == {"role": "assistant", "content": text}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "search",
+        "search(es) found nothing.",
+        'You can use run_job(cmd="ls")',
+        'Use `run_job(cmd="ls")`.',
+        '`run_job(cmd="ls")` lists files.',
+        '# run_job(cmd="ls")',
+        '// run_job(cmd="ls")',
+        '>>> run_job(cmd="ls")',
+        '> run_job(cmd="ls");',
+        'code = run_job(cmd="ls")',
+        'if ready:\n    run_job(cmd="ls")',
+        'run_job(cmd="ls");\nprint(result)',
+        '```python\nimport jobs\nrun_job(cmd="ls")\n```',
+        'See.\n```js\nrun_job({cmd: "ls"})\n```\nThat is all.',
+        '<example>run_job(cmd="ls")</example>',
+        '<div class="search"><query>maps</query></div>',
+        "run_job(cmd: str) -> str",
+        'my_run_job(cmd="ls")',
+        '{"tool": "search", "reason": "it is the best"}',
+        '["run_job", "search"]',
+        'Done.\n<tool_response>\nrun_job(cmd="ls");\n</tool_response>',
+    ],
+)
+def test_is_talk(text):
+    result = read(text)
+    assert (result.tool_calls, result.rejected, result.content) == ([], [], text)
+
+
+@pytest.mark.parametrize("text", ['run_job("ls")', "<thinking>Hm."])
+def test_a_stream_shows_what_follows_reasoning_that_the_prompt_opened(text):
+    assert read(f"</think>{text}").content == text
+
+
+def test_a_list_of_formats_must_name_it():
+    text = 'run_job({"cmd": "ls"})'
+    assert read(text, formats=["hermes"]).content == text
+    assert calls_of(read(text, formats=["hermes", "Improvised"])) == [LS]
+
+
+def test_repeats_in_one_run_count_and_an_echo_after_prose_does_not():
+    assert calls_of(read('run_job(cmd="ls"); run_job(cmd="ls");')) == [LS, LS]
+    assert calls_of(read(f'run_job(cmd="ls");\nThat is:\n<tool_call>{json.dumps(LS)}</tool_call>')) == [LS]
+
+
+@given(st.sampled_from(DRESSES), ARGUMENTS, st.integers(1, 9))
+def test_any_arguments_read_back_in_any_chunking(dress, arguments, size):
+    text = dressed(dress, arguments)
+    result = read(text, chunks=[text[start : start + size] for start in range(0, len(text), size)])
+    assert exact(calls_of(result)) == exact([{"name": "run_job", "arguments": arguments}])
+
+
+@given(st.sampled_from(DRESSES), ARGUMENTS, st.sampled_from(["length", "stop", None]))
+def test_a_cut_gives_the_whole_call_or_none(dress, arguments, finish_reason):
+    text = dressed(dress, arguments)
+    for end in range(len(text)):
+        found = calls_of(extract(text[:end], TOOLS, finish_reason=finish_reason))
+        assert found in ([], [{"name": "run_job", "arguments": arguments}]), text[:end]
