@@ -148,15 +148,17 @@ class Scanner:
         return not buffer.is_final or self._tools.names.may_be_called_in(buffer.slice(0, buffer.end))
 
     def _read_hinted_marker(self, stops: Choice[Meaning]) -> Reader[bool]:
-        marker = yield from self.buffer.match(stops, by_words=True)
+        buffer, start = self.buffer, self.buffer.at
+        may_be_marker = self._is_stripped or buffer.char in self._catalog.alphabet
+        marker = may_be_marker and (yield from buffer.match(stops, by_words=True))
         if marker:
-            return (yield from self._read_marker(stops.pick(marker), self.buffer.end_of(marker)))
-        start = self.buffer.at
-        may_be_name = self._tools and not ends_in_sentence(self.prose.recent(LOOKBACK))
-        is_name = may_be_name and self._tools and (yield from self.buffer.match(self._tools.names.whole, True))
-        if is_name and (yield from self._read_improvised()):
-            return True
-        self.buffer.seek(max(start + 1, self.buffer.at))
+            return (yield from self._read_marker(stops.pick(marker), buffer.end_of(marker)))
+        if self._tools and buffer.char in self._tools.names.first_characters:
+            is_mention = ends_in_sentence(self.prose.recent(LOOKBACK))
+            is_name = not is_mention and (yield from buffer.match(self._tools.names.whole, by_words=True))
+            if is_name and (yield from self._read_improvised()):
+                return True
+        buffer.seek(max(start + 1, buffer.at))
         return False
 
     def _read_improvised(self) -> Reader[bool]:

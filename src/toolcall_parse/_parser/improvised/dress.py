@@ -52,6 +52,8 @@ class Dress:
         return bool(self._tag)
 
     def add(self, token: str) -> bool:
+        if token == " ":
+            return True
         if token[0] == "<":
             return self._open_tag(token)
         if token[0].isalnum() or token[0] == "_":
