@@ -11,7 +11,7 @@ MEMORY_CAP = 1 << 30
 SIZES = (10_000, 100_000, 1_000_000)
 MAX_GROWTH = 3  # a quadratic cost would show as 100
 PARAMETERS = {"properties": {"k": {"type": "string"}, "j": {"type": "string"}}}
-TOOLS = Toolset([{"name": name, "parameters": PARAMETERS} for name in ["f", *(f"tool_{n}" for n in range(199))]])
+TOOLS = Toolset([{"name": name, "parameters": PARAMETERS} for name in ["f", *(f"job_{n}" for n in range(199))]])
 JSON = '<tool_call>{"name": "f", "arguments": {"k": '
 XML = "<tool_call>\n<function=f>\n<parameter=k>\n"
 # A start, and what repeats after it.
@@ -38,11 +38,11 @@ INPUTS = {
     "call ends in a tag": (XML, "</function>\n"),
     "parameters in a tag": (XML, "\n<parameter=j>"),
     "Gemma's braces": ("<|tool_call>call:f{k:", "a,<"),
-    "names": ("", "tool_1 tool_19. "),
-    "improvised calls": ("", 'tool_7(k="v");'),
-    "improvised calls in prose": ("", 'So.\ntool_7({"k": "v"})\n'),
-    "unclosed improvised calls": ("", "So.\ntool_7(k=["),
-    "names as tags": ("", "<tool_7>a\n"),
+    "names": ("", "job_1 job_19. "),
+    "improvised calls": ("", 'job_7(k="v");'),
+    "improvised calls in prose": ("", 'So.\njob_7({"k": "v"})\n'),
+    "unclosed improvised calls": ("", "So.\njob_7(k=["),
+    "names as tags": ("", "<job_7>a\n"),
     "dress": ("", "<call> [tool:\n"),
     "parameters with no name": ("", "<parameter=k>v\n"),
 }

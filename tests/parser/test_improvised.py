@@ -53,6 +53,7 @@ def read(text, **options):
         "\ufeff['run_job(cmd=\"ls\")']\r\n",
         "[run\\_job(cmd='ls')]",
         '<run_job cmd="ls"/>',
+        '【run_job】{"cmd": "ls"}',
         '{"tool": "run_job", "cmd": "ls"}',
         "<function>\n<name>run_job</name>\n<cmd>ls</cmd>\n</function>",
         'run_job(cmd="ls")\nThat lists files.',
@@ -78,6 +79,9 @@ def test_is_a_call_that_counts_as_a_repair(text):
         'run_job(cmd="ls", force=True);',
         "run_job(max_lines=3);",
         'run_job("ls")',
+        '- run_job(cmd="ls")',
+        'let me look\nrun_job(cmd="ls")',
+        'My next tool: run_job(cmd="ls")',
         '[run_job(cmd="ls") for _ in range(2)]',
         "<run_job>ls</run_job>",
         '[run\\_job(cmd="a\\_b")]',
@@ -103,6 +107,7 @@ def test_is_rejected_and_stays_where_it_stood(text):
     "text",
     [
         "search",
+        "I have these.\n- search()",
         "search(es) found nothing.",
         'You can use run_job(cmd="ls")',
         'Use `run_job(cmd="ls")`.',
@@ -133,6 +138,11 @@ def test_is_talk(text):
 @pytest.mark.parametrize("text", ['run_job("ls")', "<thinking>Hm."])
 def test_a_stream_shows_what_follows_reasoning_that_the_prompt_opened(text):
     assert read(f"</think>{text}").content == text
+
+
+def test_a_marker_around_an_offered_name_is_rejected_however_long_its_body():
+    result = read(f"<tool_call>\nplease{' and' * 200} run_job ls\n</tool_call>")
+    assert (result.content, [rejection.reason for rejection in result.rejected]) == (None, ["malformed"])
 
 
 def test_a_list_of_formats_must_name_it():

@@ -87,6 +87,19 @@ def _closer_or_opener(closer: Pattern, catalog: Catalog) -> Pattern:
     return Pattern(f"({closer.source})|{catalog.any_opener.source}", closer.prefixes | catalog.any_opener.prefixes)
 
 
+def _pass_long_attempt(
+    buffer: Buffer, catalog: Catalog, outer: tuple[Opener, ...], start: int, tools: ToolIndex
+) -> Reader[bool]:
+    """A marker that begins a line and holds an offered name is an attempt, however far its closer is."""
+    if buffer.before(start, 1) not in ("", "\n"):
+        return False
+    closer = yield from find_closer(buffer, closers_for(outer[-1].records[0], outer, "").call_end, catalog, None)
+    if not (closer and tools.names.may_be_called_in(buffer.slice(start, buffer.at))):
+        return False
+    buffer.skip(len(closer[0]))
+    return True
+
+
 def _read_without_body(
     buffer: Buffer, catalog: Catalog, outer: tuple[Opener, ...], start: int, tools: ToolIndex | None, is_cut: bool
 ) -> Reader[NoBody | None]:
@@ -103,6 +116,9 @@ def _read_without_body(
             is_empty = is_section and not buffer.slice(after_marker, buffer.at).strip()
             buffer.skip(len(closer[0]))
             return NoBody.EMPTY if is_empty else NoBody.UNREADABLE
+        buffer.seek(after_marker)
+        if tools and catalog.improvises and (yield from _pass_long_attempt(buffer, catalog, outer, start, tools)):
+            return NoBody.UNREADABLE
         # An end token cuts an opening short as surely as the end of the text does.
         buffer.seek(after_marker)
         token = yield from buffer.find(catalog.end_token, after_marker + CLOSER_REACH)

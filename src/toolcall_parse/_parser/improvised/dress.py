@@ -15,12 +15,14 @@ _CALL_WORDS = frozenset(("tool", "tools", "function", "functions", "call", "call
 _OTHER_WORDS = frozenset(
     (
         *("assistant", "commentary", "analysis", "to", "calling", "tooluse", "toolcall", "toolcalls", "functioncall"),
-        *("json", "python", "xml", "code", "type", "name", "recipient", "with", "id", "functools"),
+        *("using", "running", "executing", "invoking", "command", "method"),
+        *("json", "python", "xml", "yaml", "code", "type", "name", "recipient", "with", "id", "functools"),
         *("arguments", "args", "parameter", "parameters", "params", "input"),
     )
 )
 _SHOWING_TAGS = frozenset(("example", "examples", "code", "pre", "samp", "blockquote", "del", "s", "q", "output"))
-_PUNCTUATION = frozenset("""[]{}()"'`,;:=.>/|*\\\ufeff""")
+_PUNCTUATION = frozenset("""[]{}()"'`,;:=.>/|*@\\\ufeff""")
+_SYMBOLS_AND_BRACKETS = ("So", "Sm", "Ps", "Pe", "Pi", "Pf")
 _WORD = re.compile(r"\w+")
 _LAST_WORD = re.compile(r"""[`'"*(]{0,3} ,?(\w+)""")
 _WORD_PARTS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
@@ -66,7 +68,7 @@ class Dress:
             return True
         self.brackets += (token in "[{(") - (token in "]})")
         self.has_backtick |= token == "`"
-        is_symbol = not token.isascii() and unicodedata.category(token) == "So"
+        is_symbol = not token.isascii() and unicodedata.category(token) in _SYMBOLS_AND_BRACKETS
         return token.isspace() or token in _PUNCTUATION or is_symbol or self.is_in_tag
 
     @property

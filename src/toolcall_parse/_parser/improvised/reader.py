@@ -27,8 +27,9 @@ _INTRODUCES_EXAMPLE = re.compile(
     r"|you|could|never|not|avoid|instead|usage|syntax|available)\b.*:\s*\Z"
 ).search
 _CODE_BEFORE = re.compile(r"(?m)(?:^[ \t]*(?:>>>|//|/\*)| = ).*\Z").search
-_ENDS_IN_CODE = re.compile(r"(?m)^[ \t]*[a-z_].*[^.!?\s][ \t\r]*\Z").search
+_ENDS_IN_CODE = re.compile(r"(?m)^[ \t]*(?=[a-z_])(?:(?:import|from) |.*[=(){};:])(?:.*[^.!?\s])?[ \t\r]*\Z").search
 _ENDS_IN_PROSE = re.compile(r"(?m)(?:[.!?:。：！？>\]]|^#.*)[ \t\r*]*\Z").search
+_BULLET = re.compile(r"(?m)^[ \t]*[-+]>? \Z").search
 _AFTER_WORD = re.compile(r"\w \Z").search
 _WORD_FOLLOWS = Pattern(r"[`'\"*\])}]{0,8}[,:]? (?u:[^\W\d]{1,32})[ ,.']|[`*]{1,3}[.?]|\?")
 SENTENCE = Pattern(r"[*#(]{0,4} ?(?:[A-Z][a-z',]{0,32}[ :]|[^\x00-\x7f])(?! ?=)")
@@ -88,6 +89,8 @@ class ImprovisedReader:
 
         if self._dress.has_odd_tag and self._is_in_fence:
             raise NotACall
+        if is_doubtful and not any(call.arguments or call.fault for call in self._calls):
+            raise NotACall  # `f()` is also how prose names a function
         if is_doubtful or (self._dress.has_odd_tag and standing is Standing.OWN_LINE):
             for call in self._calls:
                 call.fail("it is written as part of the text")
@@ -123,7 +126,7 @@ class ImprovisedReader:
             if not self._dress.has_tag and _ENDS_IN_CODE(_prose_in(lead, dress_start)):
                 raise NotACall
             return Standing.OWN_LINE
-        if _ADDRESS(lead):
+        if _ADDRESS(lead) or _BULLET(lead) or (self._dress.has_call_word and ":" in lead[dress_start:]):
             return Standing.AFTER_SENTENCE
         if not _SENTENCE_END(lead, dress_start - 1) or re.fullmatch(r"\.|:+", lead[dress_start:]):
             raise NotACall
