@@ -63,7 +63,7 @@ def main() -> int:
     import resource  # not on Windows, where the tests still use the inputs
 
     resource.setrlimit(resource.RLIMIT_AS, (MEMORY_CAP, MEMORY_CAP))
-    print(f"{'input':24}{'':10}µs per character at 10 KB, 100 KB, 1 MB; growth")
+    print(f"{'input':28}{'':10}µs per character at 10 KB, 100 KB, 1 MB; growth")
     worst = 0.0
     for name in sys.argv[1:] or INPUTS:
         start, unit = INPUTS[name]
@@ -75,7 +75,7 @@ def main() -> int:
                 parse(text)
                 costs.append((time.process_time() - began) / len(text) * 1e6)
             worst = max(worst, growth := costs[-1] / costs[0])
-            print(f"{name:24}{parse.__name__:10}{''.join(f'{cost:9.3f}' for cost in costs)}{growth:9.1f}×", flush=True)
+            print(f"{name:28}{parse.__name__:10}{''.join(f'{cost:9.3f}' for cost in costs)}{growth:9.1f}×", flush=True)
     print(f"worst growth {worst:.1f}×, under a memory cap of {MEMORY_CAP >> 20} MiB")
     return int(worst > MAX_GROWTH)
 

@@ -40,7 +40,7 @@ async def streamed(client: AsyncOpenAI, held: list[ChatCompletionChunk]) -> None
     )
     assert_type(tp.normalize_stream(stream, [ping]), AsyncIterator[ChatCompletionChunk])
     assert_type(tp.normalize_stream(held, None), Iterator[ChatCompletionChunk])
-    parser = tp.StreamParser([ping])
+    parser = tp.StreamParser([ping], formats=[tp.Format("own", "@@call {name} {arguments} @@end")], previews="json")
     for event in parser.feed(held[0]) + parser.close():
         match event:
             case tp.TextDelta(text) | tp.ReasoningDelta(text) | tp.ArgumentsDelta(_, text) | tp.CallStarted(_, text):
@@ -49,6 +49,8 @@ async def streamed(client: AsyncOpenAI, held: list[ChatCompletionChunk]) -> None
                 assert_type(event.call, tp.ToolCall)
             case tp.CallRejected():
                 assert_type(event.rejection, tp.RejectedCall)
+            case tp.CallDropped():
+                assert_type(event.index, int)
     assert_type(parser.result.content, str | None)
 
 
