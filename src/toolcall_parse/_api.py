@@ -87,7 +87,8 @@ class StreamParser:
             return self._feed_chunk(piece)
         if not piece:
             return []
-        events = self._flow(piece)
+        flow = self._flow  # calling the attribute in place takes longer, since Python first looks for a method
+        events = flow(piece)
         if events is None:
             return self._wake(piece)
         self._set_aside.write(piece)

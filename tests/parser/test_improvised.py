@@ -169,3 +169,32 @@ def test_a_cut_gives_the_whole_call_or_none(dress, arguments, finish_reason):
     for end in range(len(text)):
         found = calls_of(extract(text[:end], TOOLS, finish_reason=finish_reason))
         assert found in ([], [{"name": "run_job", "arguments": arguments}]), text[:end]
+
+
+CODE_LINES = [
+    'run_job(cmd="ls")',
+    "run_job(cmd='a)",
+    'run_job({"cmd": "ls"})',
+    "run_job(cmd='''",
+    "''')",
+    "run_job(cmd: str)",
+    "print(run_job(cmd='ls'))",
+    "print(result)",
+    "x = 1",
+    json.dumps(LS),
+    f"<tool_call>{json.dumps(LS)}</tool_call>",
+]
+PROSE_LINES = ["Here it is:", "That lists them.", "2. Then this", "Observation: none", "", *CODE_LINES[:1]]
+BLOCKS = st.builds(
+    lambda language, lines: "\n".join([f"```{language}", *lines, "```"]),
+    st.sampled_from(["", "python", "json", "tool_code"]),
+    st.lists(st.sampled_from(CODE_LINES), max_size=3),
+)
+
+
+@given(
+    st.lists(BLOCKS | st.sampled_from(PROSE_LINES + CODE_LINES), max_size=6), st.sampled_from(["\n", "\r\n", "\n\n"])
+)
+def test_code_blocks_read_alike_whole_and_streamed(parts, line_break):
+    """Whole text passes some blocks in one step, which a stream never does."""
+    parse_both_ways(line_break.join(parts), TOOLS)

@@ -77,6 +77,10 @@ class Prose:
         """What was read since the last hand-over was markup."""
         self._handed_to = self._markup_end = self._buffer.at
 
+    def note_block_end(self) -> None:
+        """A code block ends here. It stays text, but is no part of the prose that follows."""
+        self._markup_end = self._buffer.at
+
     def is_in_sentence(self) -> bool:
         return bool(_ENDS_IN_WORD(self._buffer.before(self._buffer.at, 2)))
 

@@ -20,7 +20,7 @@ from .._text.templates import any_of
 from .._tools.toolset import ToolIndex
 from .call_reader import CallReader
 from .calls import CallList
-from .checks import LINE_END
+from .fences import close_fence, open_fence, pass_plain_block
 from .improvised.dress import ends_in_sentence
 from .improvised.reader import LOOKBACK
 from .line import Line
@@ -30,8 +30,6 @@ from .previews import Previews
 from .prose import Prose
 
 _VISIBLE = re.compile("[^ \t\r\n\ufeff]")
-_FENCE_OPENER = Pattern(r"(`{3,64}|~{3,64})(?:[\w+#.-]{1,32}[ :][^\n`<\[]{0,128}| ?[\w+#.-]{0,32}[ \t\r]{0,64})\n")
-_FENCE_CLOSER = Pattern(rf"(`{{3,64}}|~{{3,64}})(?={LINE_END.source}|<|(?<=\n```) )")
 _BACKTICKS = Pattern("`{1,64}")
 _FENCE = literally("```")
 _QUOTES = "`'\""
@@ -134,11 +132,18 @@ class Scanner:
             if hint[0][0] == "\n":
                 yield from self._read_line_starts(after_markup=False)
                 continue
-            is_fence = hint[0] == "```"
-            if (yield from self._read_fence() if is_fence else self._read_hinted_marker(stops)):
-                yield from self._read_line_starts(after_markup=True)
-            elif is_fence:
+            if hint[0] != "```":
+                is_markup = yield from self._read_hinted_marker(stops)
+            elif not fence and self._pass_plain_block(in_code):
+                is_markup = False
+            elif (yield from self._read_fence()):
+                # After a block that is only text, the search through prose is enough for the next line.
+                is_markup = not fence or fence.has_calls or buffer.char != "\n" or self._is_stripped
+            else:
+                is_markup = False
                 yield from buffer.take(_BACKTICKS)
+            if is_markup:
+                yield from self._read_line_starts(after_markup=True)
 
     def _may_name_tool(self) -> bool:
         """Looking for names slows the search through prose, and most whole replies hold none."""
@@ -224,9 +229,15 @@ class Scanner:
             if is_markup or buffer.at > start:
                 return is_markup
             if around.fence:  # elsewhere, the search through prose finds it
-                return (yield from self._read_improvised())
+                return (yield from self._read_name_in(around.fence))
         is_dress = char in DRESS_STARTS or (char in _QUOTES and not (yield from buffer.match(_FENCE)))
         return is_dress and (yield from self._read_improvised())
+
+    def _read_name_in(self, fence: Fence) -> Reader[bool]:
+        self.prose.hand_over(self.buffer.at)
+        if fence.follows_prose and not fence.has_text:
+            self._call_reader.has_read_calls = True  # even an example can be followed by an invented result
+        return (yield from self._read_improvised())
 
     def _detect_stripped(self) -> Reader[None]:
         start = self.buffer.at
@@ -311,27 +322,19 @@ class Scanner:
     def _read_fence(self) -> Reader[bool]:
         buffer, prose = self.buffer, self.prose
         start = buffer.at
-        fence = prose.around.fence
-        if fence:
-            closer = yield from buffer.match(_FENCE_CLOSER)
-            if not closer or not closer[1].startswith(fence.mark):
-                return False
-            text = prose.take_markup(buffer.end_of(closer))
-            prose.around.fence = None
-            if not fence.has_calls:
-                prose.output.write(text)
-            elif not fence.is_dropped:
-                prose.output.hold(Held.TEXT if fence.has_text else Held.DRESS, text)
-            return True
-        if (yield from buffer.match(self._catalog.at_fence.openings)):
+        if prose.around.fence:
+            return (yield from close_fence(buffer, prose, prose.around.fence))
+        if (yield from buffer.match(self._catalog.at_fence.openings, by_words=True)):
             self._line = self._line.up_to(buffer)
             if (yield from self._read_calls(self._catalog.at_fence)):
                 return True
-        opener = buffer.at == start and (yield from buffer.match(_FENCE_OPENER))
-        if opener:
-            prose.output.hold(Held.DRESS, prose.take_markup(buffer.end_of(opener)))
-            prose.around.fence = Fence(opener[1], prose.output.section.is_started)
-        return bool(opener)
+        return buffer.at == start and (yield from open_fence(buffer, prose))
+
+    def _pass_plain_block(self, hints: Gate) -> bool:
+        buffer = self.buffer
+        if not buffer.is_final or self._is_stripped or buffer.match_now(self._catalog.at_fence.openings.exact):
+            return False
+        return pass_plain_block(buffer, self.prose, hints)
 
     # Reasoning, channels, drafts and results
 

@@ -60,10 +60,12 @@ class Section:
             """Most chunks of a reply pass only through here, so it makes no call that it can spare."""
             text = self._spaces + chunk  # the gate must also see the line break before a chunk
             hint = search(text)
-            if hint and hint.end() < len(text):
+            if hint is None:
+                visible = text.rstrip()
+            elif hint.end() < len(text):
                 return None
-            # What may be the start of a marker waits with the whitespace, for the next chunk to tell.
-            visible = text[: hint.start()].rstrip() if hint else text.rstrip()
+            else:  # what may be the start of a marker waits with the whitespace, for the next chunk to tell
+                visible = text[: hint.start()].rstrip()
             if not visible:
                 return self._flow_blank(text)
             self._spaces = "" if visible is text else text[len(visible) :]

@@ -28,7 +28,8 @@ class Names:
     def ahead(self) -> Pattern:
         """Matches where an offered name begins."""
         source = rf"(?:<|print\()?(?:{_KNOWN_NAMESPACE})?{either(map(re.escape, self._exact))}"
-        return Pattern(source, [*self._exact, "<", "print(", "functions.", "default_api.", "tools."])
+        starts = [*self._exact, "functions.", "default_api.", "tools."]
+        return Pattern(source, ["<", *starts, *(f"print({start}" for start in starts)])
 
     @cached_property
     def whole(self) -> Pattern:

@@ -8,6 +8,7 @@ from ..._grammars.base import NotACall
 from ..._text.buffer import Buffer, Reader
 from ..._tools.toolset import ToolIndex
 from ..calls import CallList
+from ..fences import is_explained_call
 from ..output import Held
 from ..places import Kind, Ruling
 from ..prose import Prose
@@ -26,7 +27,8 @@ def take_run(
     if opens_reply and around.fence:
         around.fence.has_text = False
     ruling = around.ruling(Kind.MARKED if is_marked else Kind.IMPROVISED, not opens_reply, in_quote=False)
-    if ruling is Ruling.TEXT:
+    is_example = around.fence and not (opens_reply or is_marked) and is_explained_call(buffer)
+    if ruling is Ruling.TEXT or is_example:
         return False
     try:
         if (yield from buffer.match(catalog.any_parameter)):

@@ -20,6 +20,7 @@ _OTHER_WORDS = frozenset(
         *("arguments", "args", "parameter", "parameters", "params", "input"),
     )
 )
+_KNOWN_PARTS = _CALL_WORDS | _OTHER_WORDS | {"default", "use", "uses", "mcp"}
 _SHOWING_TAGS = frozenset(("example", "examples", "code", "pre", "samp", "blockquote", "del", "s", "q", "output"))
 _PUNCTUATION = frozenset("""[]{}()"'`,;:=.>/|*@\\\ufeff""")
 _SYMBOLS_AND_BRACKETS = ("So", "Sm", "Ps", "Pe", "Pi", "Pf")
@@ -110,8 +111,7 @@ def says_call(word: str) -> bool:
     parts = [part.lower() for part in _WORD_PARTS.findall(word)]
     if word.isupper():
         return not _CALL_WORDS.isdisjoint(parts)
-    known = _CALL_WORDS | _OTHER_WORDS | {"default", "use", "uses", "mcp"}
-    return not _CALL_WORDS.isdisjoint(parts) and known.issuperset(parts)
+    return not _CALL_WORDS.isdisjoint(parts) and _KNOWN_PARTS.issuperset(parts)
 
 
 def is_dress(text: str) -> bool:
