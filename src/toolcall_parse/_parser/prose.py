@@ -103,7 +103,7 @@ class Prose:
         else:
             yield None
         # A line that has begun with nothing but indentation could still begin a call.
-        before = buffer.before(buffer.at, MAX_INDENT + 1)
+        before = buffer.slice(max(buffer.at - MAX_INDENT - 1, 0), buffer.at)
         line_end = before.rstrip(" \t\r")
         if line_end.endswith("\n"):
             buffer.seek(buffer.at - (len(before) - len(line_end)) - 1)

@@ -17,6 +17,7 @@ from .._formats.openers import Opener
 from .._text.buffer import Buffer, Reader
 from .._text.patterns import Choice, Gate, Pattern, compiled, literally
 from .._text.templates import any_of
+from .._tools.names import Names
 from .._tools.toolset import ToolIndex
 from .call_reader import CallReader
 from .calls import CallList
@@ -111,10 +112,7 @@ class Scanner:
     def _cross_prose(self) -> Reader[None]:
         buffer = self.buffer
         stops = self._catalog.stripped_stops if self._is_stripped else self._catalog.stops
-        in_code = _prose_hint(self._catalog, self._tools, False, self._is_stripped)
-        in_prose = (
-            _prose_hint(self._catalog, self._tools, True, self._is_stripped) if self._may_name_tool() else in_code
-        )
+        in_code, in_prose = _hints(self._catalog, self._tools, self._may_name_tool(), self._is_stripped)
         while True:
             fence = self.prose.around.fence
             hints = in_code if fence and fence.follows_prose else in_prose
@@ -154,17 +152,26 @@ class Scanner:
 
     def _read_hinted_marker(self, stops: Choice[Meaning]) -> Reader[bool]:
         buffer, start = self.buffer, self.buffer.at
-        may_be_marker = self._is_stripped or buffer.char in self._catalog.alphabet
+        char = buffer.char
+        may_be_marker = self._is_stripped or char in self._catalog.alphabet
         marker = may_be_marker and (yield from buffer.match(stops, by_words=True))
         if marker:
             return (yield from self._read_marker(stops.pick(marker), buffer.end_of(marker)))
-        if self._tools and buffer.char in self._tools.names.first_characters:
+        if self._tools and char in self._tools.names.first_characters:
             is_mention = ends_in_sentence(self.prose.recent(LOOKBACK))
-            is_name = not is_mention and (yield from buffer.match(self._tools.names.whole, by_words=True))
-            if is_name and (yield from self._read_improvised()):
+            if (
+                not is_mention
+                and (yield from self._is_name(self._tools.names))
+                and (yield from self._read_improvised())
+            ):
                 return True
         buffer.seek(max(start + 1, buffer.at))
         return False
+
+    def _is_name(self, names: Names) -> Reader[bool]:
+        """A stream also stops at a chunk's last letters, and must not find more spellings there than a search does."""
+        name = yield from self.buffer.match(names.whole, by_words=True)
+        return bool(name and self.buffer.match_now(names.whole.hint))
 
     def _read_improvised(self) -> Reader[bool]:
         fence = self.prose.around.fence
@@ -187,12 +194,12 @@ class Scanner:
                 self.prose.hand_over(buffer.at)
                 yield None
             self._line = Line(buffer.at, self._line.is_quote and not buffer.has_line_break(blanks_start))
-            if is_first and buffer.char in "ac":
+            char = buffer.char
+            if is_first and char in "ac":
                 yield from self._detect_stripped()
-            is_inline_quote = buffer.char in _QUOTES and not self.prose.output.section.is_started
+            is_inline_quote = char in _QUOTES and not self.prose.output.section.is_started
             if not (buffer.match_now(self._line_hint) or self._is_stripped or is_inline_quote):
                 return
-            char = buffer.char
             marker = char in self._catalog.line_markers and (yield from buffer.match(self._catalog.stops, True))
             if marker:
                 is_markup = yield from self._read_marker(self._catalog.stops.pick(marker), buffer.end_of(marker))
@@ -223,12 +230,14 @@ class Scanner:
                 if (yield from buffer.match(word)):
                     return (yield from self._read_channel(channel, buffer.at + len(channel.opener)))
         names = self._tools and self._tools.names
-        if names and char in names.first_characters and (yield from buffer.match(names.ahead)):
+        if names and char in names.first_characters:
             start = buffer.at
-            is_markup = yield from self._read_calls(catalog.at_name)
+            is_exact = yield from buffer.match(names.ahead)
+            is_markup = bool(is_exact) and (yield from self._read_calls(catalog.at_name))
             if is_markup or buffer.at > start:
                 return is_markup
-            if around.fence:  # elsewhere, the search through prose finds it
+            # Outside a fence, the search through prose finds it.
+            if around.fence and (is_exact or (catalog.improvises and (yield from self._is_name(names)))):
                 return (yield from self._read_name_in(around.fence))
         is_dress = char in DRESS_STARTS or (char in _QUOTES and not (yield from buffer.match(_FENCE)))
         return is_dress and (yield from self._read_improvised())
@@ -420,12 +429,15 @@ def _closer_of(tag: str) -> Pattern:
 
 
 @lru_cache(maxsize=256)
-def _prose_hint(catalog: Catalog, tools: ToolIndex | None, seeks_names: bool, is_stripped: bool) -> Gate:
-    names = tools.names.ahead.prefixes if tools else frozenset()
-    anywhere = tools.names.whole.prefixes if tools and seeks_names else frozenset()
-    return catalog.prose_hint(names, anywhere, is_stripped)
+def _hints(catalog: Catalog, tools: ToolIndex | None, seeks_names: bool, is_stripped: bool) -> tuple[Gate, Gate]:
+    """What to stop at in code, where a name must begin its line, and in prose."""
+    exact = tools.names.ahead.prefixes if tools else frozenset()
+    spellings = tools.names.whole.prefixes if tools and seeks_names else frozenset()
+    in_code = catalog.prose_hint(exact | spellings, frozenset(), is_stripped)
+    return in_code, catalog.prose_hint(exact, spellings, is_stripped)
 
 
 @lru_cache(maxsize=256)
 def _line_hint(catalog: Catalog, tools: ToolIndex | None) -> re.Pattern[str]:
-    return compiled(catalog.line_hint(tools.names.ahead.prefixes if tools else frozenset()))
+    names = tools.names.ahead.prefixes | tools.names.whole.prefixes if tools else frozenset()
+    return compiled(catalog.line_hint(names))

@@ -14,6 +14,14 @@ _KNOWN_NAMESPACE = r"(?:functions|default_api|tools)\."
 # Kimi's call counter, as written and as some servers sanitise it, and Harmony's channel with its token stripped.
 _AFFIXES = re.compile(r"(.+):\d+|functions_(.+)_\d+|(.+)(?:commentary|analysis)")
 
+_MCP_START = "mcp__"
+_MCP_PREFIX = rf"{_MCP_START}[\w-]{{1,64}}?__"
+# Inline code in a sentence is talk, except after a word such as "Calling".
+_NAME_START = r"(?<![\w-])(?<! = )(?:(?<!\w `)|(?<=ng `))"
+_NAME_END = r"(?![\w-]|\\_)"
+_is_name_start = re.compile(f"{_NAME_START}|(?<=__)", re.ASCII).match
+_is_name_end = re.compile(_NAME_END, re.ASCII).match
+
 
 class Names:
     def __init__(self, names: Iterable[str]) -> None:
@@ -21,8 +29,10 @@ class Names:
         self._folded: dict[str, list[str]] = {}
         for name in self._exact:
             self._folded.setdefault(_fold(name), []).append(name)
-        self.first_characters = "".join({name[0] for name in self._exact}) + "<fdtp"
-        """Those of `ahead`."""
+        self._caseless = {name.casefold() for name in self._exact}
+        initials = "".join({name[0] for name in self._exact})
+        self.first_characters = initials + initials.swapcase() + "<fdtpm"
+        """Those of `ahead` and `whole`."""
 
     @cached_property
     def ahead(self) -> Pattern:
@@ -33,10 +43,15 @@ class Names:
 
     @cached_property
     def whole(self) -> Pattern:
-        """Matches an offered name, also with Markdown's `\\_`. Not in a word, an assignment or a sentence's code."""
-        spellings = {*self._exact, *(name.replace("_", "\\_") for name in self._exact)}
-        longest_first = sorted(spellings, key=lambda name: (-len(name), name))
-        return Pattern(rf"(?<![\w-])(?<! = )(?<!\w `){either(map(re.escape, longest_first))}(?![\w-]|\\_)", spellings)
+        """Matches an offered name in any letter case, with Markdown's `\\_`, or after an MCP prefix.
+
+        Not in a word, an assignment or a sentence's code. A search finds only the usual spellings.
+        """
+        longest_first = sorted(self._exact, key=lambda name: (-len(name), name))
+        names = either(re.escape(name).replace("_", r"\\?_") for name in longest_first)
+        source = rf"{_NAME_START}(?:{_MCP_PREFIX})??(?i:{names}){_NAME_END}"
+        starts = [start for name in self._exact for start in _usual_starts(name)]
+        return Pattern(source, [_MCP_START, *starts])
 
     @cached_property
     def closing_tag(self) -> Pattern:
@@ -53,13 +68,17 @@ class Names:
         return None
 
     def may_be_called_in(self, text: str) -> bool:
-        """Whether `whole` matches anywhere. Its own search is slow, since it begins by looking behind."""
-        for name in self.whole.prefixes:
+        """False only if `whole` matches nowhere. Its own search is slow, since it begins by looking behind."""
+        text = text.casefold()
+        if "\\" in text:
+            text = text.replace("\\_", "_")
+        for name in self._caseless:
             position = text.find(name)
             while position >= 0:
-                if self.whole.exact.match(text, position):
+                end = position + len(name)
+                if _is_name_start(text, position) and _is_name_end(text, end):
                     return True
-                position = text.find(name, position + len(name))
+                position = text.find(name, end)
         return False
 
     def begins_one(self, text: str) -> bool:
@@ -70,8 +89,22 @@ class Names:
         from difflib import get_close_matches
 
         *_, plain = _readings(written[:_MAX_NAME], any_namespace=True)
+        plain = re.sub(f"^{_MCP_PREFIX}", "", plain)
         close = get_close_matches(_fold(plain), self._folded, n=1)
         return self._folded[close[0]][0] if close else None
+
+
+def _usual_starts(name: str) -> Iterator[str]:
+    """How a name begins in the letter cases that models write, whichever of its underscores are escaped."""
+    for spelling in (name, name.lower(), name.upper(), name.title(), name.capitalize()):
+        first, *words = spelling.split("_")
+        if not words:
+            yield first
+            continue
+        yield f"{first}\\_"
+        yield spelling
+        for count in range(1, len(words)):
+            yield "_".join([first, *words[:count]]) + "\\_"
 
 
 def _readings(written: str, any_namespace: bool) -> Iterator[str]:

@@ -88,6 +88,8 @@ class Body:
         arguments = call.arguments or {}
         if arguments.get("type") == "object" and ("properties" in arguments or "type" not in declared):
             raise NotACall
+        if self._frame.parameters(call.name) is None:
+            return call  # `mcp__other__search` need not be our `search`, so it is rejected as an unknown tool
         for key in (key for key in arguments if key not in declared):
             call.fail(f"the tool has no parameter {excerpt(key)}")
         return call

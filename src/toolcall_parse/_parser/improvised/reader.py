@@ -30,10 +30,11 @@ _CODE_BEFORE = re.compile(r"(?m)(?:^[ \t]*(?:>>>|//|/\*)| = ).*\Z").search
 _ENDS_IN_CODE = re.compile(r"(?m)^[ \t]*(?=[a-z_])(?:(?:import|from) |.*[=(){};:])(?:.*[^.!?\s])?[ \t\r]*\Z").search
 _ENDS_IN_PROSE = re.compile(r"(?m)(?:[.!?:。：！？>\]]|^#.*)[ \t\r*]*\Z").search
 _BULLET = re.compile(r"(?m)^[ \t]*[-+]>? \Z").search
-_AFTER_WORD = re.compile(r"\w \Z").search
+_AFTER_WORD = re.compile(r"\w `?\Z").search
 _WORD_FOLLOWS = Pattern(r"[`'\"*\])}]{0,8}[,:]? (?u:[^\W\d]{1,32})[ ,.']|[`*]{1,3}[.?]|\?")
 SENTENCE = Pattern(r"[*#(]{0,4} ?(?:[A-Z][a-z',]{0,32}[ :]|[^\x00-\x7f])(?! ?=)")
 _KEY_FOLLOWS = Pattern(r"""[\s,<"'-]{0,64}(?u:([\w-]{1,128}))["']? ?[:=>]""")
+_BODY_FOLLOWS = Pattern(r"""\(|["']?[:,]? ?\{""")
 _BLANKS = Pattern(r"[ \t\r]{1,64}")
 
 
@@ -68,6 +69,7 @@ class ImprovisedReader:
         self._dress = Dress()
         self._calls: list[Sink] = []
         self._is_explained = False
+        self._has_respelt_name = False
         self._line_end: int | None = None
         """Where the last line ends that had only dress after a call."""
 
@@ -89,6 +91,7 @@ class ImprovisedReader:
 
         if self._dress.has_odd_tag and self._is_in_fence:
             raise NotACall
+        is_doubtful |= self._has_respelt_name and self._is_in_fence  # in a program, `Shell` is not `shell`
         if is_doubtful and not any(call.arguments or call.fault for call in self._calls):
             raise NotACall  # `f()` is also how prose names a function
         if is_doubtful or (self._dress.has_odd_tag and standing is Standing.OWN_LINE):
@@ -175,6 +178,8 @@ class ImprovisedReader:
         is_tag = buffer.before(after_name - len(name[0]), 1) == "<"
         if not self._dress.add_name():
             raise NotACall
+        if name[0].replace("\\_", "_") not in self._tools.by_name:
+            yield from self._check_respelt_name(is_addressed)
         call = yield from body.read(name[0], self._dress)
         if call.arguments is None and not call.fault:
             buffer.seek(after_name)
@@ -182,6 +187,13 @@ class ImprovisedReader:
             call.fail("its arguments are in no form that can be read")
             call.end = buffer.at
         self._calls.append(call)
+
+    def _check_respelt_name(self, is_addressed: bool) -> Reader[None]:
+        """`Search` also begins a sentence or a heading, so its body must follow at once, unless dress says "a call"."""
+        is_announced = is_addressed or self._dress.has_call_word or self._dress.has_tag
+        if not (is_announced or (yield from self._buffer.match(_BODY_FOLLOWS))):
+            raise NotACall
+        self._has_respelt_name = True
 
     def _pass_unreadable(self, name: str, is_attempt: bool, is_tag: bool) -> Reader[None]:
         """A name with no body is talk, unless a marker, a key or a closing tag shows more."""
