@@ -3,6 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Runs a command in a throwaway environment, for software that should not be in the development one.
 RUN = $(BIN)/uv run -q --no-project --isolated --with-editable . --with pytest --with hypothesis
+MODELS := .build/model.gguf .build/small.gguf .build/granite.gguf
 
 .PHONY: demo test conformance fuzz safety docs llama frameworks sdks e2e node vllm bench bench-proxy ray wheel versions
 
@@ -34,7 +35,7 @@ docs: .venv/.dev  ## Write the format table and the picture of --explain
 	$(BIN)/python scripts/format_table.py
 	$(BIN)/python scripts/explain_picture.py
 
-llama: .venv/.dev .build/llama .build/model.gguf .build/node_modules  ## Run on a real llama-server (needs micromamba)
+llama: .venv/.dev .build/llama $(MODELS) .build/node_modules  ## Run on a real llama-server (needs micromamba)
 	$(BIN)/pytest -q -s integration/test_llama.py integration/test_node.py -k llama
 
 frameworks: .venv/.dev  ## Run the framework recipes
@@ -88,10 +89,13 @@ endef
 .build/llama:
 	micromamba create -y -q -p $(abspath $@) -c conda-forge 'llama.cpp=*=cpu*'
 
-.build/model.gguf: | .venv/.dev
+.build/model.gguf: SOURCE := HuggingFaceTB/SmolLM2-1.7B-Instruct
+.build/small.gguf: SOURCE := HuggingFaceTB/SmolLM2-135M-Instruct
+.build/granite.gguf: SOURCE := ibm-granite/granite-4.0-350m
+$(MODELS): | .venv/.dev
 	@mkdir -p .build
 	$(RUN) --with gguf --with safetensors --with huggingface_hub \
-		python scripts/to_gguf.py HuggingFaceTB/SmolLM2-1.7B-Instruct $@.part
+		python scripts/to_gguf.py $(SOURCE) $@.part
 	mv $@.part $@
 
 .venv/.core: pyproject.toml
