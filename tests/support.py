@@ -13,6 +13,8 @@ from toolcall_parse import CallReady, CallRejected, ReasoningDelta, StreamParser
 
 ROOT = Path(__file__).parent.parent
 RECORDINGS = ROOT / "tests" / "recordings"
+DEADLINE = 120
+"""Seconds to wait for something that must happen. Only a failing test waits that long, however busy the machine."""
 
 
 def tool(name, /, required=(), **properties):

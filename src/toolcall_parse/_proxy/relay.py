@@ -1,11 +1,10 @@
-"""Relays one request to the upstream, through a wrapped HTTP client."""
+"""Relays one request to the upstream, through a wrapped HTTP client, and its response back as it arrives."""
 
 from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Iterable
-from urllib.parse import quote
+from collections.abc import AsyncIterator
 
 import httpx
 from starlette.requests import ClientDisconnect, Request
@@ -14,22 +13,20 @@ from starlette.types import Receive, Scope, Send
 from .._chat import sse
 from .._chat.server_errors import loads
 from .._wrap.link import raise_failure
+from .body import read_body, unpack
 from .errors import ProxyError, error_for
-
-MAX_BODY = 32 * 1024 * 1024
+from .headers import encodings_of, relayed, tokens
+from .urls import proxy_location, upstream_url
 
 log = logging.getLogger("uvicorn.error")
-# Those of one connection or one encoding, and those by which the proxy and a browser deal with each other.
-_NOT_RELAYED = (
-    *(b"host", b"connection", b"keep-alive", b"transfer-encoding", b"upgrade", b"te", b"trailer", b"expect", b"proxy-"),
-    *(b"content-length", b"content-encoding", b"accept-encoding", b"date", b"server"),
-    *(b"origin", b"access-control-", b"cookie", b"set-cookie"),
-)
 
 
 class Relay:
     def __init__(self, client: httpx.AsyncClient, upstream: str) -> None:
-        self._client, self._upstream = client, upstream
+        self._client = client
+        self._upstream = upstream
+        # What httpx can decode depends on the packages that are installed, and it offers just that.
+        self._decodable = frozenset(tokens(client.headers, "accept-encoding"))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
@@ -48,56 +45,84 @@ class Relay:
             await asyncio.wait(tasks)
 
     async def _upstream_request(self, request: Request) -> httpx.Request:
-        path = request.path_params["path"]
-        if {".", ".."} & set(path.replace("\\", "/").split("/")):
-            raise ProxyError(404, "not_found", "A path cannot leave /v1.")
-        body = await _read_body(request)
-        if request.method == "POST" and path == "chat/completions" and not isinstance(loads(body), dict):
+        url = upstream_url(self._upstream, request.scope["raw_path"], request.scope["query_string"])
+        headers = httpx.Headers(request.headers.raw)
+        body = await read_body(request)
+        is_read = _is_read(request.method, url)
+        encodings = encodings_of(headers)
+        is_unpacked = is_read and bool(encodings)
+        if is_unpacked:
+            body = await asyncio.to_thread(unpack, body, encodings)
+        if is_read and not isinstance(loads(body), dict):
             raise ProxyError(400, "invalid_json", "The request's body is not a JSON object.")
-        try:
-            url = httpx.URL(f"{self._upstream}/{quote(path)}", query=request.scope["query_string"] or None)
-        except (httpx.InvalidURL, UnicodeError):
-            raise ProxyError(400, "invalid_request", "The request's URL cannot be used.") from None
-        headers, timeout = _relayed(request.headers.raw), self._client.timeout.as_dict()
-        return httpx.Request(request.method, url, headers=headers, content=body, extensions={"timeout": timeout})
+        return httpx.Request(
+            request.method,
+            url,
+            headers=relayed(headers, is_unpacked=is_unpacked),
+            content=body,
+            extensions={"timeout": self._client.timeout.as_dict()},
+        )
 
     async def _relay(self, request: httpx.Request, scope: Scope, receive: Receive, send: Send) -> None:
-        response, is_streaming = None, False
+        response = None
+        has_begun = False
+        last = b""
         try:
             response = raise_failure(await self._client.send(request, stream=True))
-            is_stream = "text/event-stream" in response.headers.get("content-type", "")
-            last = b"" if is_stream else await response.aread()
-            headers = _relayed(response.headers.raw)
+            pieces = self._pieces(response)
+            # Other bodies have no place for an error, so their status waits for their first bytes.
+            first = b"" if self._takes_error_event(response) else await anext(pieces, b"")
+            headers = self._response_headers(request, response)
             await send({"type": "http.response.start", "status": response.status_code, "headers": headers})
-            if is_streaming := is_stream:
-                async for piece in response.aiter_bytes():
-                    await send({"type": "http.response.body", "body": piece, "more_body": True})
+            has_begun = True
+            await send({"type": "http.response.body", "body": first, "more_body": True})
+            async for piece in pieces:
+                await send({"type": "http.response.body", "body": piece, "more_body": True})
         except Exception as cause:
             error = error_for(cause)
             log.warning("answered with %s (%s)", error.code, type(cause).__name__)
-            if not is_streaming:
+            if response is None or not has_begun:
                 return await error.response()(scope, receive, send)
+            if not self._takes_error_event(response):
+                return None  # uvicorn drops the connection of an unfinished response, so it cannot look whole
             last = b"\n\n" + sse.encode(error.body())
         finally:
             if response is not None:
                 await response.aclose()
         await send({"type": "http.response.body", "body": last})
 
+    def _stays_packed(self, response: httpx.Response) -> bool:
+        return not self._decodable.issuperset(encodings_of(response.headers))
 
-async def _read_body(request: Request) -> bytes:
-    too_large = ProxyError(413, "request_too_large", f"The request's body is over the limit of {MAX_BODY >> 20} MiB.")
-    if int(request.headers.get("content-length", 0)) > MAX_BODY:
-        raise too_large
-    body = bytearray()
-    async for piece in request.stream():
-        body += piece
-        if len(body) > MAX_BODY:
-            raise too_large
-    return bytes(body)
+    def _takes_error_event(self, response: httpx.Response) -> bool:
+        is_event_stream = "text/event-stream" in response.headers.get("content-type", "")
+        return is_event_stream and not self._stays_packed(response)
+
+    def _pieces(self, response: httpx.Response) -> AsyncIterator[bytes]:
+        # Of `gzip, br`, httpx would undo the layer that it knows, though that is the inner one.
+        if self._stays_packed(response) and not response.is_stream_consumed:
+            return response.aiter_raw()
+        return response.aiter_bytes()
+
+    def _response_headers(self, request: httpx.Request, response: httpx.Response) -> list[tuple[bytes, bytes]]:
+        is_unpacked = bool(encodings_of(response.headers)) and not self._stays_packed(response)
+        headers = []
+        for name, value in relayed(response.headers, is_unpacked=is_unpacked):
+            if name in (b"location", b"content-location"):
+                value = proxy_location(self._upstream, request.url, value)
+            headers.append((name, value))
+        # Only by its length can an HTTP/1.0 caller, such as nginx, tell that a body broke off.
+        length_may_change = is_unpacked or self._takes_error_event(response)
+        if _has_length(response) and not length_may_change:
+            headers.append((b"content-length", response.headers["content-length"].encode()))
+        return headers
 
 
-def _relayed(headers: Iterable[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes]]:
-    def is_dropped(name: bytes) -> bool:
-        return any(name.startswith(other) if other.endswith(b"-") else name == other for other in _NOT_RELAYED)
+def _is_read(method: str, url: httpx.URL) -> bool:
+    """Whether the wrapped client looks into this request's body. Any other body goes on byte for byte."""
+    return method == "POST" and url.path.endswith("/chat/completions")
 
-    return [(name.lower(), value) for name, value in headers if not is_dropped(name.lower())]
+
+def _has_length(response: httpx.Response) -> bool:
+    is_overruled = "transfer-encoding" in response.headers or response.status_code in (204, 304)
+    return "content-length" in response.headers and not is_overruled
