@@ -1,8 +1,9 @@
-"""The proxy on loopback: many streams at once, its memory over rounds, and the latency that it adds."""
+"""The proxy on loopback: many streams at once, its memory, the latency that it adds, and whether it stalls."""
 
 from __future__ import annotations
 
 import json
+import multiprocessing
 import statistics
 import subprocess
 import sys
@@ -10,14 +11,19 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from multiprocessing.sharedctypes import Synchronized
+from multiprocessing.synchronize import Event
 from typing import Any
 
 import httpx
 
 from tests.server import Server
-from tests.support import TOOLS, hermes, running_proxy
+from tests.support import DEADLINE, TOOLS, hermes, running_proxy
 
 STREAMS, ROUNDS, SAMPLES = 200, 10, 200
+NEW_TOOLS = 2000
+HEALTH_LIMIT_MS = 100
+POLL_PAUSE_SECONDS = 0.002
 
 
 def reply_to(request: dict[str, Any]) -> str:
@@ -50,6 +56,67 @@ def median_ms(client: httpx.Client, url: str, *, stream: bool) -> float:
     return statistics.median(times) * 1000
 
 
+def new_tool(name: str, number: int) -> dict[str, Any]:
+    """A tool like an MCP server's. Its constraints differ from every other's, so that no cache knows its schema."""
+    condition = {
+        "type": "object",
+        "properties": {
+            "field": {"type": "string", "enum": ["id", "owner", f"{name}_state"]},
+            "value": {"anyOf": [{"type": "string"}, {"type": "number"}, {"type": "null"}]},
+        },
+        "required": ["field", "value"],
+        "additionalProperties": False,
+    }
+    properties = {
+        "query": {"type": "string", "description": f"What to look for in {name}.", "maxLength": 200 + number},
+        "limit": {"type": "integer", "minimum": 1, "maximum": 100 + number, "default": 20},
+        "filters": {"type": "array", "items": condition, "description": "All of them must hold."},
+        f"{name}_id": {"type": "string", "pattern": f"^{name}-[0-9a-f]{{8}}$"},
+        "archived": {"type": "boolean", "description": "Whether to include archived records."},
+    }
+    parameters = {"type": "object", "properties": properties, "required": ["query"]}
+    description = f"Search the records of {name}, and return those that match, newest first."
+    return {"type": "function", "function": {"name": name, "description": description, "parameters": parameters}}
+
+
+def slowest_health_ms(server: Server, url: str, *, stream: bool) -> float:
+    """While the proxy serves one request whose tools it has never seen."""
+    prefix = "streamed" if stream else "whole"
+    tools = [new_tool(f"{prefix}_{number}", number) for number in range(NEW_TOOLS)]
+    body = json.dumps({"model": "m", "messages": [{"role": "user", "content": "Hi"}], "tools": tools, "stream": stream})
+    server.play(hermes(f"{prefix}_{NEW_TOOLS - 1}", query="invoices"))
+    # The poller is a process, so that the upstream's JSON parsing in this one is not counted against the proxy.
+    context = multiprocessing.get_context("spawn")
+    is_polling = context.Event()
+    is_served = context.Event()
+    slowest = context.Value("d", 0.0)
+    health = f"{url.removesuffix('/v1')}/health"
+    poller = context.Process(target=poll, args=(health, is_polling, is_served, slowest))
+    poller.start()
+    try:
+        if not is_polling.wait(DEADLINE):
+            raise TimeoutError(health)
+        reply = httpx.post(f"{url}/chat/completions", content=body, timeout=DEADLINE).raise_for_status()
+    finally:
+        is_served.set()
+        poller.join()
+    if poller.exitcode != 0:
+        raise RuntimeError("/health failed")
+    if '"tool_calls"' not in reply.text:
+        raise RuntimeError("the call to a new tool was lost")
+    return slowest.value * 1000
+
+
+def poll(url: str, is_polling: Event, is_served: Event, slowest: Synchronized[float]) -> None:
+    with httpx.Client(timeout=DEADLINE) as client:
+        client.get(url)  # the first request pays for the connection and for httpx's imports
+        is_polling.set()
+        while not is_served.wait(POLL_PAUSE_SECONDS):
+            start = time.perf_counter()
+            client.get(url).raise_for_status()
+            slowest.value = max(slowest.value, time.perf_counter() - start)
+
+
 def main() -> int:
     all_open, wrong, sizes = threading.Barrier(STREAMS, timeout=60), 0, []
 
@@ -68,9 +135,14 @@ def main() -> int:
             with ThreadPoolExecutor(STREAMS) as pool:
                 wrong += STREAMS - sum(pool.map(partial(is_own_reply, url), (f"r{number}s{n}" for n in range(STREAMS))))
             sizes.append(int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(process.pid)])) / 1024)
+        # Last, since these schemas would count as memory of the rounds.
+        whole_ms = slowest_health_ms(server, url, stream=False)
+        streamed_ms = slowest_health_ms(server, url, stream=True)
     print(f"{ROUNDS} rounds of {STREAMS} concurrent streams: {wrong} lost or mixed up")
     print(f"memory after each round, in MiB: {' '.join(f'{size:.0f}' for size in sizes)} ({sizes[-1] / sizes[1]:.2f}×)")
-    return int(wrong > 0)
+    print(f"slowest /health beside {NEW_TOOLS} new tools: {whole_ms:.0f} ms whole, {streamed_ms:.0f} ms streamed")
+    has_stalled = max(whole_ms, streamed_ms) > HEALTH_LIMIT_MS
+    return int(wrong > 0 or has_stalled)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from toolcall_parse import CallReady, CallRejected, ReasoningDelta, StreamParser
 
 ROOT = Path(__file__).parent.parent
 RECORDINGS = ROOT / "tests" / "recordings"
-DEADLINE = 120
+DEADLINE = 300
 """Seconds to wait for something that must happen. Only a failing test waits that long, however busy the machine."""
 
 
@@ -88,7 +88,7 @@ def running_proxy(upstream, *flags):
     command = [sys.executable, "-m", "toolcall_parse", "serve", "--upstream", upstream, "--port", str(port), *flags]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
         try:
-            wait_until_up(f"http://127.0.0.1:{port}/health")
+            wait_until_up(f"http://127.0.0.1:{port}/health", process=process)
             yield process, f"http://127.0.0.1:{port}/v1"
         finally:
             process.terminate()
@@ -99,9 +99,13 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def wait_until_up(url, seconds=30):
-    for _ in range(seconds * 10):
-        with contextlib.suppress(OSError), urllib.request.urlopen(url):
+def wait_until_up(url, seconds=DEADLINE, process=None):
+    """With a `process`, its exit ends the wait at once."""
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
+        with contextlib.suppress(OSError), urllib.request.urlopen(url, timeout=seconds):
             return
+        if process and process.poll() is not None:
+            raise RuntimeError(f"the server exited with {process.returncode}: {process.communicate()[0]}")
         time.sleep(0.1)
     raise TimeoutError(url)

@@ -59,7 +59,7 @@ def running():
     with Server() as server:
         server.RequestHandlerClass = RawHandler
         server.origin = server.url.removesuffix("/v1")
-        with running_proxy(f"{server.origin}/api/v2", "--emulate", "never") as (_, url):
+        with running_proxy(f"{server.origin}/api/v2", "--emulate", "never", "--formats", "hermes") as (_, url):
             yield server, url
 
 

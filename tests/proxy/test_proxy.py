@@ -1,9 +1,10 @@
 """The unwrapped SDK, through a real proxy process, against the loopback server."""
 
+import contextlib
 import http.client
+import json
 import signal
 import socket
-import threading
 from urllib.parse import urlsplit
 
 import httpx
@@ -11,11 +12,13 @@ import openai
 import pytest
 
 from tests.server import BREAK, RECORDED_TOOLS, Server, chunk, recording
-from tests.support import TOOLS, free_port, hermes, running_proxy
+from tests.support import DEADLINE, TOOLS, hermes, running_proxy
 from toolcall_parse._cli.main import main
 
 ASK = {"model": "m", "messages": [{"role": "user", "content": "Hi"}], "tools": TOOLS}
 ORIGIN = "https://app.example"
+QUICK = ["--emulate", "never", "--formats", "hermes"]
+"""No request for /props, and few patterns to compile at start-up."""
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +31,6 @@ def running():
 @pytest.fixture
 def upstream(running):
     running[0].play(recording)
-    running[0].hung_up.clear()
     return running[0]
 
 
@@ -39,8 +41,43 @@ def url(running, upstream):
 
 @pytest.fixture
 def client(url):
-    with openai.OpenAI(base_url=url, api_key="secret-key", max_retries=0) as client:
+    with openai.OpenAI(base_url=url, api_key="secret-key", max_retries=0, timeout=DEADLINE) as client:
         yield client
+
+
+@pytest.fixture
+def web():
+    with httpx.Client(timeout=DEADLINE) as web:
+        yield web
+
+
+@pytest.fixture(scope="module")
+def bare():
+    """A listening socket as the upstream, and a proxy's URL. Such an upstream never gives up, as `Server` does."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.settimeout(DEADLINE)
+        with running_proxy(f"http://127.0.0.1:{listener.getsockname()[1]}/v1", *QUICK) as (_, url):
+            yield listener, url
+
+
+@contextlib.contextmanager
+def held_request(listener, url, body):
+    """The caller's connection and the upstream's, once the whole request has reached the upstream."""
+    with contextlib.closing(http.client.HTTPConnection(urlsplit(url).netloc, timeout=DEADLINE)) as caller:
+        caller.request("POST", "/v1/chat/completions", json.dumps(body))
+        with listener.accept()[0] as connection, connection.makefile("rb") as request:
+            connection.settimeout(DEADLINE)
+            assert request.readline().startswith(b"POST /v1/chat/completions")
+            request.read(int(http.client.parse_headers(request)["content-length"]))
+            yield caller, connection
+
+
+def has_hung_up(connection):
+    """Waits for it."""
+    try:
+        return connection.recv(1) == b""
+    except ConnectionResetError:
+        return True
 
 
 def error_of(response):
@@ -72,37 +109,37 @@ def test_the_options_are_wraps(client, upstream):
         client.chat.completions.create(**ASK)
 
 
-def test_bad_requests(url):
+def test_bad_requests(web, url):
     chat = f"{url}/chat/completions"
-    assert error_of(httpx.post(chat, content=b"{oops")) == (400, "invalid_json")
-    assert error_of(httpx.post(chat, json={**ASK, "tools": TOOLS * 2})) == (400, "invalid_request")
-    assert error_of(httpx.get(url.replace("/v1", "/props"))) == (404, "not_found")
-    assert error_of(httpx.get(f"{url}/%2e%2e/props")) == (404, "not_found")
-    assert error_of(httpx.post(chat, content=(b"x" * 2**20 for _ in range(33)))) == (413, "request_too_large")
+    assert error_of(web.post(chat, content=b"{oops")) == (400, "invalid_json")
+    assert error_of(web.post(chat, json={**ASK, "tools": TOOLS * 2})) == (400, "invalid_request")
+    assert error_of(web.get(url.replace("/v1", "/props"))) == (404, "not_found")
+    assert error_of(web.get(f"{url}/%2e%2e/props")) == (404, "not_found")
+    assert error_of(web.post(chat, content=(b"x" * 2**20 for _ in range(33)))) == (413, "request_too_large")
 
 
 def test_a_body_that_is_announced_too_large_is_refused_unread(url):
-    connection = http.client.HTTPConnection(urlsplit(url).netloc, timeout=10)
+    connection = http.client.HTTPConnection(urlsplit(url).netloc, timeout=DEADLINE)
     connection.request("POST", "/v1/chat/completions", headers={"content-length": str(2**30)})
     assert connection.getresponse().status == 413
     connection.close()
 
 
-def test_browsers_get_in_only_from_named_origins(url):
+def test_browsers_get_in_only_from_named_origins(web, url):
     models, preflight = (
         f"{url}/models",
         {"access-control-request-method": "POST", "access-control-request-headers": "authorization"},
     )
-    assert httpx.get(models, headers={"origin": ORIGIN}).headers["access-control-allow-origin"] == ORIGIN
-    allowed = httpx.options(models, headers={"origin": ORIGIN, **preflight})
+    assert web.get(models, headers={"origin": ORIGIN}).headers["access-control-allow-origin"] == ORIGIN
+    allowed = web.options(models, headers={"origin": ORIGIN, **preflight})
     assert (allowed.status_code, allowed.headers["access-control-allow-headers"]) == (200, "authorization")
-    assert error_of(httpx.options(models, headers={"origin": "https://other.example", **preflight})) == (
+    assert error_of(web.options(models, headers={"origin": "https://other.example", **preflight})) == (
         403,
         "foreign_origin",
     )
-    assert error_of(httpx.get(models, headers={"sec-fetch-site": "cross-site"})) == (403, "foreign_origin")
-    assert error_of(httpx.get(models, headers={"host": "other.example:8787"})) == (403, "foreign_host")
-    assert httpx.get(models, headers={"host": "[::1]:8787"}).status_code == 200
+    assert error_of(web.get(models, headers={"sec-fetch-site": "cross-site"})) == (403, "foreign_origin")
+    assert error_of(web.get(models, headers={"host": "other.example:8787"})) == (403, "foreign_host")
+    assert web.get(models, headers={"host": "[::1]:8787"}).status_code == 200
 
 
 @pytest.mark.parametrize("end", [[BREAK], []], ids=["connection dropped", "just stops"])
@@ -115,41 +152,43 @@ def test_an_upstream_that_breaks_off_gives_an_error_and_no_call(client, upstream
     assert [piece.choices[0].delta.content for piece in seen] == [None, "Ok."]
 
 
-def test_a_caller_that_leaves_a_stream_cancels_the_upstream_request(client, upstream):
-    upstream.play([chunk(content="Early"), threading.Event()])
-    with client.chat.completions.create(**ASK, stream=True) as stream:
-        assert [next(stream).choices[0].delta.content for _ in range(2)] == [None, "Early"]
-    assert upstream.hung_up.wait(5)
+def test_a_caller_that_leaves_a_stream_cancels_the_upstream_request(bare):
+    with held_request(*bare, {**ASK, "stream": True}) as (caller, upstream):
+        upstream.sendall(b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n\r\n")
+        upstream.sendall(f"data: {json.dumps(chunk(content='Early'))}\n\n".encode())
+        with caller.getresponse() as response:
+            assert any(b"Early" in line for line in response)
+        caller.close()
+        assert has_hung_up(upstream)
 
 
-def test_a_caller_that_gives_up_waiting_cancels_it_too():
+def test_a_caller_that_gives_up_waiting_cancels_it_too(bare):
+    with held_request(*bare, ASK) as (caller, upstream):
+        caller.close()
+        assert has_hung_up(upstream)
+
+
+def test_an_upstream_that_is_slow(web):
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        silent.settimeout(10)
-        with running_proxy(f"http://127.0.0.1:{silent.getsockname()[1]}/v1", "--emulate", "never") as (_, url):
-            with pytest.raises(httpx.ReadTimeout):
-                httpx.post(f"{url}/chat/completions", json=ASK, timeout=1)
-            with silent.accept()[0] as connection, connection.makefile("rb") as request:
-                connection.settimeout(10)
-                assert request.read().startswith(b"POST /v1/chat/completions")  # returns only once the proxy hangs up
+        flags = ["--timeout", "0.2", *QUICK]
+        with running_proxy(f"http://127.0.0.1:{silent.getsockname()[1]}/v1", *flags) as (_, url):
+            assert error_of(web.post(f"{url}/chat/completions", json=ASK)) == (504, "upstream_timeout")
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_an_upstream_that_is_down_or_slow_and_a_clean_quiet_shutdown(stop):
-    port = free_port()
-    with running_proxy(f"http://127.0.0.1:{port}/v1", "--timeout", "0.2", "--emulate", "never") as (process, url):
-        assert error_of(httpx.post(f"{url}/chat/completions", json=ASK)) == (502, "upstream_unreachable")
-        with socket.create_server(("127.0.0.1", port)):
-            assert error_of(httpx.post(f"{url}/chat/completions", json=ASK)) == (504, "upstream_timeout")
-        process.send_signal(stop)
-        assert (process.wait(10), "Traceback" in process.stdout.read()) == (0, False)
+def test_an_upstream_that_is_down_and_a_clean_quiet_shutdown(web, stop):
+    with socket.socket() as down:
+        down.bind(("127.0.0.1", 0))  # it does not listen, and no other test can take its port
+        with running_proxy(f"http://127.0.0.1:{down.getsockname()[1]}/v1", *QUICK) as (process, url):
+            assert error_of(web.post(f"{url}/chat/completions", json=ASK)) == (502, "upstream_unreachable")
+            process.send_signal(stop)
+            assert (process.wait(DEADLINE), "Traceback" in process.stdout.read()) == (0, False)
 
 
-def test_workers_serve_and_log_neither_keys_nor_text(server):
+def test_workers_serve_and_log_neither_keys_nor_text(web, server):
     server.play(hermes("run", cmd="ls", timeout="private-text"))
-    with running_proxy(server.url, "--workers", "2") as (process, url):
-        reply = httpx.post(
-            f"{url}/chat/completions?key=private-key", json=ASK, headers={"authorization": "private-key"}
-        )
+    with running_proxy(server.url, "--workers", "2", *QUICK) as (process, url):
+        reply = web.post(f"{url}/chat/completions?key=private-key", json=ASK, headers={"authorization": "private-key"})
         process.terminate()
         log = process.stdout.read()
     assert reply.json()["choices"][0]["finish_reason"] == "tool_calls"
