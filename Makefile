@@ -43,7 +43,7 @@ frameworks: .venv/.dev  ## Run the framework recipes
 		pytest -q integration/test_frameworks.py
 
 sdks: .venv/.dev  ## Run the wrapper's tests on each major version of the OpenAI SDK
-	for major in 1 2 3; do $(RUN) --with "openai==$$major.*" pytest -q tests/wrap tests/chat || exit; done
+	for major in 1 2 3; do $(RUN) --with "openai==$$major.*" pytest -q tests/wrap tests/normalize || exit; done
 
 e2e: .venv/.dev .venv/.local  ## Run `check` on the smallest real model
 	$(BIN)/pytest -q integration/test_local.py

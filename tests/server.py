@@ -53,12 +53,18 @@ class Server(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.replies, self.requests, self.headers, self.gets = list(replies), [], [], []
+        self.bodies, self.paths = [], []
         self.props = None
+        self.connections = 0
         self.hung_up = threading.Event()
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
     def play(self, *replies):
         self.replies = list(replies)
+
+    def get_request(self):
+        self.connections += 1
+        return super().get_request()
 
     def server_close(self):
         self.shutdown()
@@ -78,12 +84,17 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         self.server.gets.append(self.path)
-        known = {"/props": self.server.props, "/v1/models": {"object": "list", "data": [{"id": "m"}]}}
+        props = self.server.props
+        props = props(self.path) if callable(props) else props
+        known = {"/props": props, "/v1/models": {"object": "list", "data": [{"id": "m"}]}}
         body = known.get(self.path.partition("?")[0])
         self.send_json(200 if body else 404, body or {"error": {"message": "not found"}})
 
     def do_POST(self):
-        request, replies = json.loads(self.rfile.read(int(self.headers["content-length"]))), self.server.replies
+        body = self.rfile.read(int(self.headers["content-length"]))
+        request, replies = json.loads(body), self.server.replies
+        self.server.bodies.append(body)
+        self.server.paths.append(self.path)
         self.server.requests.append(request)
         self.server.headers.append(self.headers)
         reply = replies.pop(0) if len(replies) > 1 else replies[0]
@@ -122,7 +133,7 @@ class Handler(BaseHTTPRequestHandler):
     def waits_for(self, event):
         """False if the client hangs up first."""
         self.connection.settimeout(0.01)
-        for _ in range(1000):
+        for _ in range(12000):
             if event.is_set():
                 self.connection.settimeout(None)
                 return True

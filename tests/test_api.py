@@ -18,9 +18,9 @@ SIGNATURES = {
     "Format": "(name, template, *, parameter=None)",
     "CallDropped": "(index)",
     "Toolset": "(tools)",
-    "wrap": f"(client, *, retries=0, strict=False, emulate='auto', on_result=None, {OPTIONS})",
+    "wrap": f"(client, *, retries=0, strict=False, emulate='auto', on_result=None, {OPTIONS}, stream_arguments=False)",
     "normalize": f"(completion, tools, *, strict=False, {OPTIONS})",
-    "normalize_stream": f"(chunks, tools, *, strict=False, {OPTIONS})",
+    "normalize_stream": f"(chunks, tools, *, strict=False, {OPTIONS}, stream_arguments=False)",
     "ToolCallError": "(result)",
     "TextDelta": "(text)",
     "ReasoningDelta": "(text)",
@@ -48,7 +48,7 @@ FLAGS = {
     "formats": "",
     "check": "--model --base-url --device --limit --samples --temperature --seed --save",
     "serve": "--upstream --host --port --workers --timeout --cors-origin --retries --strict --emulate "
-    "--in-reasoning --no-in-reasoning --formats --no-repair",
+    "--in-reasoning --no-in-reasoning --formats --no-repair --stream-arguments",
 }
 
 

@@ -1,8 +1,8 @@
 """Find, repair and validate the tool calls that language models write as text."""
 
 from ._api import StreamParser, extract
-from ._chat.normalize import normalize, normalize_stream
 from ._events import ArgumentsDelta, CallDropped, CallReady, CallRejected, CallStarted, ReasoningDelta, TextDelta
+from ._exchange.normalize import normalize, normalize_stream
 from ._formats.custom import Format
 from ._results import Extraction, RejectedCall, ToolCall, ToolCallError
 from ._tools.toolset import Toolset

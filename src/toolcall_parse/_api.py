@@ -9,7 +9,10 @@ from ._events import Event, Flow
 from ._formats import Formats, select
 from ._formats.catalog import catalog_of
 from ._parser.parser import Parser, PreviewMode, always_wake
-from ._protocols.chat import read_chunk, read_reply
+from ._protocols import event_reader_for, read_reply
+from ._protocols.base import EventReader
+from ._protocols.values import as_dict, kind_of
+from ._reply import Reply
 from ._results import Extraction
 from ._tools.toolset import Tools, index_of
 
@@ -41,7 +44,7 @@ def extract(
     catalog = catalog_of(_EVERY_FORMAT if formats is None else select(formats), index is not None)
     if source is None or isinstance(source, str):
         return Parser(catalog, index, in_reasoning, repair, source or "").finish(finish_reason)
-    reply = read_reply(source)
+    reply = source if isinstance(source, Reply) else read_reply(source)
     parser = Parser(catalog, index, in_reasoning, repair, reply.text)
     parser.add_reasoning(reply)
     parser.add_structure(reply, is_whole=True)
@@ -56,6 +59,7 @@ class StreamParser:
     """
 
     _result: Extraction | None = None
+    _events: EventReader | None = None
 
     def __init__(
         self,
@@ -119,8 +123,15 @@ class StreamParser:
             raise RuntimeError(_CLOSED)
         if chunk is None:  # what the SDK gives as a delta's content when there is none
             return []
-        reply = read_chunk(chunk)
+        reply = chunk if isinstance(chunk, Reply) else self._read(chunk)
         self._parser.add_reasoning(reply)
         events = self._parser.take_events() + self.feed(reply.text)
         self._parser.add_structure(reply, is_whole=False)
         return events + self._parser.take_events()
+
+    def _read(self, chunk: object) -> Reply:
+        event = as_dict(chunk)
+        if event is None:
+            raise TypeError(f"expected text or a chat chunk, not {kind_of(chunk)}")
+        self._events = self._events or event_reader_for(event)
+        return self._events.read(event)

@@ -3,7 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from types import MappingProxyType
+from typing import Any, Literal, NamedTuple
+
+Json = dict[str, Any]
+_NOTHING: Mapping[str, Any] = MappingProxyType({})
+
+
+class Address(NamedTuple):
+    """How a call to a tool is written, where a function's name does not say it all."""
+
+    name: str
+    namespace: str | None = None
+    is_custom: bool = False
+    """It takes free text, which we hold as the argument `input`."""
+
+
+class Origin(NamedTuple):
+    """What is needed to write a result back in the protocol that it came in."""
+
+    api: str = "chat"
+    items: Sequence[Json] = ()
+    """The reply's blocks or items, as they came. A stream's reader adds to them as it goes."""
+    addresses: Mapping[str, Address] = _NOTHING
 
 
 class ServerCall(NamedTuple):
@@ -14,16 +36,19 @@ class ServerCall(NamedTuple):
     id: str
     name: str
     arguments: str
-    extras: dict[str, Any]
+    extras: Json
+    form: Literal["json", "object", "text", "lost"] = "json"
+    """How the arguments came. An object and free text show no sign of a cut; "lost" is a call that was discarded."""
 
 
 class Reply(NamedTuple):
-    text: str
-    reasoning: str
-    calls: Sequence[ServerCall]
-    extras: dict[str, Any]
+    text: str = ""
+    reasoning: str = ""
+    calls: Sequence[ServerCall] = ()
+    extras: Mapping[str, Any] = _NOTHING
     """The server's other fields, which go back to it with the history."""
-    finish_reason: str | None
+    finish_reason: str | None = None
+    origin: Origin | None = None
 
 
 class Fields:

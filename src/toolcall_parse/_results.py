@@ -10,6 +10,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from ._finish import with_calls
+from ._reply import Origin
 
 Reason = Literal["truncated", "malformed", "unknown_tool", "invalid_arguments"]
 
@@ -60,6 +61,7 @@ class RejectedCall:
     call: ToolCall | None = None
     _span: tuple[int, int] | None = field(default=None, repr=False, compare=False)
     _is_in_content: bool = field(default=False, repr=False, compare=False)
+    _server_fields: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
 
 Verdict = ToolCall | RejectedCall
@@ -76,6 +78,7 @@ class Extraction:
     finish_reason: str
     _extras: dict[str, Any] | None = field(default=None, repr=False, compare=False)
     _verdicts: Sequence[Verdict] = field(default=(), repr=False, compare=False)
+    _origin: Origin | None = field(default=None, repr=False, compare=False)
 
     def to_message(self) -> dict[str, Any]:
         """The assistant's turn for the history. With no valid call, the rejected text stays in it."""
@@ -118,7 +121,18 @@ def span_of(verdict: Verdict) -> tuple[int, int] | None:
 
 def text_of_attempt(rejection: RejectedCall) -> str:
     """The attempt as the model should see it again. Of a server's call, `raw` is only the arguments."""
-    return rejection.raw if rejection._span else f"{rejection.name or ''}({rejection.raw})"
+    is_as_written = rejection._span or not (rejection.name or rejection.raw)
+    return rejection.raw if is_as_written else f"{rejection.name or ''}({rejection.raw})"
+
+
+def server_fields_of(verdict: Verdict) -> dict[str, Any]:
+    """The server's own fields on a call that it parsed. Changing them changes the verdict."""
+    call = call_in(verdict)
+    if call is None and isinstance(verdict, RejectedCall):
+        return verdict._server_fields
+    assert call
+    assert call.model_extra is not None
+    return call.model_extra
 
 
 def taken_from_content(result: Extraction) -> list[RejectedCall]:
@@ -135,8 +149,17 @@ def verdicts_of(result: Extraction) -> Sequence[Verdict]:
     return result._verdicts
 
 
+def extras_of(result: Extraction) -> dict[str, Any]:
+    """The message's other fields, which go back to the server with the history."""
+    return result._extras or {}
+
+
+def origin_of(result: Extraction) -> Origin:
+    return result._origin or Origin()
+
+
 def with_verdicts(result: Extraction, verdicts: Sequence[Verdict], finish_reason: str) -> Extraction:
-    return extraction_of(verdicts, result.content, result.reasoning, finish_reason, result._extras)
+    return extraction_of(verdicts, result.content, result.reasoning, finish_reason, result._extras, result._origin)
 
 
 def extraction_of(
@@ -145,6 +168,7 @@ def extraction_of(
     reasoning: str | None,
     finish_reason: str | None,
     extras: dict[str, Any] | None,
+    origin: Origin | None,
 ) -> Extraction:
     calls = []
     rejected = []
@@ -158,4 +182,4 @@ def extraction_of(
         finish_reason = with_calls(finish_reason) if finish_reason else "tool_calls"
     elif not finish_reason or finish_reason in ("tool_calls", "function_call"):
         finish_reason = "stop"
-    return Extraction(calls, rejected, content, reasoning, finish_reason, extras, verdicts)
+    return Extraction(calls, rejected, content, reasoning, finish_reason, extras, verdicts, origin)

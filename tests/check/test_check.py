@@ -65,6 +65,26 @@ def test_a_server_without_tools_gets_the_emulation_prompt(check, server):
     assert "with the emulation prompt" in check("--limit", "1")[1]
 
 
+def test_it_names_itself_and_sends_no_seed_unless_asked(check, server):
+    check("--limit", "1")
+    assert ("seed" in server.requests[0], server.headers[0]["user-agent"][:15]) == (False, "toolcall-parse/")
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        (400, [{"error": {"code": 400, "message": "No such field."}}]),
+        (422, {"object": "error", "message": {"detail": [{"msg": "No such field."}]}}),
+        (401, {"detail": "No such field."}),
+        [chunk(content="Hi"), {"error": {"message": "No such field."}}],
+    ],
+)
+def test_an_error_in_any_shape_is_shown(check, server, reply):
+    server.play(reply)
+    status, _, err = check()
+    assert (status, "No such field." in err) == (2, True)
+
+
 def test_a_broken_invariant_exits_1(check, server, monkeypatch):
     feed = StreamParser.feed
     monkeypatch.setattr(StreamParser, "feed", lambda self, piece: feed(self, piece) + feed(self, piece))

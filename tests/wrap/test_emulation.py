@@ -2,10 +2,13 @@
 
 import json
 
+import jsonschema
 import openai
+import pydantic
 import pytest
 
-from tests.support import hermes
+from tests.support import TOOLS, hermes
+from toolcall_parse import Toolset
 
 LS = hermes("run", cmd="ls")
 ALWAYS = {"emulate": "always"}
@@ -114,3 +117,50 @@ def test_history_becomes_alternating_turns_of_inert_text(ask, server):
     assert json.loads(first.partition(": ")[2]) == planted
     assert not any(markup in first for markup in ("<", "[INST", "\n"))
     assert ('"size": 1.10' in second, question) == (True, "And?")
+
+
+def forced(request):
+    """The tools that the request's schema lets the model call."""
+    schema = request.get("response_format", {}).get("json_schema", {}).get("schema")
+    return schema and [call["properties"]["name"]["const"] for call in schema.get("anyOf", [schema])]
+
+
+@pytest.mark.parametrize(("choice", "allowed"), [("required", ["ping", "run", "save", "plan-trip"]), (NAMED, ["run"])])
+def test_a_required_call_is_enforced_by_a_schema(ask, server, choice, allowed):
+    server.play(lambda request: '{"name": "run", "arguments": {"cmd": "ls"}}' if forced(request) else "Hello!")
+    assert names(ask({**ALWAYS, "formats": ["qwen-xml"]}, tool_choice=choice)) == ["run"]
+    assert list(map(forced, server.requests)) == [allowed]
+
+
+def test_the_schema_keeps_a_tools_references_working(ask, server):
+    class Stop(pydantic.BaseModel):
+        town: str
+        then: "Stop | None" = None
+
+    server.play(hermes("Stop", town="a"))
+    ask(ALWAYS, tool_choice="required", tools=Toolset([Stop]).to_openai() + TOOLS)
+    fits = jsonschema.Draft202012Validator(server.requests[0]["response_format"]["json_schema"]["schema"]).is_valid
+    assert fits({"name": "Stop", "arguments": {"town": "a", "then": {"town": "b"}}})
+    assert not fits({"name": "Stop", "arguments": {"town": "a", "then": {"town": 1}}})
+
+
+def test_a_refused_schema_falls_back_to_the_prompt_from_then_on(ask, server):
+    server.play(lambda request: (400, {"error": "unknown field"}) if forced(request) else LS)
+    assert names(ask(ALWAYS, tool_choice=NAMED)) == names(ask(ALWAYS, tool_choice=NAMED)) == ["run"]
+    assert list(map(forced, server.requests)) == [["run"], None, None]
+
+
+def test_the_callers_own_format_stays(ask, server):
+    server.play(LS)
+    ask(ALWAYS, tool_choice="required", response_format={"type": "json_object"})
+    assert server.requests[0]["response_format"] == {"type": "json_object"}
+
+
+@pytest.mark.parametrize(
+    ("first", "allowed"),
+    [(hermes("run"), ["run"]), (hermes("fly"), None), (hermes("run") * 2, None), ('Try this:\nrun(cmd="ls")', None)],
+)
+def test_a_retry_is_forced_only_to_the_one_call_that_the_model_meant(ask, server, first, allowed):
+    server.play(first, LS)
+    ask({**ALWAYS, "retries": 1})
+    assert list(map(forced, server.requests)) == [None, allowed]

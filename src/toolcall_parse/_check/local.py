@@ -10,9 +10,11 @@ import torch
 import transformers
 from jinja2 import TemplateError
 
-from .._chat.emulation import Emulation
-from .._chat.settings import Json
 from .._formats.channels import CHANNELS
+from .._protocols.base import Choice
+from .._protocols.chat.request import ChatRequest
+from .._protocols.prompt import Prompt
+from .._reply import Json
 from .._text.templates import fill
 from .devices import choose_device, choose_dtype
 from .tasks import TASKS, Task
@@ -46,7 +48,7 @@ class LocalModel:
         self.description = f"{name} on {device} in {str(dtype).removeprefix('torch.')}, with {prompt}"
 
     def run(self, trials: list[Trial]) -> None:
-        transformers.set_seed(self._sampling.seed)
+        transformers.set_seed(self._sampling.seed or 0)
         for start in range(0, len(trials), _BATCH):
             try:
                 self._generate(trials[start : start + _BATCH])
@@ -68,7 +70,8 @@ class LocalModel:
     def _prompt(self, task: Task) -> str:
         if self._takes_tools:
             return self._render([_with_parsed_arguments(message) for message in task.messages], task.tools)
-        return self._render(Emulation({"tools": task.tools}).body(task.messages)["messages"])
+        prompt = Prompt([tool["function"] for tool in task.tools], Choice())
+        return self._render(ChatRequest({"messages": task.messages}).emulated(prompt).body["messages"])
 
     def _generate(self, trials: list[Trial]) -> None:
         prompts = [self._prompt(trial.task) for trial in trials]

@@ -1,35 +1,36 @@
-"""A model behind an OpenAI-compatible server. Its replies are taken as they come, not through `wrap`."""
+"""A model behind an OpenAI-compatible server. It is asked as `wrap` would, but its replies are taken as they come."""
 
 from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterator
 from http.client import HTTPException
+from importlib.metadata import version
 from typing import Any
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
-from .._chat.emulation import Emulation
-from .._chat.server_errors import drops_tools, generation_in, loads, message_in, refusal_in
-from .._chat.settings import Json
-from .._chat.sse import EventReader
+from .._exchange.exchange import exchange_for
+from .._exchange.memory import Memory
+from .._exchange.server_errors import is_error, message_in
+from .._exchange.settings import Settings
+from .._exchange.steps import Answer, Get, Head, ReadAll, ReadMore, Send, Step, Steps
 from .._parser.server_calls import ServerCalls
-from .._protocols.chat import read_chunk
-from .._reply import Fields
+from .._protocols.values import loads
+from .._reply import Fields, Json, Reply
 from .trial import CheckError, Sampling, Trial
 
 _TIMEOUT_SECONDS = 600
 
 
 class RemoteModel:
+    _emulates = False
+
     def __init__(self, base_url: str, name: str, sampling: Sampling) -> None:
-        self._url, self._name, self._sampling = base_url, name, sampling
-        try:
-            with self._open(f"{base_url.removesuffix('/v1')}/props", timeout=5) as response:
-                self._emulates = drops_tools(loads(response.read()))
-        except (OSError, HTTPException):  # only llama-server has it
-            self._emulates = False
+        self._url = base_url
+        self._name = name
+        self._sampling = sampling
+        self._memory = Memory()
 
     @property
     def description(self) -> str:
@@ -39,60 +40,114 @@ class RemoteModel:
         for trial in trials:
             trial.begin()
             try:
-                for chunk in self._chunks(trial):
-                    trial.feed(chunk)
+                self._ask(trial)
             except (OSError, HTTPException) as error:
                 raise CheckError(f"cannot reach {self._url}: {getattr(error, 'reason', error)}") from None
-            if not trial.pieces:
+            except (ValueError, TypeError) as error:
+                if not trial.fault:
+                    raise CheckError(f"{self._url} sent a stream that cannot be read: {error}") from None
+            pieces = [piece for piece in trial.pieces if isinstance(piece, Reply)]
+            if not pieces:
                 raise CheckError(f"{self._url} did not answer with a chat stream")
-            trial.end(*_assembled(trial.pieces))
+            trial.end(*_assembled(pieces))
 
-    def _chunks(self, trial: Trial) -> Iterator[Json]:
+    def _ask(self, trial: Trial) -> None:
         task, sampling = trial.task, self._sampling
-        request = {"model": self._name, "messages": task.messages, "tools": task.tools, "stream": True}
-        request |= {
-            "max_tokens": task.max_tokens,
-            "temperature": sampling.temperature,
-            "seed": sampling.seed + trial.sample,
-        }
-        body = Emulation(request).body(task.messages) if self._emulates else request
+        body = {"model": self._name, "messages": task.messages, "tools": task.tools, "stream": True}
+        body |= {"max_tokens": task.max_tokens, "temperature": sampling.temperature}
+        if sampling.seed is not None:  # some services refuse the field
+            body["seed"] = sampling.seed + trial.sample
+        url = f"{self._url}/chat/completions"
+        exchange = exchange_for(url, body, Settings(on_piece=trial.feed), self._memory)
+        assert exchange
+        failure = _Link(url, body).carry_out(exchange.run())
+        if failure:
+            raise CheckError(f"{self._url} failed {failure}")
+        self._emulates = exchange.is_emulating
+
+
+class _Link:
+    """Does an exchange's I/O with the standard library, so that `check` needs no extra."""
+
+    _response: Any = None
+    _whole = b""
+
+    def __init__(self, url: str, body: Json) -> None:
+        self._url = url
+        self._body = body
+
+    def carry_out(self, steps: Steps[None]) -> str | None:
+        """How the server failed, if it did."""
+        answer: object = None
         try:
-            with self._open(f"{self._url}/chat/completions", body) as response:
-                reader = EventReader()
-                for chunk in (loads(data) for line in response for data in reader.feed(line)):
-                    if isinstance(chunk, dict) and chunk.get("error"):
-                        yield self._text_in(chunk, "in mid-stream")
-                    elif isinstance(chunk, dict) and "choices" in chunk:
-                        yield chunk
-        except HTTPError as response:
-            error = loads(response.read())
-            if refusal_in(error) and not self._emulates:
-                self._emulates = True
-                yield from self._chunks(trial)
-            else:
-                yield self._text_in(error, f"with status {response.code}")
+            while True:
+                step = steps.send(answer)
+                failure = self._failure_in(step)
+                if failure:
+                    return failure
+                answer = self._perform(step)
+        except StopIteration:
+            return None
+        finally:
+            self._close()
 
-    def _text_in(self, error: Any, how: str) -> Json:
-        if (text := generation_in(error)) is None:
-            raise CheckError(f"{self._url} failed {how}: {message_in(error)[:200] or 'no message'}")
-        return {"choices": [{"delta": {"content": text}, "finish_reason": "stop"}]}
+    def _failure_in(self, step: Step) -> str | None:
+        if isinstance(step, Answer) and step.body is None and self._response.status >= 400:
+            return f"with status {self._response.status}: {_message(loads(self._whole))}"
+        event = loads(step.removeprefix(b"data:")) if isinstance(step, bytes) else None
+        return f"in mid-stream: {_message(event)}" if isinstance(event, dict) and is_error(event) else None
 
-    def _open(self, url: str, body: Json | None = None, timeout: float = _TIMEOUT_SECONDS) -> Any:
-        request = Request(url, json.dumps(body).encode() if body else None, {"Content-Type": "application/json"})
-        if key := os.environ.get("OPENAI_API_KEY"):
-            request.add_unredirected_header("Authorization", f"Bearer {key}")
+    def _perform(self, step: Step) -> object:
+        if isinstance(step, Send):
+            self._close()
+            self._response = _open(self._url, step.body or self._body, _TIMEOUT_SECONDS)
+            self._whole = b""
+            return Head(self._response.status, self._response.headers.get("content-type", ""))
+        if isinstance(step, ReadAll):
+            self._whole += self._response.read()
+            return self._whole
+        if isinstance(step, ReadMore):
+            return self._response.readline() or None
+        return _get(step) if isinstance(step, Get) else None
+
+    def _close(self) -> None:
+        if self._response is not None:
+            self._response.close()
+
+
+def _get(step: Get) -> tuple[int, bytes]:
+    try:
+        with _open(step.url, None, step.seconds or _TIMEOUT_SECONDS) as response:
+            return response.status, response.read()
+    except (OSError, HTTPException):  # only llama-server has it
+        return 404, b""
+
+
+def _open(url: str, body: Json | None, timeout: float) -> Any:
+    # Firewalls in front of some services refuse urllib's own User-Agent.
+    headers = {"Content-Type": "application/json", "User-Agent": f"toolcall-parse/{version('toolcall-parse')}"}
+    request = Request(url, json.dumps(body).encode() if body else None, headers)
+    if os.environ.get("OPENAI_API_KEY"):
+        request.add_unredirected_header("Authorization", f"Bearer {os.environ['OPENAI_API_KEY']}")
+    try:
         return urlopen(request, timeout=timeout)
+    except HTTPError as response:
+        return response
 
 
-def _assembled(chunks: list[Any]) -> tuple[Json, str | None]:
-    """The message that the chunks add up to, and its finish reason."""
+def _message(error: object) -> str:
+    return message_in(error)[:200] or "no message"
+
+
+def _assembled(pieces: list[Reply]) -> tuple[Json, str | None]:
+    """The message that the pieces add up to, and its finish reason."""
     fields = Fields()
     calls = ServerCalls()
     finish_reason = None
-    for delta in map(read_chunk, chunks):
-        fields.add({"content": delta.text, **delta.extras})
-        finish_reason = delta.finish_reason or finish_reason
-        for call in delta.calls:
+    for piece in pieces:
+        fields.add({"content": piece.text, **piece.extras})
+        finish_reason = piece.finish_reason or finish_reason
+        for call in piece.calls:
             calls.add(call, is_whole=False)
     message: Json = {"role": "assistant", **fields.joined()}
     for call in calls.as_sent():

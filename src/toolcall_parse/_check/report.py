@@ -6,8 +6,8 @@ import re
 from collections import Counter
 from typing import Any, get_args
 
-from .._chat.server_errors import loads
-from .._chat.settings import Json
+from .._protocols.values import loads
+from .._reply import Json
 from .._results import Reason
 from .tasks import Containing, Task
 from .trial import Trial

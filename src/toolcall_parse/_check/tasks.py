@@ -6,7 +6,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from .._chat.settings import Json
+from .._reply import Json
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from .._api import StreamParser, extract
-from .._chat.settings import Json
 from .._events import CallReady, Event
+from .._reply import Json, Reply
 from .._results import Extraction
 from .tasks import Task
 
@@ -20,7 +20,7 @@ class CheckError(Exception):
 @dataclass(frozen=True)
 class Sampling:
     temperature: float
-    seed: int
+    seed: int | None
 
 
 class Trial:
@@ -32,7 +32,7 @@ class Trial:
 
     def __init__(self, task: Task, sample: int, on_end: Callable[[], None]) -> None:
         self.task, self.sample, self._on_end = task, sample, on_end
-        self.pieces: list[str | Json] = []
+        self.pieces: list[str | Reply] = []
         self.choice: Json = {}
         self._events: list[Event] = []
 
@@ -40,7 +40,7 @@ class Trial:
         self._in_reasoning = in_reasoning
         self._parser = StreamParser(self.task.tools, in_reasoning=in_reasoning)
 
-    def feed(self, piece: str | Json) -> None:
+    def feed(self, piece: str | Reply) -> None:
         self.pieces.append(piece)
         try:
             self._events += self._parser.feed(piece)

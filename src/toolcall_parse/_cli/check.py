@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 import sys
 from argparse import Namespace
 from collections.abc import Iterable
@@ -18,6 +19,7 @@ _BAR_WIDTH = 30
 
 
 def run_check(arguments: Namespace) -> int:
+    logging.getLogger("toolcall_parse").addHandler(logging.NullHandler())  # the report tells of rejected calls
     tasks, samples = TASKS[: arguments.limit], range(arguments.samples)
     trials: list[Trial] = [Trial(task, sample, lambda: _show_progress(trials)) for task in tasks for sample in samples]
     _save(arguments, [], mode="a")  # a path that cannot be written must fail before the long part

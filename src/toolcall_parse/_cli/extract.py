@@ -9,7 +9,8 @@ from typing import Any
 
 from .._api import StreamParser, extract
 from .._formats import FORMATS, IMPROVISED
-from .._protocols.chat import REASONING_FIELDS, read_chunk, read_reply
+from .._protocols import read_reply
+from .._protocols.chat.reply import REASONING_FIELDS, ChunkReader
 from .._results import Extraction
 from .._tools.toolset import Tools
 from .explain import explain
@@ -51,7 +52,9 @@ def _parse(reply: Any, tools: Tools) -> tuple[str, Extraction]:
         for chunk in reply:
             parser.feed(chunk)
         parser.close()
-        return "".join(chunk if isinstance(chunk, str) else read_chunk(chunk).text for chunk in reply), parser.result
+        return "".join(
+            chunk if isinstance(chunk, str) else ChunkReader().read(chunk).text for chunk in reply
+        ), parser.result
     text = read_reply(reply).text
     # A completion that `check --save` wrote carries the tools that were offered.
     return text, extract(reply, reply.get("tools") if tools is None and "choices" in reply else tools)

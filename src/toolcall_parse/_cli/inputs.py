@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from .._chat.sse import DONE, EventReader
+from .._protocols.framing import DONE, ServerSentEvents
 from .._tools.toolset import Toolset
 from .terminal import CommandError
 
@@ -71,7 +71,7 @@ def _json_values(text: str, path: str) -> Iterator[tuple[int, Any]]:
 
 
 def _chunks(text: str, path: str) -> Iterator[Any]:
-    reader = EventReader()
+    reader = ServerSentEvents()
     for number, line in enumerate(text.split("\n"), 1):
         # Each line is an event of its own, since captures often lose the blank lines between them.
         for data in reader.feed(f"{line}\n\n".encode()):

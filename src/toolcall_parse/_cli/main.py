@@ -11,7 +11,7 @@ from importlib.metadata import version
 from typing import NoReturn, get_args
 from urllib.parse import urlsplit
 
-from .._chat.settings import Emulate
+from .._exchange.settings import Emulate
 from .check import run_check
 from .extract import run_extract, run_formats
 from .serve import run_serve
@@ -54,7 +54,7 @@ def _add_check(command: ArgumentParser) -> None:
     add("--limit", type=_at_least(1), metavar="N", help="run only the first N tasks")
     add("--samples", type=_at_least(1), default=1, metavar="N", help="replies for each task (default: 1)")
     add("--temperature", type=_at_least(0.0), default=0.0, help="(default: 0, greedy)")
-    add("--seed", type=_at_least(0), default=0, help="(default: 0)")
+    add("--seed", type=_at_least(0), help="(default: 0 for a local model; a server is sent none)")
     add("--save", metavar="FILE", help="write the replies as JSON Lines, for `extract --json`")
 
 
@@ -73,6 +73,7 @@ def _add_serve(command: ArgumentParser) -> None:
     add("--in-reasoning", action=BooleanOptionalAction, help="whether the prompt opens the reasoning block")
     add("--formats", metavar="A,B", help="look only for these formats")
     add("--no-repair", dest="repair", action="store_false", help="reject whatever would need a repair")
+    add("--stream-arguments", action="store_true", help="send a call's arguments while they arrive")
 
 
 def _at_least(least: float) -> Callable[[str], float]:

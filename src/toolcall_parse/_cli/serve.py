@@ -10,10 +10,12 @@ import socket
 import sys
 from argparse import Namespace
 
+from .._exchange.settings import Settings
 from .._formats import record_for
 from .terminal import CommandError, missing_extra
 
 _SHUTDOWN_SECONDS = 10
+_OPTIONS = ("retries", "strict", "emulate", "in_reasoning", "repair", "stream_arguments")
 
 
 def run_serve(arguments: Namespace) -> int:
@@ -22,14 +24,15 @@ def run_serve(arguments: Namespace) -> int:
 
         from .._proxy.app import CONFIG_VARIABLE, Config
     host, port = arguments.host, arguments.port
+    options = {name: getattr(arguments, name) for name in _OPTIONS}
     try:
         formats = arguments.formats and sorted({record_for(name).name for name in arguments.formats.split(",")})
+        Settings(**options)  # or each worker would fail on them by itself
         socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
     except (ValueError, OverflowError) as error:
         raise CommandError(str(error)) from None
     except OSError as error:
         raise CommandError(f"cannot listen on {host}:{port}: {error.strerror}") from None
-    options = {name: getattr(arguments, name) for name in ("retries", "strict", "emulate", "in_reasoning", "repair")}
     config = Config(arguments.upstream, host, arguments.cors_origin, arguments.timeout, {**options, "formats": formats})
     os.environ[CONFIG_VARIABLE] = json.dumps(dataclasses.asdict(config))  # each worker builds its own app from it
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # uvicorn raises it again once it has shut down

@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import json
 import logging
-import os
-import random
 import re
-import string
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +12,7 @@ from .._grammars.extent import MAX_CALL_SIZE, TOO_LONG
 from .._grammars.literals import is_too_deep
 from .._grammars.notes import MAX_DEPTH, Notes, excerpt
 from .._grammars.sink import Attempt
+from .._ids import new_id
 from .._results import Reason, RejectedCall, ToolCall, Verdict
 from .._tools.conversion import coerce, type_tagged
 from .._tools.placement import unwrap
@@ -23,12 +21,6 @@ from .._tools.toolset import Tool, ToolIndex
 from .second_readings import check_one_reading
 
 _log = logging.getLogger("toolcall_parse")
-# Nine letters and digits is the only shape of id that Mistral's templates accept.
-_ID_ALPHABET = ((string.ascii_letters + string.digits) * 5)[:256].encode()
-# An id only has to differ from others, so it is not worth a system call. A forked child must not repeat its parent's.
-_random = random.Random()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_random.seed)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _validate_call: Callable[[dict[str, Any]], ToolCall] = ToolCall.__pydantic_validator__.validate_python
 _encode = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
@@ -141,10 +133,6 @@ class Judge:
         return _validate_call({**attempt.extras, **fields} if attempt.extras else fields)
 
 
-def new_id() -> str:
-    return _random.getrandbits(72).to_bytes(9, "big").translate(_ID_ALPHABET).decode()
-
-
 def sendable(text: str) -> str:
     """A lone surrogate cannot be sent back as UTF-8."""
     return text if text.isascii() else _SURROGATE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
@@ -164,4 +152,5 @@ def _reject(attempt: Attempt, name: str | None, reason: Reason, message: str, ca
         target = excerpt(name) if name else "a tool"
         message = f"If you meant to call {target}, nothing was run. {message}"
         return RejectedCall(reason, name, attempt.raw, message, None, attempt.span, True)
-    return RejectedCall(reason, name, attempt.raw, message, call, attempt.span if attempt.format else None)
+    span = attempt.span if attempt.format else None
+    return RejectedCall(reason, name, attempt.raw, message, call, span, False, dict(attempt.extras or {}))

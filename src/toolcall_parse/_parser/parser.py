@@ -8,7 +8,7 @@ from .._events import Event, Flow
 from .._finish import is_clean, standard
 from .._formats.catalog import Catalog
 from .._grammars.sink import Attempt
-from .._reply import Fields, Reply
+from .._reply import Fields, Origin, Reply
 from .._results import Extraction, extraction_of
 from .._text.buffer import Buffer, Reader, run
 from .._tools.toolset import ToolIndex
@@ -28,6 +28,7 @@ class Parser:
     _server_calls: ServerCalls | None = None
     _extras: Fields | None = None
     _finish_reason: str | None = None
+    _origin: Origin | None = None
     _is_previewing = False
     """The chunks that are being set aside are shown as arguments."""
     _scanner: Scanner | None = None
@@ -105,6 +106,8 @@ class Parser:
 
     def add_structure(self, reply: Reply, *, is_whole: bool) -> None:
         self._finish_reason = reply.finish_reason or self._finish_reason
+        if reply.origin:
+            self._add_origin(reply.origin)
         if reply.extras:
             self._extras = self._extras or Fields()
             self._extras.add(reply.extras)
@@ -129,7 +132,13 @@ class Parser:
             reasoning = earlier + (reasoning or "") if earlier else reasoning
         self._calls.close(from_server)
         extras = self._extras.joined() if self._extras else None
-        return extraction_of(self._calls.verdicts, content, reasoning, finish_reason, extras)
+        if self._tools and self._tools.addresses:
+            self._add_origin((self._origin or Origin())._replace(addresses=self._tools.addresses))
+        return extraction_of(self._calls.verdicts, content, reasoning, finish_reason, extras, self._origin)
+
+    def _add_origin(self, origin: Origin) -> None:
+        earlier = self._origin.addresses if self._origin else {}
+        self._origin = origin._replace(addresses={**earlier, **origin.addresses})
 
     def _finish_text(self, is_cut_short: bool) -> tuple[str | None, str | None]:
         """The content, and the reasoning that was in the text."""

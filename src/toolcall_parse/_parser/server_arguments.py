@@ -33,13 +33,17 @@ _PARALLEL = "multi_tool_use.parallel"
 _USE_KEYS = ("recipient_name", "parameters")
 
 
-def read_call(name: str, text: str, *, may_be_cut: bool) -> Attempt:
+def read_call(name: str, text: str, form: str, *, may_be_cut: bool) -> Attempt:
+    """`form` is that of a `ServerCall`."""
     call = Sink(None, 0)
     call.name = name
-    if not text.strip():
-        if may_be_cut:
-            call.cut()
-    elif len(text) <= MAX_CALL_SIZE:
+    if form == "text":
+        text = json.dumps({"input": text}, ensure_ascii=False)
+    if may_be_cut and (form != "json" or not text.strip()):
+        call.cut()
+    elif form == "lost":
+        call.fail("the server could not read it, and discarded it")
+    elif text.strip() and len(text) <= MAX_CALL_SIZE:
         _read_arguments(call, _undress(text, call))
     return _attempt_of(call, text)
 

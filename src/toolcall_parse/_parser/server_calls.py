@@ -25,6 +25,7 @@ class _Pieces:
     id = ""
     name = ""
     number: int | None = None
+    form = "json"
 
     def __init__(self) -> None:
         self.texts: list[str] = []
@@ -39,6 +40,8 @@ class _Pieces:
         if piece.name != self.name:
             self.name += piece.name
         self.extras.update(piece.extras)
+        if piece.form != "json":
+            self.form = piece.form
         if piece.arguments:
             self.texts.append(piece.arguments)
 
@@ -46,7 +49,7 @@ class _Pieces:
         """Whether a piece with this call's index starts another call: some servers never count up."""
         if piece.id and self.id and piece.id != self.id:
             return bool(piece.name)
-        if not (piece.name and self.texts and self.texts[-1].rstrip().endswith("}")):
+        if self.form == "text" or not (piece.name and self.texts and self.texts[-1].rstrip().endswith("}")):
             return False
         # Some repeat the name with every piece.
         may_go_on = piece.arguments or piece.id == self.id != "0"
@@ -79,7 +82,7 @@ class ServerCalls:
             call = self._latest[piece.slot] = _Pieces()
             self._calls.append(call)
         call.add(piece)
-        if not (piece.arguments and self._previews):
+        if not (piece.arguments and self._previews) or call.form == "text":
             return
         if call.number is not None:
             self._previews.show_from_server(call.number, piece.arguments)
@@ -95,7 +98,7 @@ class ServerCalls:
         """`read_text` finds calls in text, for when the server left a whole one in the name."""
         attempts = []
         for call in self._calls:
-            attempt = read_call(call.name, call.text, may_be_cut=is_cut_short and call is self._calls[-1])
+            attempt = read_call(call.name, call.text, call.form, may_be_cut=is_cut_short and call is self._calls[-1])
             attempt = attempt._replace(id=call.id, extras=call.extras)
             if is_parallel(call.name, self._tools):
                 if self._previews:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import logging
 import os
+import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -19,16 +21,18 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.routing import Route
 
-from .._chat.settings import Json, Settings
+from .._exchange.settings import Settings
+from .._reply import Json
 from .._results import Extraction
 from .._warm_up import warm_up
-from .._wrap.shim import shim_for
 from .errors import ProxyError
 from .guard import Guard
 from .relay import Relay, log
 
 CONFIG_VARIABLE = "_TOOLCALL_PARSE_PROXY"
 _CONNECT_SECONDS = 10
+_SWITCH_SECONDS = 0.001
+"""Beside a busy thread, the event loop waits this long after each of its system calls."""
 
 
 @dataclass(frozen=True)
@@ -47,11 +51,12 @@ def create_app(config: Config) -> Starlette:
         # A transport of its own keeps HTTP_PROXY and the like from sending requests elsewhere.
         transport=httpx.AsyncHTTPTransport(limits=httpx.Limits(max_connections=None, max_keepalive_connections=20)),
     )
-    settings = Settings(**config.options, on_result=_log_rejections, reports_breaks=True)
+    settings = Settings(**config.options, on_result=_log_rejections, is_relayed=True)
 
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[None]:
         warm_up(config.options.get("formats"))
+        gc.freeze()  # a full collection holds up every thread, so spare it all that is there to stay
         async with client:
             yield
 
@@ -59,7 +64,7 @@ def create_app(config: Config) -> Starlette:
     return Starlette(
         routes=[
             Route("/health", _health),
-            Route("/v1/{path:path}", Relay(shim_for(client, settings), config.upstream)),
+            Route("/v1/{path:path}", Relay(client, config.upstream, settings)),
         ],
         middleware=[
             Middleware(Guard, host=config.host, origins=config.origins),
@@ -72,6 +77,7 @@ def create_app(config: Config) -> Starlette:
 
 def from_environment() -> Starlette:
     logging.getLogger("toolcall_parse").disabled = True  # its messages quote what the model wrote
+    sys.setswitchinterval(_SWITCH_SECONDS)
     return create_app(Config(**json.loads(os.environ[CONFIG_VARIABLE])))
 
 
@@ -80,7 +86,9 @@ async def _health(request: Request) -> JSONResponse:
 
 
 async def _no_route(request: Request, error: Any) -> JSONResponse:
-    return ProxyError(error.status_code, "not_found", f"{error.detail}. The API is under /v1.").response()
+    return ProxyError(error.status_code, "not_found", f"{error.detail}. The API is under /v1.").response(
+        request.url.path
+    )
 
 
 def _log_rejections(result: Extraction) -> None:

@@ -1,11 +1,13 @@
-"""The proxy's own errors, in OpenAI's shape."""
+"""The proxy's own errors, in the shape of the protocol that was asked in."""
 
 from __future__ import annotations
 
 import httpx
 from starlette.responses import JSONResponse
 
-from .._chat.settings import Json
+from .._protocols import protocol_at
+from .._protocols.chat import CHAT
+from .._reply import Json
 from .._results import ToolCallError
 
 
@@ -14,15 +16,14 @@ class ProxyError(Exception):
         super().__init__(message)
         self.status, self.code = status, code
 
-    def body(self) -> Json:
-        kind = "invalid_request_error" if self.status < 500 else "server_error"
-        return {"error": {"message": str(self), "type": kind, "param": None, "code": self.code}}
+    def body(self, path: str) -> Json:
+        return (protocol_at(path) or CHAT).error(self.status, self.code, str(self))
 
-    def response(self) -> JSONResponse:
-        return JSONResponse(self.body(), self.status)
+    def response(self, path: str) -> JSONResponse:
+        return JSONResponse(self.body(path), self.status)
 
 
-def error_for(error: Exception) -> ProxyError:
+def error_for(error: Exception, *, has_begun: bool) -> ProxyError:
     """httpx's own messages are left out, since they can name the upstream's address."""
     if isinstance(error, ToolCallError):  # not a 5xx, which SDKs would send again
         return ProxyError(422, "tool_call_rejected", str(error))
@@ -32,6 +33,9 @@ def error_for(error: Exception) -> ProxyError:
         return ProxyError(502, "upstream_unreachable", "The upstream server cannot be reached.")
     if isinstance(error, httpx.HTTPError | ConnectionError):
         return ProxyError(502, "upstream_broke_off", "The upstream server broke off its reply.")
-    if isinstance(error, ValueError | TypeError | LookupError):
+    is_about_data = isinstance(error, ValueError | TypeError | LookupError | AttributeError | RecursionError)
+    if is_about_data and has_begun:
+        return ProxyError(502, "upstream_unreadable", "The upstream server sent an event that cannot be read.")
+    if is_about_data:
         return ProxyError(400, "invalid_request", f"The request cannot be used: {error}")
     return ProxyError(500, "internal_error", f"The proxy failed with {type(error).__name__}.")

@@ -17,7 +17,7 @@ class Guard:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         refusal = self._refusal(Headers(scope=scope)) if scope["type"] == "http" else None
-        await (refusal.response() if refusal else self._app)(scope, receive, send)
+        await (refusal.response(scope["path"]) if refusal else self._app)(scope, receive, send)
 
     def _refusal(self, headers: Headers) -> ProxyError | None:
         if self._is_on_loopback and not _is_loopback(re.sub(r":\d+$", "", headers.get("host", ""))):

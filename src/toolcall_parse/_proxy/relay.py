@@ -1,28 +1,36 @@
-"""Relays one request to the upstream, through a wrapped HTTP client, and its response back as it arrives."""
+"""Relays one request to the upstream, in an exchange if it is one of ours, and its response back as it arrives."""
 
 from __future__ import annotations
 
 import asyncio
 import logging
 from collections.abc import AsyncIterator
+from functools import partial
 
 import httpx
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Receive, Scope, Send
 
-from .._chat import sse
-from .._chat.server_errors import loads
+from .._exchange.exchange import Exchange, exchange_for
+from .._exchange.memory import Memory
+from .._exchange.settings import Settings
+from .._protocols import protocol_at
+from .._protocols.chat import CHAT
+from .._protocols.values import loads
 from .._wrap.link import raise_failure
 from .body import read_body, unpack
 from .errors import ProxyError, error_for
 from .headers import encodings_of, relayed, tokens
+from .link import ProxyLink, in_thread
 from .urls import proxy_location, upstream_url
 
 log = logging.getLogger("uvicorn.error")
 
 
 class Relay:
-    def __init__(self, client: httpx.AsyncClient, upstream: str) -> None:
+    def __init__(self, client: httpx.AsyncClient, upstream: str, settings: Settings) -> None:
+        self._settings = settings
+        self._memory = Memory()
         self._client = client
         self._upstream = upstream
         # What httpx can decode depends on the packages that are installed, and it offers just that.
@@ -32,7 +40,7 @@ class Relay:
         try:
             request = await self._upstream_request(Request(scope, receive))
         except ProxyError as error:
-            return await error.response()(scope, receive, send)
+            return await error.response(scope["path"])(scope, receive, send)
         except ClientDisconnect:
             return None
         # Once the body is read, the next thing received is the caller's disconnect.
@@ -52,9 +60,7 @@ class Relay:
         encodings = encodings_of(headers)
         is_unpacked = is_read and bool(encodings)
         if is_unpacked:
-            body = await asyncio.to_thread(unpack, body, encodings)
-        if is_read and not isinstance(loads(body), dict):
-            raise ProxyError(400, "invalid_json", "The request's body is not a JSON object.")
+            body = await in_thread(partial(unpack, body, encodings))
         return httpx.Request(
             request.method,
             url,
@@ -63,12 +69,25 @@ class Relay:
             extensions={"timeout": self._client.timeout.as_dict()},
         )
 
+    async def _send(self, request: httpx.Request) -> httpx.Response:
+        exchange = await in_thread(partial(self._exchange, request)) if _is_read(request.method, request.url) else None
+        if exchange is None:
+            return await self._client.send(request, stream=True)
+        response: httpx.Response = raise_failure(await ProxyLink(self._client, request, {}, exchange, None).respond())
+        return response
+
+    def _exchange(self, request: httpx.Request) -> Exchange | None:
+        body = loads(request.content)
+        if not isinstance(body, dict):
+            raise ProxyError(400, "invalid_json", "The request's body is not a JSON object.")
+        return exchange_for(str(request.url), body, self._settings, self._memory)
+
     async def _relay(self, request: httpx.Request, scope: Scope, receive: Receive, send: Send) -> None:
         response = None
         has_begun = False
         last = b""
         try:
-            response = raise_failure(await self._client.send(request, stream=True))
+            response = await self._send(request)
             pieces = self._pieces(response)
             # Other bodies have no place for an error, so their status waits for their first bytes.
             first = b"" if self._takes_error_event(response) else await anext(pieces, b"")
@@ -79,13 +98,13 @@ class Relay:
             async for piece in pieces:
                 await send({"type": "http.response.body", "body": piece, "more_body": True})
         except Exception as cause:
-            error = error_for(cause)
+            error = cause if isinstance(cause, ProxyError) else error_for(cause, has_begun=has_begun)
             log.warning("answered with %s (%s)", error.code, type(cause).__name__)
             if response is None or not has_begun:
-                return await error.response()(scope, receive, send)
+                return await error.response(scope["path"])(scope, receive, send)
             if not self._takes_error_event(response):
                 return None  # uvicorn drops the connection of an unfinished response, so it cannot look whole
-            last = b"\n\n" + sse.encode(error.body())
+            last = b"\n\n" + (protocol_at(scope["path"]) or CHAT).framing.encode(error.body(scope["path"]))
         finally:
             if response is not None:
                 await response.aclose()
@@ -119,8 +138,8 @@ class Relay:
 
 
 def _is_read(method: str, url: httpx.URL) -> bool:
-    """Whether the wrapped client looks into this request's body. Any other body goes on byte for byte."""
-    return method == "POST" and url.path.endswith("/chat/completions")
+    """Whether we look into this request's body. Any other body goes on byte for byte."""
+    return method == "POST" and protocol_at(url.path) is not None
 
 
 def _has_length(response: httpx.Response) -> bool:

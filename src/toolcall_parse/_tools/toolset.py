@@ -4,14 +4,20 @@ from __future__ import annotations
 
 import copy
 import json
+import logging
 import marshal
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from typing import Any, overload
 
+from .._reply import Address, Json
 from .definitions import definition_of
 from .names import Names
-from .shapes import Shapes
+from .offers import Offer, offers_in
+from .shapes import EVERY_TYPE, Shapes
+
+_log = logging.getLogger("toolcall_parse.tools")
+_UNUSABLE = (ValueError, TypeError, RecursionError)
 
 
 class Tool:
@@ -28,11 +34,33 @@ class Tool:
 
 
 class ToolIndex:
-    """What the parser asks of the offered tools."""
+    """What the parser and the exchange ask of the offered tools."""
 
-    def __init__(self, by_name: dict[str, Tool]) -> None:
-        self.by_name = by_name
-        self.names = Names(by_name)
+    def __init__(self, definitions: list[Json], compile_tool: Callable[[str, str], Tool]) -> None:
+        self.by_name: dict[str, Tool] = {}
+        self.functions: list[Json] = []
+        """Each tool as a model is shown it."""
+        self.addresses: dict[str, Address] = {}
+        self.hosted = [definition for definition in definitions if not offers_in(definition)]
+        """Those that the server runs itself."""
+        offers = [offer for definition in definitions for offer in offers_in(definition)]
+        for offer in sorted(offers, key=lambda offer: offer.address is not None):
+            self._add(offer, compile_tool)
+        self.names = Names(self.by_name)
+
+    def _add(self, offer: Offer, compile_tool: Callable[[str, str], Tool]) -> None:
+        name = offer.function["name"]
+        if name in self.by_name:
+            if offer.address:  # a plain function keeps the name
+                return
+            raise ValueError(f"two tools are named {name!r}")
+        try:
+            self.by_name[name] = compile_tool(name, json.dumps(offer.function.get("parameters") or {}))
+        except _UNUSABLE as error:
+            raise ValueError(f"the schema of tool {name!r} cannot be used: {error}") from None
+        self.functions.append(offer.function)
+        if offer.address:
+            self.addresses[name] = offer.address
 
     def find(self, written: str) -> Tool | None:
         """The tool that a written name means."""
@@ -49,16 +77,11 @@ class Toolset:
         if isinstance(tools, str | bytes | Mapping):
             raise TypeError(f"tools must be a list of tools, not {type(tools).__name__}")
         self._definitions = copy.deepcopy([definition_of(tool) for tool in tools])
-        by_name: dict[str, Tool] = {}
-        for function in (definition["function"] for definition in self._definitions if "function" in definition):
-            name = function["name"]
-            if name in by_name:
-                raise ValueError(f"two tools are named {name!r}")
-            try:
-                by_name[name] = _compile(json.dumps(function.get("parameters") or {}))
-            except (ValueError, TypeError, RecursionError) as error:
-                raise ValueError(f"the schema of tool {name!r} cannot be used: {error}") from None
-        self._index = ToolIndex(by_name)
+        self._index = ToolIndex(self._definitions, self._compile)
+
+    @staticmethod
+    def _compile(name: str, schema: str) -> Tool:
+        return _compile(schema)
 
     def to_openai(self) -> list[Any]:
         """The tools, as `tools=` in a chat request takes them."""
@@ -69,6 +92,15 @@ class Toolset:
 
     def __repr__(self) -> str:
         return f"<Toolset of {', '.join(self._index.by_name) or 'no tools'}>"
+
+
+class _LenientToolset(Toolset):
+    @staticmethod
+    def _compile(name: str, schema: str) -> Tool:
+        try:
+            return _compile(schema)
+        except _UNUSABLE as error:
+            return _unchecked(name, schema, str(error))
 
 
 Tools = Toolset | Iterable[Any] | None
@@ -88,6 +120,11 @@ def toolset_of(tools: Tools) -> Toolset | None:
         return _from_json(json.dumps(definitions, default=dict))
 
 
+def lenient_toolset(tools: list[Json]) -> Toolset:
+    """For a request on its way, which a schema that only we cannot use must not fail."""
+    return _lenient_from_data(marshal.dumps(tools, 2))
+
+
 @overload
 def index_of(tools: Toolset) -> ToolIndex: ...
 @overload
@@ -103,6 +140,11 @@ def _from_data(data: bytes) -> Toolset:
 
 
 @lru_cache(maxsize=128)
+def _lenient_from_data(data: bytes) -> Toolset:
+    return _LenientToolset(marshal.loads(data))
+
+
+@lru_cache(maxsize=128)
 def _from_json(text: str) -> Toolset:
     return Toolset(json.loads(text))
 
@@ -110,6 +152,24 @@ def _from_json(text: str) -> Toolset:
 @lru_cache(maxsize=1024)
 def _compile(schema: str) -> Tool:
     return Tool(json.loads(schema))
+
+
+@lru_cache(maxsize=1024)
+def _unchecked(name: str, schema: str, problem: str) -> Tool:
+    """Any arguments are valid. Its parameters' names and types still show how to read a call. The cache warns once."""
+    _log.warning("calls to the tool %r are not checked, since its schema cannot be used: %s", name, problem)
+    tool = Tool({})
+    tool.shape = Tool({"properties": _plain_types(json.loads(schema))}).shape
+    return tool
+
+
+def _plain_types(schema: Any) -> Json:
+    properties = schema.get("properties") if isinstance(schema, dict) else None
+    types: Json = {}
+    for key, member in properties.items() if isinstance(properties, dict) else ():
+        kind = member.get("type") if isinstance(member, dict) else None
+        types[key] = {"type": kind} if isinstance(kind, str) and kind in EVERY_TYPE else {}
+    return types
 
 
 _definition_of_code = lru_cache(maxsize=1024)(definition_of)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from .._chat.settings import Emulate, Settings
+from .._exchange.settings import Emulate, Settings
 from .._formats import Formats
 from .._results import Extraction
 
@@ -22,6 +22,7 @@ def wrap(
     in_reasoning: bool | None = None,
     formats: Formats | None = None,
     repair: bool = True,
+    stream_arguments: bool = False,
 ) -> C:
     """A client of the same type, through which any server's tool calls work as OpenAI's do.
 
@@ -31,6 +32,7 @@ def wrap(
         strict: Raise `ToolCallError` for a call that stays rejected.
         emulate: When to describe the tools in the prompt. With "auto", when the server has no tool support.
         on_result: Receives every `Extraction`.
+        stream_arguments: In a stream, send a call's arguments while they arrive. Only the last brace waits.
 
     The other options are those of `extract`.
     """
@@ -44,8 +46,12 @@ def wrap(
         in_reasoning=in_reasoning,
         formats=formats,
         repair=repair,
+        stream_arguments=stream_arguments,
     )
     given: Any = client
-    is_sdk = hasattr(given, "chat") and hasattr(given, "_client")
-    wrapped: C = given.copy(http_client=shim_for(given._client, settings)) if is_sdk else shim_for(given, settings)
+    if hasattr(given, "chat") and hasattr(given, "_client"):
+        given = given.copy(http_client=shim_for(given._client, settings, getattr(given, "_prepare_request", None)))
+    else:
+        given = shim_for(given, settings)
+    wrapped: C = given
     return wrapped

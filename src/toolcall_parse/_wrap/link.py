@@ -2,22 +2,31 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import logging
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from datetime import timedelta
+from functools import cache
 from types import ModuleType
 from typing import Any
 
-from .._chat.exchange import Exchange
-from .._chat.settings import Json
-from .._chat.steps import Answer, AskProps, Head, ReadAll, ReadMore, Send, Step
+from .._exchange.exchange import Exchange
+from .._exchange.steps import Answer, Get, Head, ReadAll, ReadMore, Send, Step
+from .._reply import Json
+
+Signer = Callable[[Any], Any]
+"""The SDK's hook that signs a request. It is a coroutine function if the client is async."""
 
 _log = logging.getLogger("toolcall_parse")
 _FAILURE = "toolcall_parse.failure"
-_PROPS_SECONDS = 5
-_BODY_HEADERS = ("content-length", "content-encoding", "transfer-encoding", "content-type")
+_BODY_HEADERS = (
+    *("content-length", "content-encoding", "transfer-encoding", "content-type"),
+    *("content-md5", "content-digest", "digest"),
+)
+_IDEMPOTENCY_HEADERS = ("idempotency-key", "x-idempotency-key")
+_BODY_SIGNATURE = "AWS4-"
 
 
 class _Link:
@@ -30,50 +39,55 @@ class _Link:
     """The one that the caller's is made from."""
     _body: Any = None
 
-    def __init__(self, client: Any, request: Any, options: Json, exchange: Exchange) -> None:
-        self._client, self._request, self._options = client, request, options
-        self._steps, self._began = exchange.run(), time.monotonic()
+    def __init__(self, client: Any, request: Any, options: Json, exchange: Exchange, signer: Signer | None) -> None:
+        self._client = client
+        self._request = request
+        self._options = options
+        self._exchange = exchange
+        self._is_signed = request.headers.get("authorization", "").startswith(_BODY_SIGNATURE)
+        self._signer = signer if self._is_signed else None
+        self._steps = exchange.run()
+        self._began = time.monotonic()
 
     def _advance(self, answer: object) -> Step | None:
         try:
-            return self._steps.send(answer)
+            return self._steps.throw(answer) if isinstance(answer, Exception) else self._steps.send(answer)
         except StopIteration:
             return None
 
-    def _request_for(self, step: Send) -> Any:
-        request = self._request
-        if step.body is None:
-            return request
-        headers = [*_other_headers(request), ("content-type", "application/json")]
-        content = json.dumps(step.body).encode()
+    def _rewritten(self, body: Json) -> Any:
+        original = self._request
+        content = json.dumps(body).encode()
+        headers = self._library.Headers([*_other_headers(original), ("content-type", "application/json")])
+        # Another body is another request, but the same one each time that the SDK repeats the original.
+        for name in filter(headers.get, _IDEMPOTENCY_HEADERS):
+            headers[name] = hashlib.sha256(headers[name].encode() + content).hexdigest()[:32]
+        if self._signer:
+            del headers["authorization"]
         return self._library.Request(
-            "POST", request.url, headers=headers, content=content, extensions=request.extensions
+            "POST", original.url, headers=headers, content=content, extensions=original.extensions
         )
 
-    def _props_request(self) -> Any:
-        """`None` where the URL shows that this is no llama-server."""
-        url = self._request.url
-        base = url.path.removesuffix("/chat/completions")
-        if (base and not base.endswith("/v1")) or url.host == "api.openai.com":
-            return None
-        return self._library.Request(
-            "GET",
-            url.copy_with(path=f"{base.removesuffix('/v1')}/props"),
-            headers=_other_headers(self._request),
-            extensions={**self._request.extensions, "timeout": self._library.Timeout(_PROPS_SECONDS).as_dict()},
-        )
+    def _question(self, step: Get) -> Any:
+        headers = [
+            pair for pair in _other_headers(self._request) if pair[0].decode().lower() not in _IDEMPOTENCY_HEADERS
+        ]
+        extensions = dict(self._request.extensions)
+        if step.seconds:
+            extensions["timeout"] = self._library.Timeout(step.seconds).as_dict()
+        url = self._library.URL(step.url).copy_merge_params(self._request.url.params)
+        return self._library.Request("GET", url, headers=headers, extensions=extensions)
 
-    def _props_after(self, error: Exception) -> bytes | None:
-        """Asking must never fail the caller's request, not even in a hook of theirs that expects only chat.
-
-        A server that is not up yet is asked again next time.
-        """
+    def _no_answer(self, error: Exception) -> tuple[int, bytes] | None:
+        """Asking must never fail the caller's request, not even in a hook of theirs that expects only chat."""
         _log.debug("could not ask for /props: %s", type(error).__name__)
-        return None if isinstance(error, self._library.ConnectError | self._library.ConnectTimeout) else b""
+        return None if isinstance(error, self._library.ConnectError | self._library.ConnectTimeout) else (404, b"")
 
     def _took(self, step: Send, response: Any) -> Head:
-        self._response, self._body = response, None
-        self._primary = self._primary if step.is_retry else response
+        self._response = response
+        self._body = None
+        if not step.is_retry:
+            self._primary = response
         return Head(response.status_code, response.headers.get("content-type", ""))
 
     def _response_for(self, answer: Answer) -> Any:
@@ -104,24 +118,20 @@ class SyncLink(_Link):
     def respond(self) -> Any:
         answer: object = None
         try:
-            while True:
-                try:
-                    step = self._advance(answer)
-                except Exception as error:
-                    self.close()
-                    return self._failure(error)
-                if isinstance(step, Answer):
-                    return self._response_for(step)
-                answer = self._perform(step)
-        except BaseException:
+            while not isinstance(step := self._advance(answer), Answer):
+                answer = self._try(step)
+        except BaseException as error:
             self.close()
-            raise
+            if error is answer or not isinstance(error, Exception):
+                raise
+            return self._failure(error)
+        return self._response_for(step)
 
     def __iter__(self) -> Iterator[bytes]:
         answer: object = None
         try:
             while (step := self._advance(answer)) is not None:
-                answer = (yield step) if isinstance(step, bytes) else self._perform(step)
+                answer = (yield step) if isinstance(step, bytes) else self._try(step)
         finally:
             self.close()
 
@@ -129,44 +139,49 @@ class SyncLink(_Link):
         if self._response is not None:
             self._response.close()
 
+    def _try(self, step: Step | None) -> object:
+        try:
+            return self._perform(step)
+        except Exception as error:
+            return self._no_answer(error) if isinstance(step, Get) else error
+
     def _perform(self, step: Step | None) -> object:
         if isinstance(step, Send):
             self.close()
-            return self._took(step, self._client.send(self._request_for(step), stream=True, **self._options))
+            request = self._request if step.body is None else self._rewritten(step.body)
+            if self._signer and step.body is not None:
+                self._signer(request)
+            return self._took(step, self._client.send(request, stream=True, **self._options))
         if isinstance(step, ReadAll):
             return self._response.read()
         if isinstance(step, ReadMore):
             self._body = self._body or self._response.iter_bytes()
             return next(self._body, None)
-        assert isinstance(step, AskProps)
-        try:
-            return _props_in(self._client.send(request, **self._options)) if (request := self._props_request()) else b""
-        except Exception as error:
-            return self._props_after(error)
+        assert isinstance(step, Get)
+        if self._is_signed:  # so it is not for a llama-server
+            return 404, b""
+        response = self._client.send(self._question(step), **self._options)
+        return response.status_code, response.content
 
 
 class AsyncLink(_Link):
     async def respond(self) -> Any:
         answer: object = None
         try:
-            while True:
-                try:
-                    step = self._advance(answer)
-                except Exception as error:
-                    await self.aclose()
-                    return self._failure(error)
-                if isinstance(step, Answer):
-                    return self._response_for(step)
-                answer = await self._perform(step)
-        except BaseException:
+            while not isinstance(step := await self._next(answer), Answer):
+                answer = await self._try(step)
+        except BaseException as error:
             await self.aclose()
-            raise
+            if error is answer or not isinstance(error, Exception):
+                raise
+            return self._failure(error)
+        return self._response_for(step)
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         answer: object = None
         try:
-            while (step := self._advance(answer)) is not None:
-                answer = (yield step) if isinstance(step, bytes) else await self._perform(step)
+            while (step := await self._next(answer)) is not None:
+                answer = (yield step) if isinstance(step, bytes) else await self._try(step)
         finally:
             await self.aclose()
 
@@ -174,21 +189,32 @@ class AsyncLink(_Link):
         if self._response is not None:
             await self._response.aclose()
 
+    async def _next(self, answer: object) -> Step | None:
+        return self._advance(answer)
+
+    async def _try(self, step: Step | None) -> object:
+        try:
+            return await self._perform(step)
+        except Exception as error:
+            return self._no_answer(error) if isinstance(step, Get) else error
+
     async def _perform(self, step: Step | None) -> object:
         if isinstance(step, Send):
             await self.aclose()
-            return self._took(step, await self._client.send(self._request_for(step), stream=True, **self._options))
+            request = self._request if step.body is None else self._rewritten(step.body)
+            if self._signer and step.body is not None:
+                await self._signer(request)
+            return self._took(step, await self._client.send(request, stream=True, **self._options))
         if isinstance(step, ReadAll):
             return await self._response.aread()
         if isinstance(step, ReadMore):
             self._body = self._body or self._response.aiter_bytes()
             return await anext(self._body, None)
-        assert isinstance(step, AskProps)
-        try:
-            request = self._props_request()
-            return _props_in(await self._client.send(request, **self._options)) if request else b""
-        except Exception as error:
-            return self._props_after(error)
+        assert isinstance(step, Get)
+        if self._is_signed:
+            return 404, b""
+        response = await self._client.send(self._question(step), **self._options)
+        return response.status_code, response.content
 
 
 def raise_failure(response: Any) -> Any:
@@ -198,9 +224,10 @@ def raise_failure(response: Any) -> Any:
     return response
 
 
-def _props_in(response: Any) -> bytes | None:
-    """llama-server answers 503 while it loads the model, and must then be asked again."""
-    return None if response.status_code in (401, 503) else response.content
+@cache
+def subclass(ours: type, base: type, library: ModuleType) -> type:
+    """httpx and httpx2 have the same interface, so our classes are made for whichever the caller uses."""
+    return type(base.__name__, (ours, base), {"_library": library})
 
 
 def _other_headers(message: Any) -> list[tuple[Any, Any]]:

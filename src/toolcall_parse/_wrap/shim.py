@@ -1,57 +1,70 @@
 """An HTTP client that is the caller's own in all but `send` and `close`.
 
 It sits below the SDK's retry loop and above the caller's hooks, so every way to call the SDK passes through it.
-httpx and httpx2 have the same interface, so the class is made for whichever the caller uses.
 """
 
 from __future__ import annotations
 
+import copy
 import sys
-from functools import cache
 from types import ModuleType
 from typing import Any
 
-from .._chat.exchange import Emulated, Exchange, offers_tools
-from .._chat.server_errors import loads
-from .._chat.settings import Settings
-from .link import AsyncLink, SyncLink, raise_failure
+from .._exchange.exchange import Exchange, exchange_for
+from .._exchange.memory import Memory
+from .._exchange.settings import Settings
+from .._protocols import protocol_at
+from .._protocols.values import loads
+from .link import AsyncLink, Signer, SyncLink, raise_failure, subclass
 
 
 class _Shim:
     _library: ModuleType
 
-    def __init__(self, inner: Any, settings: Settings) -> None:
-        self._inner, self._settings, self._is_closed = inner, settings, False
-        self._emulated: Emulated = {}
+    def __init__(self, original: Any, settings: Settings, signer: Signer | None) -> None:
+        self._original = self._inner = original
+        self._settings = settings
+        self._signer = signer
+        self._memory = Memory()
+        self._is_closed = False
 
     def __getattr__(self, name: str) -> Any:
         if name == "_inner":  # while it is being copied
             raise AttributeError(name)
         return getattr(self._inner, name)
 
+    def __setattr__(self, name: str, value: object) -> None:
+        """An option such as `timeout` is set on a copy of the original, which shares its connections."""
+        if name.startswith("_") or not hasattr(self._inner, name):
+            super().__setattr__(name, value)
+            return
+        if self._inner is self._original:
+            self._inner = copy.copy(self._original)
+        setattr(self._inner, name, value)
+
     @property
     def is_closed(self) -> bool:
-        return self._is_closed or self._inner.is_closed
+        return self._is_closed or self._original.is_closed
 
     def build_request(self, *args: Any, **kwargs: Any) -> Any:
         return self._inner.build_request(*args, **kwargs)
 
-    def _is_chat(self, request: Any) -> bool:
-        if self._is_closed:
+    def _may_be_ours(self, request: Any) -> bool:
+        if self.is_closed:
             raise RuntimeError("Cannot send a request, as the client has been closed.")
-        return bool(request.method == "POST" and request.url.path.endswith("/chat/completions"))
+        return bool(request.method == "POST" and protocol_at(request.url.path))
 
-    def _exchange(self, request: Any) -> Exchange | None:
-        body = loads(request.content)
-        return Exchange(str(request.url), body, self._settings, self._emulated) if offers_tools(body) else None
+    def _exchange(self, request: Any, body: bytes) -> Exchange | None:
+        return exchange_for(str(request.url), loads(body), self._settings, self._memory)
 
 
 class _SyncShim(_Shim):
     def send(self, request: Any, *, stream: bool = False, **options: Any) -> Any:
-        if not (self._is_chat(request) and request.read() and (exchange := self._exchange(request))):
+        exchange = self._may_be_ours(request) and self._exchange(request, request.read())
+        if not exchange:
             return self._inner.send(request, stream=stream, **options)
-        link = _subclass(SyncLink, self._library.SyncByteStream, self._library)
-        response = link(self._inner, request, options, exchange).respond()
+        link = subclass(SyncLink, self._library.SyncByteStream, self._library)
+        response = link(self._inner, request, options, exchange, self._signer).respond()
         if not stream:
             response.read()
         return response
@@ -72,10 +85,11 @@ class _SyncShim(_Shim):
 
 class _AsyncShim(_Shim):
     async def send(self, request: Any, *, stream: bool = False, **options: Any) -> Any:
-        if not (self._is_chat(request) and await request.aread() and (exchange := self._exchange(request))):
+        exchange = self._may_be_ours(request) and self._exchange(request, await request.aread())
+        if not exchange:
             return await self._inner.send(request, stream=stream, **options)
-        link = _subclass(AsyncLink, self._library.AsyncByteStream, self._library)
-        response = await link(self._inner, request, options, exchange).respond()
+        link = subclass(AsyncLink, self._library.AsyncByteStream, self._library)
+        response = await link(self._inner, request, options, exchange, self._signer).respond()
         if not stream:
             await response.aread()
         return response
@@ -93,15 +107,10 @@ class _AsyncShim(_Shim):
         await self.aclose()
 
 
-def shim_for(client: Any, settings: Settings) -> Any:
+def shim_for(client: Any, settings: Settings, signer: Signer | None = None) -> Any:
     inner = client._inner if isinstance(client, _Shim) else client  # wrapping again replaces the options
     for library in filter(None, map(sys.modules.get, ("httpx", "httpx2"))):
         for shim, base in ((_SyncShim, library.Client), (_AsyncShim, library.AsyncClient)):
             if isinstance(inner, base):
-                return _subclass(shim, base, library)(inner, settings)
+                return subclass(shim, base, library)(inner, settings, signer)
     raise TypeError(f"wrap() takes an OpenAI SDK client, or an httpx or httpx2 client, not {type(client).__name__}")
-
-
-@cache
-def _subclass(ours: type, base: type, library: ModuleType) -> type:
-    return type(base.__name__, (ours, base), {"_library": library})

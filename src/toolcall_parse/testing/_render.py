@@ -8,7 +8,7 @@ from typing import Any
 
 from .._formats import Format, record_for
 from .._grammars.base import Call
-from .._protocols.chat import as_dict
+from .._protocols.values import as_dict
 
 
 def render(calls: Iterable[Any], format: str | Format) -> str:

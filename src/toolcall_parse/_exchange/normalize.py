@@ -9,11 +9,13 @@ from pydantic import ValidationError
 
 from .._api import extract
 from .._formats import Formats
-from .._protocols.chat import as_dict
-from .._tools.toolset import Tools, toolset_of
-from .chunks import ChunkRewriter
-from .delivery import choices_of, reply_of, rewrite_choice
-from .settings import Json, Settings
+from .._protocols import protocol_of
+from .._protocols.values import as_dict
+from .._reply import Json
+from .._tools.toolset import Tools, Toolset, toolset_of
+from .delivery import deliver
+from .rewriter import Rewriter
+from .settings import Settings
 
 T = TypeVar("T")
 
@@ -31,12 +33,15 @@ def normalize(
 
     With `strict`, a rejected call raises `ToolCallError`. The other options are those of `extract`.
     """
-    data, toolset = _wire(completion), toolset_of(tools)
-    settings = Settings(in_reasoning=in_reasoning, formats=formats, repair=repair)
-    if not (sent := choices_of(data)) and data.get("choices") != []:
+    whole = _wire(completion)
+    toolset = toolset_of(tools)
+    parsing = Settings(in_reasoning=in_reasoning, formats=formats, repair=repair).parsing
+    protocol = protocol_of(whole)
+    replies = protocol.read(whole)
+    if not replies and whole.get("choices") != []:
         raise TypeError("expected a chat completion, whose choices each have a message")
-    choices = [rewrite_choice(c, extract(reply_of(c), toolset, **settings.parsing), strict=strict) for c in sent]
-    return completion if choices == sent else _like(completion, {**data, "choices": choices})
+    patched = protocol.patch(whole, [deliver(extract(reply, toolset, **parsing), strict=strict) for reply in replies])
+    return completion if patched == whole else _like(completion, patched)
 
 
 @overload
@@ -48,6 +53,7 @@ def normalize_stream(
     in_reasoning: bool | None = None,
     formats: Formats | None = None,
     repair: bool = True,
+    stream_arguments: bool = False,
 ) -> AsyncIterator[T]: ...
 @overload
 def normalize_stream(
@@ -58,6 +64,7 @@ def normalize_stream(
     in_reasoning: bool | None = None,
     formats: Formats | None = None,
     repair: bool = True,
+    stream_arguments: bool = False,
 ) -> Iterator[T]: ...
 def normalize_stream(
     chunks: Iterable[T] | AsyncIterable[T],
@@ -67,18 +74,26 @@ def normalize_stream(
     in_reasoning: bool | None = None,
     formats: Formats | None = None,
     repair: bool = True,
+    stream_arguments: bool = False,
 ) -> Iterator[T] | AsyncIterator[T]:
-    """The same for a stream of chat chunks, sync or async. Prose flows at once; calls come whole, at the end."""
-    settings = Settings(strict=strict, in_reasoning=in_reasoning, formats=formats, repair=repair)
-    stream = _TypedStream(ChunkRewriter(toolset_of(tools), settings))
+    """The same for a stream of chat chunks, sync or async. Prose flows at once; calls come whole, at the end.
+
+    With `stream_arguments`, their arguments flow too, and only the last brace waits for the verdict.
+    """
+    settings = Settings(
+        strict=strict, in_reasoning=in_reasoning, formats=formats, repair=repair, stream_arguments=stream_arguments
+    )
+    stream = _TypedStream(toolset_of(tools), settings)
     return stream.over_async(chunks) if isinstance(chunks, AsyncIterable) else stream.over(chunks)
 
 
 class _TypedStream:
     _sample: Any = None
+    _rewriter: Rewriter | None = None
 
-    def __init__(self, rewriter: ChunkRewriter) -> None:
-        self._rewriter = rewriter
+    def __init__(self, toolset: Toolset | None, settings: Settings) -> None:
+        self._toolset = toolset
+        self._settings = settings
 
     def over(self, chunks: Iterable[T]) -> Iterator[T]:
         try:
@@ -102,11 +117,14 @@ class _TypedStream:
 
     def _feed(self, chunk: T) -> list[T]:
         self._sample = chunk
-        return [_like(chunk, data) for data in self._rewriter.feed(_wire(chunk))]
+        event = _wire(chunk)
+        self._rewriter = self._rewriter or Rewriter(protocol_of(event), None, self._toolset, self._settings)
+        return [_like(chunk, data) for data in self._rewriter.feed(event)]
 
     def _end(self) -> Iterator[Any]:
-        yield from (_like(self._sample, data) for data in self._rewriter.close(is_whole=False))
-        yield from (_like(self._sample, data) for data in self._rewriter.finish(is_whole=False))
+        if self._rewriter:
+            yield from (_like(self._sample, data) for data in self._rewriter.close())
+            yield from (_like(self._sample, data) for data in self._rewriter.finish())
 
 
 def _wire(response: object) -> Json:

@@ -1,11 +1,14 @@
-"""What an exchange asks of whoever does its I/O. Each step's docstring says what the answer is."""
+"""What an exchange asks of whoever does its I/O. Each step's docstring says what the answer is.
+
+An error in a step is thrown into the exchange, which may have a way to go on.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Generator
 from typing import Any, NamedTuple, TypeVar
 
-from .settings import Json
+from .._reply import Json
 
 T = TypeVar("T")
 
@@ -15,8 +18,12 @@ class Head(NamedTuple):
     content_type: str
 
 
-class AskProps:
-    """GET llama-server's `/props`. The body, or `None` if the server could not be reached."""
+class Get(NamedTuple):
+    """GET this URL on the same server. The status and the body, or `None` if the server is not up yet."""
+
+    url: str
+    seconds: float | None
+    """How long to wait, or with `None` as long as for the caller's request."""
 
 
 class Send(NamedTuple):
@@ -43,5 +50,5 @@ class Answer(NamedTuple):
     """More follows, as `bytes`."""
 
 
-Step = AskProps | Send | ReadAll | ReadMore | Answer | bytes
+Step = Get | Send | ReadAll | ReadMore | Answer | bytes
 Steps = Generator[Step, Any, T]

@@ -1,1 +1,0 @@
-"""The chat protocol, on plain wire dicts and without I/O."""

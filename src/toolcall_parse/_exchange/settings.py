@@ -1,0 +1,43 @@
+"""The caller's options, checked once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from .._formats import Formats, select
+from .._reply import Json, Reply
+from .._results import Extraction
+
+Emulate = Literal["auto", "always", "never"]
+
+
+@dataclass
+class Settings:
+    retries: int = 0
+    strict: bool = False
+    emulate: Emulate = "auto"
+    on_result: Callable[[Extraction], object] | None = None
+    in_reasoning: bool | None = None
+    formats: Formats | None = None
+    repair: bool = True
+    stream_arguments: bool = False
+    is_relayed: bool = False
+    """The caller is across a connection, where silence runs into its timeout and a stream's break must be told."""
+    on_piece: Callable[[Reply], object] | None = None
+    """Receives what each event of a stream adds, as the server sent it."""
+
+    def __post_init__(self) -> None:
+        if self.emulate not in get_args(Emulate):
+            raise ValueError(f"emulate must be 'auto', 'always' or 'never', not {self.emulate!r}")
+        if not isinstance(self.retries, int) or self.retries < 0:
+            raise ValueError(f"retries must be 0 or more, not {self.retries!r}")
+        if self.stream_arguments and self.retries:
+            raise ValueError("stream_arguments cannot be combined with retries: what was sent cannot be taken back")
+        self.formats = select(self.formats)
+
+    @property
+    def parsing(self) -> Json:
+        """The options of `extract`."""
+        return {"in_reasoning": self.in_reasoning, "formats": self.formats, "repair": self.repair}

@@ -1,0 +1,117 @@
+"""Chat's messages, completions and chunks, taken apart and patched."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from ..._ids import new_id
+from ..._reply import Address, Json, Origin, Reply, ServerCall
+from ..._results import ToolCall
+from ..base import Delivery, EventReader, Request
+from ..values import arguments_as_text, as_dict, check_role, is_assistants, kind_of, others_in, text_of, without
+
+REASONING_FIELDS = ("reasoning_content", "reasoning")
+_ARGUMENT_KEYS = ("arguments", "args", "input", "parameters")
+_CALL_FIELDS = ("index", "id", "type", "function", "custom", "name", *_ARGUMENT_KEYS, "format", "repairs", "span")
+_OWN_FIELDS = ("role", "content", "tool_calls", "function_call", "parsed")
+
+
+def read_first(source: object) -> Reply:
+    """An assistant message, or the first choice of a chat completion."""
+    data = as_dict(source)
+    if data is not None and isinstance(data.get("choices"), list):
+        choice = as_dict(data["choices"][0]) if data["choices"] else {"message": {}}
+        message = as_dict(choice.get("message")) if choice else None
+        if choice is None or message is None:
+            raise TypeError("its first choice has no message; feed the chunks of a stream to StreamParser")
+        return read_message(message, choice.get("finish_reason"))
+    if data is not None and any(key in data for key in (*_OWN_FIELDS, *REASONING_FIELDS)):
+        return read_message(data, None)
+    raise TypeError(f"expected text, an assistant message or a chat completion, not {kind_of(source)}")
+
+
+class ChunkReader(EventReader):
+    def read(self, event: Mapping[str, Any]) -> Reply:
+        if not ("choices" in event or "usage" in event):
+            raise TypeError(f"expected text or a chat chunk, not {kind_of(event)}")
+        for choice in filter(None, map(as_dict, event.get("choices") or ())):
+            if not choice.get("index"):
+                return read_delta(choice)
+        return Reply()
+
+
+def read_delta(choice: Mapping[str, Any]) -> Reply:
+    return read_message(as_dict(choice.get("delta") or choice.get("message")) or {}, choice.get("finish_reason"))
+
+
+def read_message(message: Mapping[str, Any], finish_reason: str | None) -> Reply:
+    check_role(message)
+    content = message.get("content")
+    texts = (message.get(field) for field in REASONING_FIELDS)
+    reasoning = next((text for text in texts if text and isinstance(text, str)), "")
+    if isinstance(content, list):
+        reasoning += "".join(text_of(part.get("thinking")) for part in filter(None, map(as_dict, content)))
+    sent = [as_dict(call) or {} for call in message.get("tool_calls") or ()]
+    if not sent and message.get("function_call"):
+        sent = [{"function": message["function_call"]}]
+    calls = list(map(_read_call, sent))
+    custom = {call.name: Address(call.name, is_custom=True) for call in calls if call.form == "text" and call.name}
+    origin = Origin("chat", addresses=custom) if custom else None
+    return Reply(text_of(content), reasoning, calls, others_in(message, _OWN_FIELDS), finish_reason, origin)
+
+
+def _read_call(call: Mapping[str, Any]) -> ServerCall:
+    custom = as_dict(call.get("custom"))
+    function = custom or as_dict(call.get("function")) or call
+    arguments = next((function[key] for key in _ARGUMENT_KEYS if function.get(key) is not None), "")
+    return ServerCall(
+        call.get("index"),
+        str(call.get("id") or ""),
+        str(function.get("name") or ""),
+        arguments_as_text(arguments),
+        others_in(call, _CALL_FIELDS),
+        "text" if custom else "json",
+    )
+
+
+def choices_of(completion: Mapping[str, Any]) -> list[Json]:
+    """Its choices, or none if it is not a chat completion."""
+    choices = completion.get("choices")
+    return choices if isinstance(choices, list) and all(map(_has_message, choices)) else []
+
+
+def _has_message(choice: object) -> bool:
+    message = choice.get("message") if isinstance(choice, dict) else None
+    return isinstance(message, dict) and is_assistants(message)
+
+
+def write_call(call: ToolCall, address: Address) -> Json:
+    written = call.model_dump()
+    if not address.is_custom:
+        return written
+    custom = {"name": address.name, "input": call.args["input"]}
+    return {**without(written, "function"), "type": "custom", "custom": custom}
+
+
+def patch_choice(choice: Json, delivery: Delivery) -> Json:
+    """The choice itself, if it needs nothing."""
+    message = choice["message"]
+    calls = [write_call(call, delivery.address_of(call)) for call in delivery.calls]
+    has_same_calls = calls == [others_in(call, ("index",)) for call in message.get("tool_calls") or ()]
+    has_same_text = not isinstance(message.get("content"), str) or delivery.content == message["content"]
+    if has_same_calls and has_same_text and delivery.finish_reason == (choice.get("finish_reason") or "stop"):
+        return choice
+    message = without(message, "tool_calls", "function_call")
+    message["content"] = delivery.content or (None if calls else "")
+    if calls:
+        message["tool_calls"] = calls
+    if delivery.result.reasoning:
+        fields = [field for field in REASONING_FIELDS if message.get(field)] or REASONING_FIELDS[:1]
+        message.update(dict.fromkeys(fields, delivery.result.reasoning))
+    return {**choice, "message": message, "finish_reason": delivery.finish_reason}
+
+
+def new_identity(request: Request) -> Json:
+    return {"id": f"chatcmpl-{new_id()}", "created": int(time.time()), "model": request.body.get("model")}

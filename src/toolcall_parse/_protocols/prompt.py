@@ -1,0 +1,81 @@
+"""The words in which tools, calls and results are put to a model whose server has no tools."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from .._reply import Json
+from .base import Choice
+from .values import loads, without
+
+_TOOLS = """You can call these tools:
+{tools}
+
+To call a tool, reply in exactly this form:
+<tool_call>{{"name": "tool_name", "arguments": {{"parameter": "value"}}}}</tool_call>
+{how_many} {when}"""
+_ONE_CALL = "Make only one call."
+_MANY_CALLS = "Write one such line for each call."
+_AS_NEEDED = "If no tool is needed, answer in plain text."
+MUST_CALL = "You must call a tool now."
+_GO_ON = "Unless you need more information, now answer my request in plain text."
+# What could be a tag or a template's special token. In JSON these occur only inside strings.
+_MARKUP = re.compile(r"<(?![\s=\d])|\[(?=/|[A-Z]{2}|e~)|[✿◁\x85\u2028\u2029]")
+
+
+class Prompt:
+    def __init__(self, functions: Sequence[Json], choice: Choice, hosted: Sequence[Json] = ()) -> None:
+        """`hosted` are the tools that the server runs itself, and that stay in the request."""
+        self.hosted = list(hosted)
+        self.functions = [
+            function
+            for function in functions
+            if choice.mode != "none" and (choice.names is None or function["name"] in choice.names)
+        ]
+        """Those that may be called."""
+        if choice.names and not self.functions:
+            raise ValueError(f"tool_choice names no tool that is offered: {list(choice.names)}")
+        self._choice = choice
+
+    @property
+    def instructions(self) -> str:
+        """For the system prompt."""
+        if not self.functions:
+            return ""
+        return _TOOLS.format(
+            tools="\n".join(_inert(without(function, "strict")) for function in self.functions),
+            how_many=_ONE_CALL if self._choice.is_single else _MANY_CALLS,
+            when=MUST_CALL if self._choice.mode == "required" else _AS_NEEDED,
+        )
+
+    def call(self, name: str, arguments: Any) -> str:
+        text = _inert_text(arguments or "{}") if isinstance(arguments, str) else _inert(arguments or {})
+        return f'<tool_call>{{"name": {_inert(name)}, "arguments": {text}}}</tool_call>'
+
+    def result(self, name: str | None, text: str, *, is_last: bool) -> str:
+        """`is_last` says that it ends the history."""
+        told = f"The tool {_inert(name or 'tool')} returned: {_inert_text(text)}"
+        if not (is_last and self.functions):
+            return told
+        return f"{told}\n\n{MUST_CALL if self._choice.mode == 'required' else _GO_ON}"
+
+    def without_tools(self, body: Json) -> Json:
+        body = without(body, "tools", "tool_choice", "parallel_tool_calls")
+        return {**body, "tools": self.hosted} if self.hosted else body
+
+
+def _inert(value: Any) -> str:
+    """One line of JSON that can neither close our framing nor pose as a turn."""
+    return _defused(json.dumps(value, ensure_ascii=False))
+
+
+def _inert_text(text: str) -> str:
+    """The same for text. If it is JSON already, it is not encoded again."""
+    return _inert(text) if loads(text) is None else _defused(re.sub(r"[\r\n]\s*", " ", text.strip()))
+
+
+def _defused(json_text: str) -> str:
+    return _MARKUP.sub(lambda match: f"\\u{ord(match[0]):04x}", json_text)

@@ -1,0 +1,81 @@
+"""Reading what every protocol has: SDK objects, content in parts, and arguments that should have been text."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from .._grammars.literals import is_too_deep
+from .._grammars.notes import MAX_DEPTH
+from .._reply import Json
+
+_MODEL_ROLES = ("", "assistant", "model", "ai", "chatbot")
+
+
+def as_dict(source: Any) -> Mapping[str, Any] | None:
+    if isinstance(source, Mapping):
+        return source
+    if hasattr(source, "model_dump"):
+        # Servers send what the SDK's types do not allow, such as arguments as an object.
+        dumped: Json = source.model_dump(exclude_unset=True, warnings=False)
+        return dumped
+    return None
+
+
+def loads(body: str | bytes) -> Any:
+    """The JSON in a body, or `None`: what is not ours to read passes through."""
+    try:
+        return json.loads(body)
+    except (ValueError, RecursionError):
+        return None
+
+
+def without(fields: Mapping[str, Any], *keys: str) -> Json:
+    return {key: value for key, value in fields.items() if key not in keys}
+
+
+def others_in(fields: Mapping[str, Any], known: tuple[str, ...]) -> Json:
+    """The fields that are set, apart from the `known` ones."""
+    return {key: value for key, value in fields.items() if key not in known and value is not None}
+
+
+def is_list_of_objects(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(item, dict) for item in value)
+
+
+def text_of(content: Any) -> str:
+    if content is None or isinstance(content, str):
+        return content or ""
+    if isinstance(content, list):
+        return "".join(part if isinstance(part, str) else (as_dict(part) or {}).get("text") or "" for part in content)
+    raise TypeError(f"a message's content must be text or a list of parts, not {type(content).__name__}")
+
+
+def arguments_as_text(arguments: Any) -> str:
+    if isinstance(arguments, str):
+        return arguments
+    if isinstance(arguments, dict | list) and is_too_deep(arguments):  # `json` could overflow the stack
+        return "[" * (MAX_DEPTH + 1)
+    return json.dumps(arguments, ensure_ascii=False)
+
+
+def is_assistants(message: Mapping[str, Any]) -> bool:
+    """A call in a user's message or a tool's result is not the model's."""
+    return _role_of(message) in _MODEL_ROLES
+
+
+def check_role(message: Mapping[str, Any]) -> None:
+    if not is_assistants(message):
+        raise TypeError(f"expected the assistant's message, not one with the role {_role_of(message)!r}")
+
+
+def _role_of(message: Mapping[str, Any]) -> str:
+    kind = message.get("type")  # LangChain has this in place of a role
+    role = message.get("role") or (kind if kind in ("human", "system", "tool", "function") else "")
+    return str(getattr(role, "value", role)).strip().lower()
+
+
+def kind_of(source: object) -> str:
+    """For a message about what could not be used."""
+    return f"a dict with the keys {list(source)[:5]}" if isinstance(source, Mapping) else type(source).__name__
