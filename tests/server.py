@@ -1,4 +1,4 @@
-"""A loopback chat server that plays scripted replies and records what it was asked."""
+"""A loopback server that plays scripted replies and records what it was asked."""
 
 import contextlib
 import gzip
@@ -6,6 +6,7 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from tests import wire
 from tests.support import RECORDINGS
 
 IDENTITY = {"id": "chatcmpl-1", "created": 1, "model": "m"}
@@ -42,7 +43,7 @@ def recording(request):
 
 
 class Server(ThreadingHTTPServer):
-    """A reply is text, a completion, a `(status, body)` pair, a list that is streamed, or a function of the request.
+    """A reply is text, a `Said`, a completion, a `(status, body)` pair, a list that is streamed, or a function of the request.
 
     A streamed list holds chunks, raw bytes, `BREAK`, and events to wait for. The last reply repeats.
     """
@@ -86,7 +87,7 @@ class Handler(BaseHTTPRequestHandler):
         self.server.gets.append(self.path)
         props = self.server.props
         props = props(self.path) if callable(props) else props
-        known = {"/props": props, "/v1/models": {"object": "list", "data": [{"id": "m"}]}}
+        known = {"/props": props, "/api/tags": {"models": []}, "/v1/models": {"object": "list", "data": [{"id": "m"}]}}
         body = known.get(self.path.partition("?")[0])
         self.send_json(200 if body else 404, body or {"error": {"message": "not found"}})
 
@@ -99,6 +100,10 @@ class Handler(BaseHTTPRequestHandler):
         self.server.headers.append(self.headers)
         reply = replies.pop(0) if len(replies) > 1 else replies[0]
         reply = reply(request) if callable(reply) else reply
+        if isinstance(reply, str | wire.Said) and wire.api_at(self.path) != "chat":
+            reply = wire.render(wire.api_at(self.path), reply, request)
+        elif isinstance(reply, wire.Said):
+            reply = wire.render("chat", reply, request)
         if isinstance(reply, str):
             reply = chunks(reply) if request.get("stream") else completion(reply)
         if isinstance(reply, list):
@@ -120,13 +125,15 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.write(data)
 
     def send_stream(self, items):
-        self.begin(200, {"content-type": "text/event-stream", "transfer-encoding": "chunked"})
+        api = wire.api_at(self.path)
+        content_type = "application/x-ndjson" if api == "ollama" else "text/event-stream"
+        self.begin(200, {"content-type": content_type, "transfer-encoding": "chunked"})
         for item in items:
             if item is BREAK or (isinstance(item, threading.Event) and not self.waits_for(item)):
                 self.close_connection = True
                 return
             if not isinstance(item, threading.Event):
-                data = item if isinstance(item, bytes) else f"data: {json.dumps(item, ensure_ascii=False)}\n\n".encode()
+                data = item if isinstance(item, bytes) else wire.encode(api, item)
                 self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
         self.wfile.write(b"0\r\n\r\n")
 

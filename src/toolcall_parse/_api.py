@@ -9,7 +9,7 @@ from ._events import Event, Flow
 from ._formats import Formats, select
 from ._formats.catalog import catalog_of
 from ._parser.parser import Parser, PreviewMode, always_wake
-from ._protocols import event_reader_for, read_reply
+from ._protocols import protocol_of, read_reply
 from ._protocols.base import EventReader
 from ._protocols.values import as_dict, kind_of
 from ._reply import Reply
@@ -33,7 +33,7 @@ def extract(
     """Find, repair and validate the tool calls in one reply.
 
     Args:
-        source: Text, `None`, an assistant message or a chat completion, as a dict or an SDK object.
+        source: Text, `None`, an assistant message or a response in any protocol, as a dict or an SDK object.
         tools: What was offered. `None` leaves names and arguments unchecked; with `[]` nothing is a call.
         finish_reason: Why generation ended, if `source` does not say.
         in_reasoning: Whether the prompt already opened the reasoning block; `None` is "not known".
@@ -86,7 +86,7 @@ class StreamParser:
         return self._result
 
     def feed(self, piece: object) -> list[Event]:
-        """Take the next piece of text, or the next chat chunk."""
+        """Take the next piece of text, or the next event of a stream in any protocol."""
         if not isinstance(piece, str):
             return self._feed_chunk(piece)
         if not piece:
@@ -132,6 +132,6 @@ class StreamParser:
     def _read(self, chunk: object) -> Reply:
         event = as_dict(chunk)
         if event is None:
-            raise TypeError(f"expected text or a chat chunk, not {kind_of(chunk)}")
-        self._events = self._events or event_reader_for(event)
+            raise TypeError(f"expected text or a stream's event, not {kind_of(chunk)}")
+        self._events = self._events or protocol_of(event).event_reader()
         return self._events.read(event)

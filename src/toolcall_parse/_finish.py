@@ -5,7 +5,7 @@ from __future__ import annotations
 _CLEAN = frozenset(
     (
         *("stop", "tool_calls", "function_call", "tool_call", "tool_use", "end_turn", "stop_sequence"),
-        *("eos", "eos_token", "complete", "completed"),
+        *("eos", "eos_token", "complete", "completed", "pause_turn"),
     )
 )
 _TOKEN_LIMIT = ("length", "max_tokens")
@@ -14,6 +14,7 @@ _FAILURES = frozenset(
         *("length", "model_length", "max_output_tokens", "model_context_window_exceeded", "incomplete"),
         *("content_filter", "safety", "recitation", "refusal", "sensitive", "guardrail_intervened"),
         *("error", "failed", "abort", "aborted", "cancelled", "canceled", "timeout", "insufficient_system_resource"),
+        "schema_enforcement_failed",
     )
 )
 

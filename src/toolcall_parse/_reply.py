@@ -18,6 +18,11 @@ class Address(NamedTuple):
     is_custom: bool = False
     """It takes free text, which we hold as the argument `input`."""
 
+    @property
+    def flat(self) -> str:
+        """The one name that a model is shown, and that a result has."""
+        return f"{self.namespace}__{self.name}" if self.namespace else self.name
+
 
 class Origin(NamedTuple):
     """What is needed to write a result back in the protocol that it came in."""
@@ -39,6 +44,8 @@ class ServerCall(NamedTuple):
     extras: Json
     form: Literal["json", "object", "text", "lost"] = "json"
     """How the arguments came. An object and free text show no sign of a cut; "lost" is a call that was discarded."""
+    replaces: bool = False
+    """These are all of its arguments, whatever the earlier pieces said."""
 
 
 class Reply(NamedTuple):

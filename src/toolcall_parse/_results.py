@@ -10,9 +10,12 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from ._finish import with_calls
-from ._reply import Origin
+from ._protocols.base import Call, Delivery
+from ._reply import Address, Origin
 
 Reason = Literal["truncated", "malformed", "unknown_tool", "invalid_arguments"]
+NO_ANSWER = "(no answer)"
+"""Stands in the history for a reply that the server discarded. Some refuse an empty turn."""
 
 
 class Function(BaseModel):
@@ -149,13 +152,36 @@ def verdicts_of(result: Extraction) -> Sequence[Verdict]:
     return result._verdicts
 
 
-def extras_of(result: Extraction) -> dict[str, Any]:
-    """The message's other fields, which go back to the server with the history."""
-    return result._extras or {}
-
-
 def origin_of(result: Extraction) -> Origin:
     return result._origin or Origin()
+
+
+def call_to_write(call: ToolCall, result: Extraction, api: str) -> Call:
+    origin = origin_of(result)
+    address = origin.addresses.get(call.function.name) or Address(call.function.name)
+    return Call(call.id, address, call.function.arguments, dict(call.model_extra or {}) if origin.api == api else {})
+
+
+def delivery_of(result: Extraction, calls: Sequence[ToolCall], unparsed: Sequence[RejectedCall], api: str) -> Delivery:
+    """For the protocol named `api`, with these calls, and with the text of the `unparsed` after the content."""
+    origin = origin_of(result)
+    attempts = "\n".join(filter(None, map(text_of_attempt, unparsed)))
+    return Delivery(
+        text=result.content or "",
+        unparsed=f"\n{attempts}" if attempts and result.content else attempts,
+        reasoning=result.reasoning or "",
+        calls=[call_to_write(call, result, api) for call in calls],
+        rejections=[rejection.reason for rejection in result.rejected],
+        finish_reason=with_calls(result.finish_reason) if calls else result.finish_reason,
+        extras=(result._extras or {}) if origin.api == api else {},
+        items=origin.items if origin.api == api else (),
+    )
+
+
+def as_attempt(result: Extraction, calls: Sequence[ToolCall], api: str) -> Delivery:
+    """For the history. With no call, the rejected text stays in it, so that the model sees what it tried."""
+    delivery = delivery_of(result, calls, () if calls else taken_from_content(result), api)._replace(reasoning="")
+    return delivery._replace(text=NO_ANSWER) if result.rejected and not (calls or delivery.content) else delivery
 
 
 def with_verdicts(result: Extraction, verdicts: Sequence[Verdict], finish_reason: str) -> Extraction:

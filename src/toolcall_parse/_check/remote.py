@@ -12,7 +12,7 @@ from urllib.request import Request, urlopen
 
 from .._exchange.exchange import exchange_for
 from .._exchange.memory import Memory
-from .._exchange.server_errors import is_error, message_in
+from .._exchange.server_errors import message_in
 from .._exchange.settings import Settings
 from .._exchange.steps import Answer, Get, Head, ReadAll, ReadMore, Send, Step, Steps
 from .._parser.server_calls import ServerCalls
@@ -95,7 +95,7 @@ class _Link:
         if isinstance(step, Answer) and step.body is None and self._response.status >= 400:
             return f"with status {self._response.status}: {_message(loads(self._whole))}"
         event = loads(step.removeprefix(b"data:")) if isinstance(step, bytes) else None
-        return f"in mid-stream: {_message(event)}" if isinstance(event, dict) and is_error(event) else None
+        return f"in mid-stream: {_message(event)}" if isinstance(event, dict) and event.get("error") else None
 
     def _perform(self, step: Step) -> object:
         if isinstance(step, Send):

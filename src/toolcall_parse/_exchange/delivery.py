@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 
-from .._finish import with_calls
 from .._protocols.base import Choice, Delivery
 from .._results import (
     Extraction,
@@ -13,9 +12,9 @@ from .._results import (
     ToolCallError,
     Verdict,
     call_in,
+    delivery_of,
     origin_of,
     taken_from_content,
-    text_of_attempt,
     verdicts_of,
     with_verdicts,
 )
@@ -67,9 +66,5 @@ def deliver(result: Extraction, *, strict: bool, only_valid: bool = False) -> De
         return not (address and address.is_custom)  # such a call has room for nothing but its one text
 
     calls = [call for call in map(call_in, filter(is_delivered, verdicts_of(result))) if call]
-    texts = (text_of_attempt(rejection) for rejection in taken_from_content(result) if not is_delivered(rejection))
-    unparsed = "\n".join(filter(None, texts))
-    finish_reason = with_calls(result.finish_reason) if calls else result.finish_reason
-    return Delivery(
-        result, calls, f"\n{unparsed}" if unparsed and result.content else unparsed, finish_reason, addresses
-    )
+    unparsed = [rejection for rejection in taken_from_content(result) if not is_delivered(rejection)]
+    return delivery_of(result, calls, unparsed, origin_of(result).api)

@@ -27,7 +27,7 @@ from .pulse import Pulse
 from .retries import add_usage, ask_again, merge, tool_to_force
 from .rewriter import Rewriter
 from .sender import Sender
-from .server_errors import generation_in, is_error
+from .server_errors import generation_in
 from .settings import Settings
 from .steps import Answer, Head, ReadAll, ReadMore, Steps
 
@@ -39,7 +39,7 @@ def exchange_for(url: str, body: object, settings: Settings, memory: Memory) -> 
     parts = urlsplit(url)
     protocol = protocol_at(parts.path)
     request = protocol.request_of(parts.path, body) if protocol and isinstance(body, dict) else None
-    if not (protocol and request and (request.tools or request.without_reasoning() is not request)):
+    if not (protocol and request and (request.tools or request.has_history_to_mend)):
         return None
     route = next(route for route in protocol.routes if parts.path.endswith(route))
     base_url = parts._replace(path=parts.path.removesuffix(route), query="").geturl()
@@ -57,13 +57,16 @@ class Exchange:
         self._base_url = base_url
         self._request = request
         self._settings = settings
+        self._added_calls = memory.added_calls
         self._facts = memory.of(base_url + protocol.routes[0], str(request.body.get("model")))
 
     def run(self) -> Steps[None]:
-        request = self._request
+        original = self._request
+        request = self._request = original.resumed(self._added_calls)
         self._toolset = lenient_toolset(request.tools)
-        self._sender = Sender(request, index_of(self._toolset), self._settings.emulate, self._facts)
-        yield from self._sender.ask_for_props(self._base_url)
+        self._sender = Sender(original, index_of(self._toolset), self._settings.emulate, self._facts)
+        if self._protocol.may_be_llama_server:
+            yield from self._sender.ask_for_props(self._base_url)
         head = yield from self._send(request, () if request.choice.mode == "required" else None)
         if not (request.wants_reply and request.tools) or request.choice.mode == "none":
             yield Answer(None)
@@ -83,8 +86,9 @@ class Exchange:
         return head
 
     def _is_stream(self, head: Head) -> bool:
-        is_unlabelled = self._request.is_streamed and "json" not in head.content_type
-        return 200 <= head.status < 300 and (self._protocol.framing.content_type in head.content_type or is_unlabelled)
+        expected = self._protocol.framing.content_type
+        is_unlabelled = self._request.is_streamed and ("json" not in head.content_type or "json" in expected)
+        return 200 <= head.status < 300 and (expected in head.content_type or is_unlabelled)
 
     def _rewriter(self) -> Rewriter:
         return Rewriter(self._protocol, self._request, self._toolset, self._settings)
@@ -122,6 +126,7 @@ class Exchange:
         patched = protocol.patch(whole, deliveries)
         if usage:
             patched = protocol.with_usage(patched, usage)
+        self._request.record(patched, self._added_calls)
         if self.pulse:
             yield json.dumps(patched).encode()
         else:
@@ -145,7 +150,9 @@ class Exchange:
         yield from pulse.send(rewriter.close())
         for index, result in rewriter.results.items():
             rewriter.results[index], rewriter.stream.usage = yield from self._settle(result, rewriter.stream.usage)
-        yield from pulse.send(rewriter.finish(), framing.end)
+        last_events = list(rewriter.finish())
+        self._request.record(rewriter.stream.whole or {}, self._added_calls)
+        yield from pulse.send(last_events, framing.end)
         # A connection can be used again only once its response has been read to the end.
         with contextlib.suppress(Exception):
             while (yield ReadMore()) is not None:
@@ -176,7 +183,7 @@ class Exchange:
             event = json.loads(data)
             if not isinstance(event, dict):
                 raise ValueError("the server sent an event that is not a JSON object")
-            if is_error(event):
+            if event.get("error"):
                 text = self._attempt_in(event)
                 if text is None:
                     return event

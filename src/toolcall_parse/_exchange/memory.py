@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from .._protocols.base import AddedCalls
 from .server_errors import Refusal
 
 _MAX_SERVERS = 1024
@@ -21,6 +22,7 @@ class ServerFacts:
 class Memory:
     def __init__(self) -> None:
         self._servers: dict[tuple[str, str], ServerFacts] = {}
+        self.added_calls = AddedCalls()
 
     def of(self, url: str, model: str) -> ServerFacts:
         if len(self._servers) >= _MAX_SERVERS:

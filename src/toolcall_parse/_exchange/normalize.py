@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
+import inspect
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Generator, Iterable, Iterator
 from typing import Any, TypeVar, overload
-
-from pydantic import ValidationError
 
 from .._api import extract
 from .._formats import Formats
@@ -14,6 +13,7 @@ from .._protocols.values import as_dict
 from .._reply import Json
 from .._tools.toolset import Tools, Toolset, toolset_of
 from .delivery import deliver
+from .like import like
 from .rewriter import Rewriter
 from .settings import Settings
 
@@ -29,7 +29,7 @@ def normalize(
     formats: Formats | None = None,
     repair: bool = True,
 ) -> T:
-    """The chat completion as OpenAI would have sent it, in the type that it came in. The original is not changed.
+    """The response as a server with working tools would have sent it, in its protocol and type. It is not changed.
 
     With `strict`, a rejected call raises `ToolCallError`. The other options are those of `extract`.
     """
@@ -39,9 +39,9 @@ def normalize(
     protocol = protocol_of(whole)
     replies = protocol.read(whole)
     if not replies and whole.get("choices") != []:
-        raise TypeError("expected a chat completion, whose choices each have a message")
+        raise TypeError("expected a whole response, such as a chat completion whose choices each have a message")
     patched = protocol.patch(whole, [deliver(extract(reply, toolset, **parsing), strict=strict) for reply in replies])
-    return completion if patched == whole else _like(completion, patched)
+    return completion if patched == whole else like(completion, patched)
 
 
 @overload
@@ -76,7 +76,7 @@ def normalize_stream(
     repair: bool = True,
     stream_arguments: bool = False,
 ) -> Iterator[T] | AsyncIterator[T]:
-    """The same for a stream of chat chunks, sync or async. Prose flows at once; calls come whole, at the end.
+    """The same for a stream's events, sync or async. Prose flows at once; calls come whole, at the end.
 
     With `stream_arguments`, their arguments flow too, and only the last brace waits for the verdict.
     """
@@ -84,10 +84,13 @@ def normalize_stream(
         strict=strict, in_reasoning=in_reasoning, formats=formats, repair=repair, stream_arguments=stream_arguments
     )
     stream = _TypedStream(toolset_of(tools), settings)
-    return stream.over_async(chunks) if isinstance(chunks, AsyncIterable) else stream.over(chunks)
+    if not isinstance(chunks, AsyncIterable):
+        return stream.over(chunks)
+    return _EitherStream(stream, chunks) if isinstance(chunks, Iterable) else stream.over_async(chunks)
 
 
 class _TypedStream:
+    _first: Any = None
     _sample: Any = None
     _rewriter: Rewriter | None = None
 
@@ -95,7 +98,7 @@ class _TypedStream:
         self._toolset = toolset
         self._settings = settings
 
-    def over(self, chunks: Iterable[T]) -> Iterator[T]:
+    def over(self, chunks: Iterable[T]) -> Generator[T, None, None]:
         try:
             for chunk in chunks:
                 yield from self._feed(chunk)
@@ -104,42 +107,60 @@ class _TypedStream:
                 close()
         yield from self._end()
 
-    async def over_async(self, chunks: AsyncIterable[T]) -> AsyncIterator[T]:
+    async def over_async(self, chunks: AsyncIterable[T]) -> AsyncGenerator[T, None]:
         try:
             async for chunk in chunks:
                 for rewritten in self._feed(chunk):
                     yield rewritten
         finally:
             if close := getattr(chunks, "aclose", None) or getattr(chunks, "close", None):
-                await close()
+                closing = close()
+                if inspect.isawaitable(closing):
+                    await closing
         for rewritten in self._end():
             yield rewritten
 
     def _feed(self, chunk: T) -> list[T]:
         self._sample = chunk
+        if self._first is None:
+            self._first = chunk
         event = _wire(chunk)
         self._rewriter = self._rewriter or Rewriter(protocol_of(event), None, self._toolset, self._settings)
-        return [_like(chunk, data) for data in self._rewriter.feed(event)]
+        return [like(chunk, data, self._first) for data in self._rewriter.feed(event)]
 
     def _end(self) -> Iterator[Any]:
         if self._rewriter:
-            yield from (_like(self._sample, data) for data in self._rewriter.close())
-            yield from (_like(self._sample, data) for data in self._rewriter.finish())
+            yield from (like(self._sample, data, self._first) for data in self._rewriter.close())
+            yield from (like(self._sample, data, self._first) for data in self._rewriter.finish())
+
+
+class _EitherStream:
+    """Over a stream that can be iterated both ways, as LiteLLM's can. Only its reader knows which one works."""
+
+    def __init__(self, stream: _TypedStream, chunks: Any) -> None:
+        self._sync = stream.over(chunks)
+        self._async = stream.over_async(chunks)
+
+    def __iter__(self) -> Iterator[Any]:
+        return self
+
+    def __next__(self) -> Any:
+        return next(self._sync)
+
+    def __aiter__(self) -> AsyncIterator[Any]:
+        return self
+
+    async def __anext__(self) -> Any:
+        return await anext(self._async)
+
+    def close(self) -> None:
+        self._sync.close()
+
+    async def aclose(self) -> None:
+        await self._async.aclose()
 
 
 def _wire(response: object) -> Json:
     if (data := as_dict(response)) is None:
         raise TypeError(f"expected a dict or an SDK object, not {type(response).__name__}")
     return dict(data)
-
-
-def _like(sample: Any, data: Json) -> Any:
-    if not hasattr(sample, "model_validate"):
-        return data
-    try:
-        made = sample.model_validate(data)
-    except ValidationError:  # the SDK, too, builds its objects from whatever the server sent
-        made = sample.model_construct(**data)
-    if request_id := getattr(sample, "_request_id", None):
-        made._request_id = request_id
-    return made

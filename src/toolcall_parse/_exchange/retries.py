@@ -7,12 +7,14 @@ from .._protocols.base import Request
 from .._protocols.prompt import MUST_CALL
 from .._reply import Json
 from .._results import (
+    NO_ANSWER,
     Extraction,
     RejectedCall,
     ToolCall,
     Verdict,
+    as_attempt,
     call_in,
-    content_with_rejected,
+    origin_of,
     server_fields_of,
     taken_from_content,
     verdicts_of,
@@ -28,7 +30,8 @@ def ask_again(request: Request, result: Extraction) -> Request:
     """
     problem = result.feedback()[0]["content"] if result.rejected else MUST_CALL
     feedback = f"{problem}\n\nMy request was: {request.question}" if request.question else problem
-    return request.followed_by(result, content_with_rejected(result) or "(no answer)", feedback)
+    attempt = as_attempt(result, (), origin_of(result).api)
+    return request.followed_by(attempt if attempt.content else attempt._replace(text=NO_ANSWER), feedback)
 
 
 def tool_to_force(result: Extraction, tools: ToolIndex) -> list[str] | None:

@@ -26,7 +26,7 @@ class Sender:
     def __init__(self, original: Request, tools: ToolIndex, mode: Emulate, facts: ServerFacts) -> None:
         self._original = original
         self._tools = tools
-        self._mode = mode if tools.functions else "never"
+        self._mode = mode if tools.functions and original.may_be_emulated else "never"
         self._facts = facts
         choice = original.choice
         self._kind_of_choice = choice.mode if choice.names is None else "named"

@@ -23,7 +23,7 @@ class Refusal(Enum):
 _UNWANTED = r"unsupported|not supported|not permitted|not allowed|extra_forbidden|unknown|unrecognized|unexpected"
 _REFUSALS = {
     Refusal.TOOLS: re.compile(
-        r"param requires --jinja flag|Unsupported param: tools\b"  # llama.cpp
+        r"param requires --jinja flag|Unsupported param: tools\b|'type' of tool must be 'function'"  # llama.cpp
         r"|does not support tools"  # Ollama
         r"|requires --enable-auto-tool-choice|requires --tool-call-parser"  # vLLM
         r"|No endpoints found that support tool use"  # OpenRouter
@@ -33,7 +33,11 @@ _REFUSALS = {
         r"No endpoints found that support the provided 'tool_choice'"  # OpenRouter
         r"|Invalid tool_choice type"  # LM Studio
     ),
-    Refusal.REASONING: re.compile(rf"(?is)\A(?=.*reasoning_content)(?=.*(?:{_UNWANTED}))"),  # Groq, Mistral
+    Refusal.REASONING: re.compile(
+        rf"(?is)\A(?=.*reasoning_content)(?=.*(?:{_UNWANTED}))"  # Groq, Mistral
+        r"|\bsignature\W.*\bthinking\b|\bthinking\W+signature\b"  # Messages, for a block that is not signed
+        r"|\brs_tcp|input\[\d+\]\.content\W+array too long"  # Responses, for an item that it did not make
+    ),
 }
 _TGI_TEXT = re.compile(r'Failed to parse generated text: .*? ("(?:[^"\\]|\\.)*")\Z', re.DOTALL)
 
@@ -52,10 +56,6 @@ def generation_in(body: Any) -> str | None:
     quoted = _TGI_TEXT.search(message_in(body))
     text = quoted and loads(quoted[1])
     return text if isinstance(text, str) else None
-
-
-def is_error(event: dict[str, Any]) -> bool:
-    return bool(event.get("error")) or event.get("type") == "error"
 
 
 def message_in(body: Any) -> str:

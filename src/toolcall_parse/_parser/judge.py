@@ -66,6 +66,8 @@ class Judge:
         if self._tools is None or written is None:
             return written, None
         name = self._tools.names.resolve(written)
+        if name and written in self._tools.names.aliases:  # the server showed the tool under that name
+            return name, self._tools.by_name[name]
         if name is None or not self._repair:
             return written, None
         notes.repair("tool_name")

@@ -37,7 +37,10 @@ class _Pieces:
 
     def add(self, piece: ServerCall) -> None:
         self.id = self.id or piece.id
-        if piece.name != self.name:
+        if piece.replaces:
+            self.texts = []
+            self.name = piece.name or self.name
+        elif piece.name != self.name:
             self.name += piece.name
         self.extras.update(piece.extras)
         if piece.form != "json":
@@ -47,6 +50,8 @@ class _Pieces:
 
     def is_followed_by(self, piece: ServerCall) -> bool:
         """Whether a piece with this call's index starts another call: some servers never count up."""
+        if piece.replaces:
+            return False
         if piece.id and self.id and piece.id != self.id:
             return bool(piece.name)
         if self.form == "text" or not (piece.name and self.texts and self.texts[-1].rstrip().endswith("}")):
@@ -81,11 +86,13 @@ class ServerCalls:
         if call is None or call.is_followed_by(piece):
             call = self._latest[piece.slot] = _Pieces()
             self._calls.append(call)
+        shown = call.text if piece.replaces else ""
         call.add(piece)
-        if not (piece.arguments and self._previews) or call.form == "text":
+        more = piece.arguments[len(shown) :] if piece.arguments.startswith(shown) else ""
+        if not (more and self._previews) or call.form == "text":
             return
         if call.number is not None:
-            self._previews.show_from_server(call.number, piece.arguments)
+            self._previews.show_from_server(call.number, more)
         elif not is_parallel(call.name, self._tools):  # the calls inside that one are shown once it is whole
             call.number = _begin_preview(self._previews, call.name, call.text)
 

@@ -6,11 +6,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._reply import Reply
-from .base import EventReader, Protocol
+from .base import Protocol
 from .chat import CHAT
-from .chat.reply import read_first
+from .messages import MESSAGES
+from .ollama import OLLAMA
+from .responses import RESPONSES
+from .values import as_dict, kind_of
 
-PROTOCOLS: dict[str, Protocol] = {protocol.name: protocol for protocol in (CHAT,)}
+PROTOCOLS: dict[str, Protocol] = {protocol.name: protocol for protocol in (CHAT, RESPONSES, MESSAGES, OLLAMA)}
 
 
 def protocol_at(path: str) -> Protocol | None:
@@ -19,13 +22,16 @@ def protocol_at(path: str) -> Protocol | None:
 
 
 def protocol_of(data: Mapping[str, Any]) -> Protocol:
-    """The one that a response or a stream's event is in."""
+    """The one that a response or a stream's event is in. Chat has the most dialects, so it takes the rest."""
+    for protocol in PROTOCOLS.values():
+        if protocol.recognises(data):
+            return protocol
     return CHAT
 
 
 def read_reply(source: object) -> Reply:
-    return read_first(source)
-
-
-def event_reader_for(event: Mapping[str, Any]) -> EventReader:
-    return protocol_of(event).event_reader()
+    data = as_dict(source)
+    reply = None if data is None else protocol_of(data).read_first(data)
+    if reply is None:
+        raise TypeError(f"expected text, an assistant message or a whole response, not {kind_of(source)}")
+    return reply

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._reply import Address, Json, Reply
-from .._results import Extraction, ToolCall
 from .framing import SSE, Framing
 
 if TYPE_CHECKING:
     from .prompt import Prompt
+
+_MAX_RECORDS = 1024
 
 
 class Choice(NamedTuple):
@@ -41,23 +43,69 @@ class Shown(NamedTuple):
     pieces: Sequence[Piece] = ()
 
 
-class Delivery(NamedTuple):
-    """What the caller is to get of one reply."""
+class Call(NamedTuple):
+    """A call that is to be written."""
 
-    result: Extraction
-    calls: Sequence[ToolCall]
+    id: str
+    address: Address
+    arguments: str
+    extras: Json
+
+    @property
+    def args(self) -> Json:
+        args: Json = json.loads(self.arguments)
+        return args
+
+
+class Delivery(NamedTuple):
+    """One reply, as the caller or the history is to get it."""
+
+    text: str
     unparsed: str
     """The text of the attempts that are not delivered as calls, to follow the content."""
+    reasoning: str
+    calls: Sequence[Call]
+    rejections: Sequence[str]
+    """The reason for each."""
     finish_reason: str
     """In chat's words."""
-    addresses: Mapping[str, Address]
+    extras: Json
+    items: Sequence[Json]
+    """With `extras`, what else the server sent. Both are empty if that was in another protocol."""
 
     @property
     def content(self) -> str:
-        return (self.result.content or "") + self.unparsed
+        return self.text + self.unparsed
 
-    def address_of(self, call: ToolCall) -> Address:
-        return self.addresses.get(call.function.name) or Address(call.function.name)
+
+class Outcome(NamedTuple):
+    """What came of running a call."""
+
+    call: Call
+    text: str
+    is_error: bool
+
+
+class Feedback(NamedTuple):
+    attempts: str
+    text: str
+    """Why they were rejected."""
+
+
+class AddedCalls:
+    """The calls that we added to the latest responses that a server may have stored without them."""
+
+    def __init__(self) -> None:
+        self._calls: dict[str, list[Json]] = {}
+
+    def of(self, record_id: str) -> list[Json]:
+        return self._calls.get(record_id, [])
+
+    def remember(self, record_id: str, calls: list[Json]) -> None:
+        self._calls.pop(record_id, None)
+        self._calls[record_id] = calls
+        for oldest in list(self._calls)[:-_MAX_RECORDS]:
+            self._calls.pop(oldest, None)
 
 
 Parse = Callable[[int, Reply], Shown]
@@ -67,9 +115,6 @@ Parse = Callable[[int, Reply], Shown]
 class Request(ABC):
     """A request's body. Nothing changes it: each rewrite gives a new request."""
 
-    wants_reply = True
-    """False where the answer is no reply to mend, such as a count of tokens."""
-
     def __init__(self, body: Json) -> None:
         self.body = body
 
@@ -78,9 +123,18 @@ class Request(ABC):
         return bool(self.body.get("stream"))
 
     @property
-    def token_limit(self) -> int | None:
-        """Needed only where a reply does not say that it was cut off."""
-        return None
+    def wants_reply(self) -> bool:
+        """False where the answer is no reply to mend, such as a count of tokens."""
+        return True
+
+    @property
+    def may_be_emulated(self) -> bool:
+        return True
+
+    @property
+    def has_history_to_mend(self) -> bool:
+        """Whether it is ours to act on even with no tools."""
+        return self.without_reasoning() is not self
 
     @property
     def tools(self) -> list[Json]:
@@ -105,12 +159,19 @@ class Request(ABC):
         """With a reply that must fit the schema. Itself, if the caller already asks for a format."""
 
     @abstractmethod
-    def followed_by(self, result: Extraction, attempt: str, feedback: str) -> Request:
-        """With two more turns: the `attempt`, beside the reasoning in `result`, and the user's `feedback`."""
+    def followed_by(self, attempt: Delivery, feedback: str) -> Request:
+        """With two more turns: the `attempt`, and the user's `feedback`."""
 
     @abstractmethod
     def without_reasoning(self) -> Request:
         """Without the kind of reasoning that we add to replies. Itself, if its history has none."""
+
+    def resumed(self, added: AddedCalls) -> Request:
+        """With what is missing from the history that the server keeps."""
+        return self
+
+    def record(self, response: Json, added: AddedCalls) -> None:  # noqa: B027
+        """Note what `resumed` will need, from the response that the caller got."""
 
 
 class EventReader(ABC):
@@ -128,6 +189,8 @@ class Stream(ABC):
     """
 
     usage: Json | None = None
+    whole: Json | None = None
+    """The response that was sent, where the last event holds it."""
     is_over = False
     """The server has sent its last event."""
     has_finished = False
@@ -160,6 +223,11 @@ class Protocol(ABC):
     framing: Framing = SSE
     streams_arguments = False
     """Whether its clients take a call that never becomes whole for what it is."""
+    may_be_llama_server = True
+
+    @abstractmethod
+    def recognises(self, data: Mapping[str, Any]) -> bool:
+        """Whether this response or event is in it."""
 
     @abstractmethod
     def request_of(self, path: str, body: Json) -> Request | None:
@@ -168,6 +236,10 @@ class Protocol(ABC):
     @abstractmethod
     def read(self, whole: Mapping[str, Any], request: Request | None = None) -> list[Reply]:
         """The replies in a whole response. None, if it is something else."""
+
+    def read_first(self, whole: Mapping[str, Any]) -> Reply | None:
+        """The same for a caller's own object. A message that is not the assistant's raises."""
+        return next(iter(self.read(whole)), None)
 
     @abstractmethod
     def patch(self, whole: Json, deliveries: Sequence[Delivery]) -> Json:
@@ -185,7 +257,10 @@ class Protocol(ABC):
 
     @abstractmethod
     def error(self, status: int, code: str, message: str) -> Json:
-        """The body of an error of our own, which is also a stream's last event."""
+        """The body of an error of our own."""
+
+    def error_event(self, status: int, code: str, message: str) -> Json:
+        return self.error(status, code, message)
 
     def usage_in(self, whole: Json) -> Json | None:
         usage = whole.get("usage")
@@ -193,3 +268,24 @@ class Protocol(ABC):
 
     def with_usage(self, whole: Json, usage: Json) -> Json:
         return {**whole, "usage": usage}
+
+    @abstractmethod
+    def tool(self, function: Json) -> Json:
+        """A function as its requests offer it."""
+
+    @abstractmethod
+    def history(self, delivery: Delivery) -> list[Json]:
+        """The reply as a later request holds it."""
+
+    def results(self, outcomes: Sequence[Outcome], feedback: Feedback | None) -> list[Json]:
+        """What follows the reply in that request."""
+        turns = list(map(self.result, outcomes))
+        if feedback and turns:  # Mistral refuses a user's turn right after a tool's
+            turns.append(self.said("assistant", feedback.attempts))
+        return [*turns, self.said("user", feedback.text)] if feedback else turns
+
+    def result(self, outcome: Outcome) -> Json:
+        return {"role": "tool", "tool_call_id": outcome.call.id, "content": outcome.text}
+
+    def said(self, role: str, text: str) -> Json:
+        return {"role": role, "content": text}

@@ -44,6 +44,14 @@ def is_list_of_objects(value: object) -> bool:
     return isinstance(value, list) and all(isinstance(item, dict) for item in value)
 
 
+def parts_of(content: object) -> list[Json]:
+    """Content as a list of blocks, whether it is one or is text."""
+    if isinstance(content, str):
+        return [{"type": "text", "text": content}] if content else []
+    parts = map(as_dict, content) if isinstance(content, list | tuple) else ()
+    return [dict(part) for part in parts if part is not None]
+
+
 def text_of(content: Any) -> str:
     if content is None or isinstance(content, str):
         return content or ""

@@ -28,6 +28,7 @@ from .._warm_up import warm_up
 from .errors import ProxyError
 from .guard import Guard
 from .relay import Relay, log
+from .urls import WHERE
 
 CONFIG_VARIABLE = "_TOOLCALL_PARSE_PROXY"
 _CONNECT_SECONDS = 10
@@ -52,6 +53,7 @@ def create_app(config: Config) -> Starlette:
         transport=httpx.AsyncHTTPTransport(limits=httpx.Limits(max_connections=None, max_keepalive_connections=20)),
     )
     settings = Settings(**config.options, on_result=_log_rejections, is_relayed=True)
+    relay = Relay(client, config.upstream, settings)
 
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[None]:
@@ -64,7 +66,9 @@ def create_app(config: Config) -> Starlette:
     return Starlette(
         routes=[
             Route("/health", _health),
-            Route("/v1/{path:path}", Relay(client, config.upstream, settings)),
+            Route("/v1/{path:path}", relay),
+            Route("/api/{path:path}", relay),
+            Route("/", relay, methods=["HEAD"]),
         ],
         middleware=[
             Middleware(Guard, host=config.host, origins=config.origins),
@@ -86,9 +90,7 @@ async def _health(request: Request) -> JSONResponse:
 
 
 async def _no_route(request: Request, error: Any) -> JSONResponse:
-    return ProxyError(error.status_code, "not_found", f"{error.detail}. The API is under /v1.").response(
-        request.url.path
-    )
+    return ProxyError(error.status_code, "not_found", f"{error.detail}. {WHERE}").response(request.url.path)
 
 
 def _log_rejections(result: Extraction) -> None:

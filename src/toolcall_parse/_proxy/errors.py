@@ -6,8 +6,10 @@ import httpx
 from starlette.responses import JSONResponse
 
 from .._protocols import protocol_at
+from .._protocols.base import Protocol
 from .._protocols.chat import CHAT
-from .._reply import Json
+from .._protocols.messages import MESSAGES
+from .._protocols.ollama import OLLAMA
 from .._results import ToolCallError
 
 
@@ -16,11 +18,18 @@ class ProxyError(Exception):
         super().__init__(message)
         self.status, self.code = status, code
 
-    def body(self, path: str) -> Json:
-        return (protocol_at(path) or CHAT).error(self.status, self.code, str(self))
+    def event(self, path: str) -> bytes:
+        protocol = _protocol_near(path)
+        return protocol.framing.encode(protocol.error_event(self.status, self.code, str(self)))
 
     def response(self, path: str) -> JSONResponse:
-        return JSONResponse(self.body(path), self.status)
+        return JSONResponse(_protocol_near(path).error(self.status, self.code, str(self)), self.status)
+
+
+def _protocol_near(path: str) -> Protocol:
+    if path.startswith("/api/"):
+        return OLLAMA
+    return MESSAGES if path.startswith("/v1/messages") else protocol_at(path) or CHAT
 
 
 def error_for(error: Exception, *, has_begun: bool) -> ProxyError:

@@ -15,7 +15,7 @@ from .._exchange.exchange import Exchange, exchange_for
 from .._exchange.memory import Memory
 from .._exchange.settings import Settings
 from .._protocols import protocol_at
-from .._protocols.chat import CHAT
+from .._protocols.framing import NDJSON, SSE
 from .._protocols.values import loads
 from .._wrap.link import raise_failure
 from .body import read_body, unpack
@@ -104,7 +104,8 @@ class Relay:
                 return await error.response(scope["path"])(scope, receive, send)
             if not self._takes_error_event(response):
                 return None  # uvicorn drops the connection of an unfinished response, so it cannot look whole
-            last = b"\n\n" + (protocol_at(scope["path"]) or CHAT).framing.encode(error.body(scope["path"]))
+            is_lines = NDJSON.content_type in response.headers["content-type"]
+            last = (b"" if is_lines else b"\n\n") + error.event(scope["path"])  # a blank line ends a broken event
         finally:
             if response is not None:
                 await response.aclose()
@@ -114,8 +115,10 @@ class Relay:
         return not self._decodable.issuperset(encodings_of(response.headers))
 
     def _takes_error_event(self, response: httpx.Response) -> bool:
-        is_event_stream = "text/event-stream" in response.headers.get("content-type", "")
-        return is_event_stream and not self._stays_packed(response)
+        content_type = response.headers.get("content-type", "")
+        # Lines that only pass through may break off in the middle of one, where there is no place for another.
+        has_whole_lines = NDJSON.content_type in content_type and isinstance(response.stream, ProxyLink)
+        return (SSE.content_type in content_type or has_whole_lines) and not self._stays_packed(response)
 
     def _pieces(self, response: httpx.Response) -> AsyncIterator[bytes]:
         # Of `gzip, br`, httpx would undo the layer that it knows, though that is the inner one.

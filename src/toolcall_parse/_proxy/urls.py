@@ -1,4 +1,4 @@
-"""Maps the proxy's /v1 to the upstream's base URL, and back."""
+"""Maps the proxy's /v1 to the upstream's base URL, and back. Ollama's routes lie beside it."""
 
 from __future__ import annotations
 
@@ -8,17 +8,20 @@ import httpx
 
 from .errors import ProxyError
 
+WHERE = "The API is under /v1, and Ollama's under /api."
 _BASE = b"/v1"
 # With "%", so that escapes stay as sent: `org%2Fmodel` is one segment. Without "#", at which a path would end.
 _KEPT_IN_PATHS = "%/:@!$&'()*+,;=[]"
 
 
 def upstream_url(upstream: str, raw_path: bytes, query: bytes) -> httpx.URL:
-    if not raw_path.startswith(_BASE + b"/"):  # the router takes `/v1%2Fmodels` for `/v1/models`
-        raise ProxyError(404, "not_found", "Not Found. The API is under /v1.")
+    if raw_path.startswith(b"/api/") or raw_path == b"/":  # its command line asks at `/` whether it is up
+        upstream = upstream.removesuffix("/v1")
+    elif not raw_path.startswith(_BASE + b"/"):  # the router takes `/v1%2Fmodels` for `/v1/models`
+        raise ProxyError(404, "not_found", f"Not Found. {WHERE}")
     path = quote(raw_path.removeprefix(_BASE), safe=_KEPT_IN_PATHS)
     if _has_dot_segment(path):
-        raise ProxyError(404, "not_found", "A path cannot leave /v1.")
+        raise ProxyError(404, "not_found", "A path cannot leave /v1 or /api.")
     try:
         return httpx.URL(upstream + path, query=query or None)
     except (httpx.InvalidURL, UnicodeError):

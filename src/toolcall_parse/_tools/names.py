@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 
 from .._text.patterns import Pattern, either
@@ -24,21 +24,24 @@ _is_name_end = re.compile(_NAME_END, re.ASCII).match
 
 
 class Names:
-    def __init__(self, names: Iterable[str]) -> None:
+    def __init__(self, names: Iterable[str], aliases: Mapping[str, str]) -> None:
+        """`aliases` are the other names under which servers show the tools of a namespace."""
         self._exact = dict.fromkeys(names)
+        self.aliases = aliases
+        self._spellings = [*self._exact, *aliases]
         self._folded: dict[str, list[str]] = {}
         for name in self._exact:
             self._folded.setdefault(_fold(name), []).append(name)
-        self._caseless = {name.casefold() for name in self._exact}
-        initials = "".join({name[0] for name in self._exact})
+        self._caseless = {name.casefold() for name in self._spellings}
+        initials = "".join({name[0] for name in self._spellings})
         self.first_characters = initials + initials.swapcase() + "<fdtpm"
         """Those of `ahead` and `whole`."""
 
     @cached_property
     def ahead(self) -> Pattern:
         """Matches where an offered name begins."""
-        source = rf"(?:<|print\()?(?:{_KNOWN_NAMESPACE})?{either(map(re.escape, self._exact))}"
-        starts = [*self._exact, "functions.", "default_api.", "tools."]
+        source = rf"(?:<|print\()?(?:{_KNOWN_NAMESPACE})?{either(map(re.escape, self._spellings))}"
+        starts = [*self._spellings, "functions.", "default_api.", "tools."]
         return Pattern(source, ["<", *starts, *(f"print({start}" for start in starts)])
 
     @cached_property
@@ -47,10 +50,10 @@ class Names:
 
         Not in a word, an assignment or a sentence's code. A search finds only the usual spellings.
         """
-        longest_first = sorted(self._exact, key=lambda name: (-len(name), name))
+        longest_first = sorted(self._spellings, key=lambda name: (-len(name), name))
         names = either(re.escape(name).replace("_", r"\\?_") for name in longest_first)
         source = rf"{_NAME_START}(?:{_MCP_PREFIX})??(?i:{names}){_NAME_END}"
-        starts = [start for name in self._exact for start in _usual_starts(name)]
+        starts = [start for name in self._spellings for start in _usual_starts(name)]
         return Pattern(source, [_MCP_START, *starts])
 
     @cached_property
@@ -60,7 +63,13 @@ class Names:
     def resolve(self, written: str, *, any_namespace: bool = True) -> str | None:
         if written in self._exact:
             return written
-        for reading in _readings(written, any_namespace) if len(written) <= _MAX_NAME else ():
+        if len(written) > _MAX_NAME:
+            return None
+        # An unknown namespace is never set aside for an alias: `mail.delete` is not `files.delete`.
+        for reading in _readings(written, any_namespace=False) if self.aliases else ():
+            if reading in self.aliases:
+                return self.aliases[reading]
+        for reading in _readings(written, any_namespace):
             if reading in self._exact:
                 return reading
             if matches := self._folded.get(_fold(reading)):
@@ -82,7 +91,7 @@ class Names:
         return False
 
     def begins_one(self, text: str) -> bool:
-        return any(name.startswith(text) for name in self._exact)
+        return any(name.startswith(text) for name in self._spellings)
 
     def nearest(self, written: str) -> str | None:
         """For a message only."""

@@ -13,7 +13,7 @@ from typing import Any, overload
 from .._reply import Address, Json
 from .definitions import definition_of
 from .names import Names
-from .offers import Offer, offers_in
+from .offers import Offer, aliases_of, name_of_built_in, offers_in
 from .shapes import EVERY_TYPE, Shapes
 
 _log = logging.getLogger("toolcall_parse.tools")
@@ -46,7 +46,9 @@ class ToolIndex:
         offers = [offer for definition in definitions for offer in offers_in(definition)]
         for offer in sorted(offers, key=lambda offer: offer.address is not None):
             self._add(offer, compile_tool)
-        self.names = Names(self.by_name)
+        for name in filter(None, map(name_of_built_in, self.hosted)):
+            self.by_name.setdefault(name, compile_tool(name, "{}"))
+        self.names = Names(self.by_name, aliases_of(self.addresses, self.by_name))
 
     def _add(self, offer: Offer, compile_tool: Callable[[str, str], Tool]) -> None:
         name = offer.function["name"]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -10,6 +12,7 @@ from .._formats import Formats
 from .._results import Extraction
 
 C = TypeVar("C")
+_CLIENTS = "a client of the OpenAI, Anthropic or Ollama SDK, or an httpx or httpx2 client"
 
 
 def wrap(
@@ -27,7 +30,7 @@ def wrap(
     """A client of the same type, through which any server's tool calls work as OpenAI's do.
 
     Args:
-        client: An OpenAI SDK client, or an httpx or httpx2 client, sync or async. It is left as it was.
+        client: A client of the OpenAI, Anthropic or Ollama SDK, or of httpx or httpx2. It is left as it was.
         retries: How often a rejected call is asked for again.
         strict: Raise `ToolCallError` for a call that stays rejected.
         emulate: When to describe the tools in the prompt. With "auto", when the server has no tool support.
@@ -36,7 +39,7 @@ def wrap(
 
     The other options are those of `extract`.
     """
-    from .shim import shim_for  # keeps `import toolcall_parse` quick
+    from .shim import is_http_client, shim_for  # keeps `import toolcall_parse` quick
 
     settings = Settings(
         retries=retries,
@@ -49,9 +52,16 @@ def wrap(
         stream_arguments=stream_arguments,
     )
     given: Any = client
-    if hasattr(given, "chat") and hasattr(given, "_client"):
-        given = given.copy(http_client=shim_for(given._client, settings, getattr(given, "_prepare_request", None)))
-    else:
+    http_client = getattr(given, "_client", None)
+    ollama = sys.modules.get("ollama")
+    if is_http_client(given):
         given = shim_for(given, settings)
+    elif ollama and isinstance(given, ollama.Client | ollama.AsyncClient):
+        given = copy.copy(given)  # its own `copy` copies a model
+        given._client = shim_for(http_client, settings)
+    elif is_http_client(http_client) and hasattr(given, "with_options"):
+        given = given.copy(http_client=shim_for(http_client, settings, getattr(given, "_prepare_request", None)))
+    else:
+        raise TypeError(f"wrap() takes {_CLIENTS}, not {type(client).__name__}")
     wrapped: C = given
     return wrapped

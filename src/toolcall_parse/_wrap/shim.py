@@ -107,10 +107,18 @@ class _AsyncShim(_Shim):
         await self.aclose()
 
 
+def is_http_client(client: object) -> bool:
+    return _library_of(client) is not None
+
+
 def shim_for(client: Any, settings: Settings, signer: Signer | None = None) -> Any:
     inner = client._inner if isinstance(client, _Shim) else client  # wrapping again replaces the options
-    for library in filter(None, map(sys.modules.get, ("httpx", "httpx2"))):
-        for shim, base in ((_SyncShim, library.Client), (_AsyncShim, library.AsyncClient)):
-            if isinstance(inner, base):
-                return subclass(shim, base, library)(inner, settings, signer)
-    raise TypeError(f"wrap() takes an OpenAI SDK client, or an httpx or httpx2 client, not {type(client).__name__}")
+    library = _library_of(inner)
+    assert library
+    shim, base = (_SyncShim, library.Client) if isinstance(inner, library.Client) else (_AsyncShim, library.AsyncClient)
+    return subclass(shim, base, library)(inner, settings, signer)
+
+
+def _library_of(client: object) -> ModuleType | None:
+    libraries = filter(None, map(sys.modules.get, ("httpx", "httpx2")))
+    return next((library for library in libraries if isinstance(client, library.Client | library.AsyncClient)), None)

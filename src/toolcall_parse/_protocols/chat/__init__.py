@@ -9,7 +9,7 @@ from ..._reply import Json, Reply
 from ..base import Delivery, EventReader, Protocol, Request, Stream
 from ..framing import CHAT_SSE
 from ..values import is_list_of_objects
-from .reply import ChunkReader, choices_of, new_identity, patch_choice, read_message
+from .reply import ChunkReader, choices_of, new_identity, patch_choice, read_first, read_message, turn_of
 from .request import ChatRequest
 from .stream import ChatStream
 
@@ -20,12 +20,18 @@ class Chat(Protocol):
     framing = CHAT_SSE
     streams_arguments = True
 
+    def recognises(self, data: Mapping[str, Any]) -> bool:
+        return "choices" in data
+
     def request_of(self, path: str, body: Json) -> Request | None:
         is_well_formed = is_list_of_objects(body.get("messages")) and is_list_of_objects(body.get("tools") or [])
         return ChatRequest(body) if is_well_formed else None
 
     def read(self, whole: Mapping[str, Any], request: Request | None = None) -> list[Reply]:
         return [read_message(choice["message"], choice.get("finish_reason")) for choice in choices_of(whole)]
+
+    def read_first(self, whole: Mapping[str, Any]) -> Reply | None:
+        return read_first(whole)
 
     def patch(self, whole: Json, deliveries: Sequence[Delivery]) -> Json:
         return {**whole, "choices": list(map(patch_choice, whole["choices"], deliveries))}
@@ -43,6 +49,12 @@ class Chat(Protocol):
     def error(self, status: int, code: str, message: str) -> Json:
         kind = "invalid_request_error" if status < 500 else "server_error"
         return {"error": {"message": message, "type": kind, "param": None, "code": code}}
+
+    def tool(self, function: Json) -> Json:
+        return {"type": "function", "function": function}
+
+    def history(self, delivery: Delivery) -> list[Json]:
+        return [turn_of(delivery)]
 
 
 CHAT = Chat()

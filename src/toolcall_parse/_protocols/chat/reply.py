@@ -8,8 +8,7 @@ from typing import Any
 
 from ..._ids import new_id
 from ..._reply import Address, Json, Origin, Reply, ServerCall
-from ..._results import ToolCall
-from ..base import Delivery, EventReader, Request
+from ..base import Call, Delivery, EventReader, Request
 from ..values import arguments_as_text, as_dict, check_role, is_assistants, kind_of, others_in, text_of, without
 
 REASONING_FIELDS = ("reasoning_content", "reasoning")
@@ -18,24 +17,21 @@ _CALL_FIELDS = ("index", "id", "type", "function", "custom", "name", *_ARGUMENT_
 _OWN_FIELDS = ("role", "content", "tool_calls", "function_call", "parsed")
 
 
-def read_first(source: object) -> Reply:
+def read_first(data: Mapping[str, Any]) -> Reply | None:
     """An assistant message, or the first choice of a chat completion."""
-    data = as_dict(source)
-    if data is not None and isinstance(data.get("choices"), list):
+    if isinstance(data.get("choices"), list):
         choice = as_dict(data["choices"][0]) if data["choices"] else {"message": {}}
         message = as_dict(choice.get("message")) if choice else None
         if choice is None or message is None:
             raise TypeError("its first choice has no message; feed the chunks of a stream to StreamParser")
         return read_message(message, choice.get("finish_reason"))
-    if data is not None and any(key in data for key in (*_OWN_FIELDS, *REASONING_FIELDS)):
-        return read_message(data, None)
-    raise TypeError(f"expected text, an assistant message or a chat completion, not {kind_of(source)}")
+    return read_message(data, None) if any(key in data for key in (*_OWN_FIELDS, *REASONING_FIELDS)) else None
 
 
 class ChunkReader(EventReader):
     def read(self, event: Mapping[str, Any]) -> Reply:
         if not ("choices" in event or "usage" in event):
-            raise TypeError(f"expected text or a chat chunk, not {kind_of(event)}")
+            raise TypeError(f"expected text or a stream's event, not {kind_of(event)}")
         for choice in filter(None, map(as_dict, event.get("choices") or ())):
             if not choice.get("index"):
                 return read_delta(choice)
@@ -87,18 +83,24 @@ def _has_message(choice: object) -> bool:
     return isinstance(message, dict) and is_assistants(message)
 
 
-def write_call(call: ToolCall, address: Address) -> Json:
-    written = call.model_dump()
-    if not address.is_custom:
-        return written
-    custom = {"name": address.name, "input": call.args["input"]}
-    return {**without(written, "function"), "type": "custom", "custom": custom}
+def write_call(call: Call) -> Json:
+    name = call.address.flat
+    if call.address.is_custom:
+        return {"id": call.id, "type": "custom", "custom": {"name": name, "input": call.args["input"]}, **call.extras}
+    return {"id": call.id, "type": "function", "function": {"name": name, "arguments": call.arguments}, **call.extras}
+
+
+def turn_of(delivery: Delivery) -> Json:
+    turn = {"role": "assistant", "content": delivery.content, **delivery.extras}
+    if delivery.calls:
+        turn.update(content=delivery.content or None, tool_calls=list(map(write_call, delivery.calls)))
+    return turn
 
 
 def patch_choice(choice: Json, delivery: Delivery) -> Json:
     """The choice itself, if it needs nothing."""
     message = choice["message"]
-    calls = [write_call(call, delivery.address_of(call)) for call in delivery.calls]
+    calls = list(map(write_call, delivery.calls))
     has_same_calls = calls == [others_in(call, ("index",)) for call in message.get("tool_calls") or ()]
     has_same_text = not isinstance(message.get("content"), str) or delivery.content == message["content"]
     if has_same_calls and has_same_text and delivery.finish_reason == (choice.get("finish_reason") or "stop"):
@@ -107,9 +109,9 @@ def patch_choice(choice: Json, delivery: Delivery) -> Json:
     message["content"] = delivery.content or (None if calls else "")
     if calls:
         message["tool_calls"] = calls
-    if delivery.result.reasoning:
+    if delivery.reasoning:
         fields = [field for field in REASONING_FIELDS if message.get(field)] or REASONING_FIELDS[:1]
-        message.update(dict.fromkeys(fields, delivery.result.reasoning))
+        message.update(dict.fromkeys(fields, delivery.reasoning))
     return {**choice, "message": message, "finish_reason": delivery.finish_reason}
 
 

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from ..._reply import Json
-from ..._results import Extraction, extras_of
-from ..base import Choice, Request
+from ..._reply import Fields, Json
+from ..base import Choice, Delivery, Request
 from ..prompt import Prompt
 from ..values import text_of, without
-from .reply import REASONING_FIELDS
+from .reply import REASONING_FIELDS, turn_of
 
 Content = str | list[Json]
 
 
 class ChatRequest(Request):
+    fields_of_plain_turns: tuple[str, ...] = ()
+    """What a message keeps under emulation, apart from its role and content."""
+
     @property
     def tools(self) -> list[Json]:
         """None if all are `custom`: only OpenAI serves such a request, and its calls are free text."""
@@ -49,8 +51,8 @@ class ChatRequest(Request):
         wanted = {"type": "json_schema", "json_schema": {"name": "call", "schema": schema}}
         return ChatRequest({**self.body, "response_format": wanted})
 
-    def followed_by(self, result: Extraction, attempt: str, feedback: str) -> Request:
-        turns = [{**extras_of(result), "role": "assistant", "content": attempt}, {"role": "user", "content": feedback}]
+    def followed_by(self, attempt: Delivery, feedback: str) -> Request:
+        turns = [turn_of(attempt), {"role": "user", "content": feedback}]
         return type(self)({**without(self.body, "n"), "messages": [*self.body["messages"], *turns]})
 
     def without_reasoning(self) -> Request:
@@ -65,19 +67,22 @@ class ChatRequest(Request):
             role = message.get("role")
             content = message.get("content") or ""
             if role in ("tool", "function"):
-                name = names.get(message.get("tool_call_id")) or message.get("name")
+                name = names.get(message.get("tool_call_id")) or message.get("name") or message.get("tool_name")
                 role = "user"
                 content = prompt.result(name, text_of(content), is_last=position == len(messages))
             elif message.get("tool_calls"):
                 lines = [text_of(content)]
                 for call in message["tool_calls"]:
                     name, arguments = _name_and_arguments(call)
-                    names[call.get("id")] = name
+                    names[call.get("id") or ""] = name
                     lines.append(prompt.call(name, arguments))
                 content = "\n".join(filter(None, lines))
+            fields = Fields()
             if turns and turns[-1]["role"] == role:
+                fields.add(turns[-1])
                 content = [*_parts(turns.pop()["content"]), *_parts("\n\n"), *_parts(content)]
-            turns.append({"role": role, "content": _simplest(content)})
+            fields.add({key: message[key] for key in self.fields_of_plain_turns if message.get(key)})
+            turns.append({**fields.joined(), "role": role, "content": _simplest(content)})
         return turns
 
 

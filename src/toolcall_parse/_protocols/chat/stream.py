@@ -109,12 +109,11 @@ class ChatStream(Stream):
         for call in delivery.calls:
             if call.id not in choice.positions:
                 position = choice.positions[call.id] = len(choice.positions)
-                written = write_call(call, delivery.address_of(call))
-                yield self._chunk(index, {"tool_calls": [{"index": position, **written}]})
-            elif call.model_extra:
-                yield self._chunk(index, {"tool_calls": [{"index": choice.positions[call.id], **call.model_extra}]})
-        rejected = delivery.result.rejected
-        is_reason_known = choice.has_finished or is_whole or any(each.reason == "truncated" for each in rejected)
+                yield self._chunk(index, {"tool_calls": [{"index": position, **write_call(call)}]})
+            elif call.extras:
+                yield self._chunk(index, {"tool_calls": [{"index": choice.positions[call.id], **call.extras}]})
+        rejected = delivery.rejections
+        is_reason_known = choice.has_finished or is_whole or "truncated" in rejected
         if is_reason_known or delivery.calls or rejected:
             reason = delivery.finish_reason if is_reason_known or not delivery.calls else "tool_calls"
             yield self._chunk(index, {}, choice.last_chunk, {**choice.last_choice, "finish_reason": reason})

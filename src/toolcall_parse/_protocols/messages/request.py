@@ -1,0 +1,98 @@
+"""A Messages request, read and rewritten."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ..._reply import Json
+from ..base import Choice, Delivery, Request
+from ..prompt import Prompt
+from ..values import parts_of, text_of, without
+from .reply import turns_of
+
+_MODES = {"any": "required", "tool": "required", "none": "none"}
+
+
+class MessagesRequest(Request):
+    @property
+    def choice(self) -> Choice:
+        choice = self.body.get("tool_choice") or {}
+        names = [choice["name"]] if choice.get("type") == "tool" else None
+        if names and any(tool.get("name") in names and "input_schema" not in tool for tool in self.tools):
+            return Choice("none")  # it forces a tool that the server defines, so none of ours is called
+        return Choice(_MODES.get(choice.get("type", ""), "auto"), names, bool(choice.get("disable_parallel_tool_use")))
+
+    @property
+    def question(self) -> str:
+        asked = [text_of(turn.get("content")) for turn in self.body["messages"] if turn.get("role") == "user"]
+        return next(filter(None, reversed(asked)), "")
+
+    def emulated(self, prompt: Prompt) -> Request:
+        turns = self.body["messages"]
+        names: dict[object, str] = {}
+        body = prompt.without_tools(self.body)
+        body["messages"] = [_plain_turn(turn, prompt, names, is_last=turn is turns[-1]) for turn in turns]
+        system = body.get("system")
+        if prompt.instructions and isinstance(system, list):
+            body["system"] = [*system, {"type": "text", "text": f"\n\n{prompt.instructions}"}]
+        elif prompt.instructions:
+            body["system"] = "\n\n".join(filter(None, [system, prompt.instructions]))
+        return type(self)(body)
+
+    def constrained(self, schema: Json) -> Request:
+        config = self.body.get("output_config") or {}
+        if config.get("format") or not self.wants_reply:
+            return self
+        wanted = {"type": "json_schema", "schema": schema}
+        return MessagesRequest({**self.body, "output_config": {**config, "format": wanted}})
+
+    def followed_by(self, attempt: Delivery, feedback: str) -> Request:
+        turns = [*self.body["messages"], *turns_of(attempt), {"role": "user", "content": feedback}]
+        return MessagesRequest({**self.body, "messages": turns})
+
+    def without_reasoning(self) -> Request:
+        turns = list(map(_without_unsigned_thinking, self.body["messages"]))
+        return self if turns == self.body["messages"] else type(self)({**self.body, "messages": turns})
+
+
+class CountRequest(MessagesRequest):
+    """It asks how many tokens the request would take, and so needs the same rewrites."""
+
+    @property
+    def wants_reply(self) -> bool:
+        return False
+
+
+def _without_unsigned_thinking(turn: Json) -> Json:
+    blocks = parts_of(turn.get("content"))
+    kept = [block for block in blocks if block.get("type") != "thinking" or block.get("signature")]
+    return turn if len(kept) == len(blocks) else {**turn, "content": kept}
+
+
+def _plain_turn(turn: Json, prompt: Prompt, names: dict[object, str], *, is_last: bool) -> Json:
+    blocks = parts_of(turn.get("content"))
+    if not any(block.get("type") in ("tool_use", "tool_result") for block in blocks):
+        return turn
+    plain = list(_plain_blocks(blocks, prompt, names, is_last))
+    if any(without(block, "text") != {"type": "text"} for block in plain):
+        return {**turn, "content": plain}
+    return {**turn, "content": "\n\n".join(block["text"] for block in plain)}
+
+
+def _plain_blocks(blocks: list[Json], prompt: Prompt, names: dict[object, str], is_last: bool) -> Iterator[Json]:
+    for block in blocks:
+        caching = {"cache_control": block["cache_control"]} if "cache_control" in block else {}
+        if block.get("type") == "tool_use":
+            names[block.get("id")] = block["name"]
+            yield {"type": "text", "text": prompt.call(block["name"], block.get("input")), **caching}
+        elif block.get("type") == "tool_result":
+            name = names.get(block.get("tool_use_id"))
+            text = ("Error: " if block.get("is_error") else "") + text_of(block.get("content"))
+            yield {
+                "type": "text",
+                "text": prompt.result(name, text, is_last=is_last and block is blocks[-1]),
+                **caching,
+            }
+            yield from (part for part in parts_of(block.get("content")) if part.get("type") in ("image", "document"))
+        else:
+            yield block

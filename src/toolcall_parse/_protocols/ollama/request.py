@@ -1,0 +1,30 @@
+"""Ollama's request. Its messages and tools are chat's, but it has no `tool_choice`."""
+
+from __future__ import annotations
+
+from ..._reply import Json
+from ..base import Choice, Delivery, Request
+from ..chat.request import ChatRequest
+from .reply import turn_of
+
+
+class OllamaRequest(ChatRequest):
+    fields_of_plain_turns = ("images", "thinking")
+
+    @property
+    def is_streamed(self) -> bool:
+        return self.body.get("stream") is not False
+
+    @property
+    def choice(self) -> Choice:
+        return Choice()
+
+    def constrained(self, schema: Json) -> Request:
+        return self if self.body.get("format") else OllamaRequest({**self.body, "format": schema})
+
+    def followed_by(self, attempt: Delivery, feedback: str) -> Request:
+        turns = [*self.body["messages"], turn_of(attempt), {"role": "user", "content": feedback}]
+        return OllamaRequest({**self.body, "messages": turns})
+
+    def without_reasoning(self) -> Request:
+        return self

@@ -1,0 +1,180 @@
+"""A Responses request, read and rewritten."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ..._ids import is_ours
+from ..._reply import Address, Json
+from ..base import AddedCalls, Choice, Delivery, Request
+from ..prompt import Prompt
+from ..values import parts_of, text_of
+from .items import address_of, is_call, is_made_here, items_for_history, new_message, text_in
+
+_RESULTS = ("function_call_output", "custom_tool_call_output")
+_HOLD_TOOLS = ("additional_tools", "tool_search_output")
+
+
+class ResponsesRequest(Request):
+    @property
+    def wants_reply(self) -> bool:
+        """In the background, the reply is fetched later, as the server stored it."""
+        return not self.body.get("background")
+
+    @property
+    def may_be_emulated(self) -> bool:
+        return not self.body.get("background")
+
+    @property
+    def has_history_to_mend(self) -> bool:
+        return bool(self._continues) or super().has_history_to_mend
+
+    @property
+    def tools(self) -> list[Json]:
+        """One that was found twice by a search is still one tool."""
+        later = [
+            tool for item in self._items if item.get("type") in _HOLD_TOOLS for tool in parts_of(item.get("tools"))
+        ]
+        functions = {tool.get("name") for tool in super().tools if tool.get("type") == "function"}
+        by_name = {tool.get("name"): tool for tool in later if tool.get("type") == "function"}
+        others = [tool for tool in later if tool.get("type") != "function"]
+        return [*super().tools, *(tool for name, tool in by_name.items() if name not in functions), *others]
+
+    @property
+    def choice(self) -> Choice:
+        choice = self.body.get("tool_choice") or "auto"
+        is_single = self.body.get("parallel_tool_calls") is False
+        if not isinstance(choice, dict):
+            return Choice(choice, None, is_single)
+        allowed: Json = choice if choice.get("type") == "allowed_tools" else {"mode": "required", "tools": [choice]}
+        names = [name for wanted in allowed["tools"] for name in self._names_of(wanted)]
+        return Choice(allowed.get("mode") or "auto", names, is_single) if names else Choice("none")
+
+    @property
+    def question(self) -> str:
+        asked = [item.get("content") for item in self._items if item.get("role") == "user"]
+        return text_of(asked[-1]) if asked else ""
+
+    def emulated(self, prompt: Prompt) -> Request:
+        body = prompt.without_tools(self.body)
+        items = _merged(list(self._plain_items(prompt)))
+        # Many templates take only one system message, so the tools join one that is there.
+        if items and items[0].get("role") in ("system", "developer") and not body.get("instructions"):
+            items[0] = {**items[0], "content": _paragraphs(text_of(items[0].get("content")), prompt.instructions)}
+        elif prompt.instructions:
+            body["instructions"] = _paragraphs(body.get("instructions"), prompt.instructions)
+        return type(self)({**body, "input": items})
+
+    def constrained(self, schema: Json) -> Request:
+        text = self.body.get("text") or {}
+        if (text.get("format") or {}).get("type", "text") != "text" or not self.wants_reply:
+            return self
+        named = {"name": "call", "schema": schema}
+        wanted = {**text, "format": {"type": "json_schema", "strict": False, **named}}
+        as_in_chat = {"type": "json_schema", "json_schema": named}  # the only one that llama-server reads
+        return ResponsesRequest({**self.body, "text": wanted, "response_format": as_in_chat})
+
+    def followed_by(self, attempt: Delivery, feedback: str) -> Request:
+        if self.body.get("conversation"):
+            raise ValueError("a retry would be added to the server's conversation")
+        items = [*self._items, *items_for_history(attempt), {"role": "user", "content": feedback}]
+        return ResponsesRequest({**self.body, "input": items, "store": False})
+
+    def without_reasoning(self) -> Request:
+        items = [item for item in self._items if not (item.get("type") == "reasoning" and is_made_here(item))]
+        return self if len(items) == len(self._items) else type(self)({**self.body, "input": items})
+
+    def resumed(self, added: AddedCalls) -> Request:
+        """The server stored what the model wrote, so the calls that we recovered must come before their results."""
+        present = [item.get("call_id") for item in self._items if is_call(item)]
+        answered = [item.get("call_id") for item in self._items if item.get("type") in _RESULTS]
+        orphans = [call_id for call_id in answered if call_id not in present] if self._continues else []
+        calls = [call for call in added.of(self._continues) if call["call_id"] in orphans]
+        known = [call["call_id"] for call in calls]
+        if any(is_ours(call_id) and call_id not in known for call_id in orphans):
+            raise ValueError(
+                "it answers a call that was recovered from text, of which the server has no record and this process "
+                "no memory. Send the whole history in `input`, without `previous_response_id` or `conversation`."
+            )
+        return type(self)({**self.body, "input": [*calls, *self._items]}) if calls else self
+
+    def record(self, response: Json, added: AddedCalls) -> None:
+        calls = [item for item in parts_of(response.get("output")) if is_call(item) and is_made_here(item)]
+        if calls and self.body.get("store") is not False:
+            added.remember(self._conversation or str(response.get("id")), calls)
+
+    @property
+    def _items(self) -> list[Json]:
+        items = self.body.get("input") or []
+        return [{"role": "user", "content": items}] if isinstance(items, str) else items
+
+    @property
+    def _conversation(self) -> str:
+        conversation = self.body.get("conversation") or ""
+        return str(conversation.get("id") if isinstance(conversation, dict) else conversation)
+
+    @property
+    def _continues(self) -> str:
+        """The id of the server's record that comes before `input`."""
+        return self._conversation or str(self.body.get("previous_response_id") or "")
+
+    def _names_of(self, wanted: Json) -> list[str]:
+        """None for a tool that the server runs."""
+        members = [
+            Address(member["name"], tool["name"])
+            for tool in self.tools
+            if tool.get("type") == "namespace"
+            for member in tool["tools"]
+        ]
+        if wanted.get("type") == "namespace":
+            return [member.flat for member in members if member.namespace == wanted["name"]]
+        if wanted.get("type") not in ("function", "custom"):
+            return []
+        is_plain = any(tool.get("name") == wanted["name"] and "tools" not in tool for tool in self.tools)
+        inner = [] if is_plain or wanted.get("namespace") else [each for each in members if each.name == wanted["name"]]
+        return [address.flat for address in inner or [address_of(wanted)]]
+
+    def _plain_items(self, prompt: Prompt) -> Iterator[Json]:
+        names: dict[object, str] = {}
+        items = self._items
+        for item in items:
+            if is_call(item):
+                address = address_of(item)
+                names[item.get("call_id")] = address.flat
+                arguments = {"input": text_in(item)} if address.is_custom else text_in(item)
+                yield {"role": "assistant", "content": prompt.call(address.flat, arguments)}
+            elif item.get("type") in _RESULTS:
+                output = item.get("output")
+                told = prompt.result(names.get(item.get("call_id")), text_of(output), is_last=item is items[-1])
+                media = [part for part in parts_of(output) if "text" not in part]
+                yield {"role": "user", "content": [{"type": "input_text", "text": told}, *media] if media else told}
+            elif item.get("type") != "additional_tools":
+                yield item
+
+
+class CountRequest(ResponsesRequest):
+    """It asks how many tokens the request would take, and so needs the same rewrites."""
+
+    @property
+    def wants_reply(self) -> bool:
+        return False
+
+
+def _paragraphs(*texts: str | None) -> str:
+    return "\n\n".join(filter(None, texts))
+
+
+def _merged(items: list[Json]) -> list[Json]:
+    """Templates without tools also want user and assistant to take turns."""
+    merged: list[Json] = []
+    for item in items:
+        role = item.get("role")
+        if merged and role in ("user", "assistant") and merged[-1].get("role") == role and _are_text(merged[-1], item):
+            item = {"role": role, "content": _paragraphs(text_of(merged.pop()["content"]), text_of(item["content"]))}
+        is_plain_answer = role == "assistant" and "type" not in item and _are_text(item)
+        merged.append(new_message(text_of(item["content"])) if is_plain_answer else item)  # llama-server wants its type
+    return merged
+
+
+def _are_text(*messages: Json) -> bool:
+    return all("content" in each and all("text" in part for part in parts_of(each["content"])) for each in messages)
