@@ -124,7 +124,7 @@ def check_response_events(events):
         texts = [part.get("text") or part.get("refusal", "") for part in item.get("content", ())]
         if item["type"] in ("message", "function_call", "custom_tool_call"):
             assert "".join(deltas) == item.get("arguments", item.get("input", "".join(texts)))
-    kept = [item for _, item in sorted(done.items()) if "arguments" not in item or item["status"] != "incomplete"]
+    kept = [item for _, item in sorted(done.items()) if "arguments" not in item or item.get("status") != "incomplete"]
     last = events[-1]["response"]
     assert seen_in("responses", {**last, "output": kept})[:3] == seen_in("responses", last)[:3]
 
@@ -165,7 +165,8 @@ def _in_response(raw):
         )
 
     calls = [(item["name"], json.loads(item["arguments"])) for item in raw["output"] if item["type"] == "function_call"]
-    return text("message"), calls, text("reasoning"), raw["status"] == "incomplete", raw["usage"]["output_tokens"]
+    tokens = raw.get("usage", {}).get("output_tokens")
+    return text("message"), calls, text("reasoning"), raw["status"] == "incomplete", tokens
 
 
 def _in_message(raw):
@@ -178,4 +179,4 @@ def _in_message(raw):
 def _in_line(raw):
     message = raw["message"]
     calls = [(call["function"]["name"], call["function"]["arguments"]) for call in message.get("tool_calls", ())]
-    return message["content"], calls, message.get("thinking", ""), raw["done_reason"] == "length", raw["eval_count"]
+    return message["content"], calls, message.get("thinking", ""), raw["done_reason"] == "length", raw.get("eval_count")

@@ -43,7 +43,7 @@ def recording(request):
 
 
 class Server(ThreadingHTTPServer):
-    """A reply is text, a `Said`, a completion, a `(status, body)` pair, a list that is streamed, or a function of the request.
+    """A reply is text, a `Said`, a body, a `(status, body)` pair, a list to stream, or a function of the request.
 
     A streamed list holds chunks, raw bytes, `BREAK`, and events to wait for. The last reply repeats.
     """

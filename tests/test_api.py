@@ -14,13 +14,11 @@ from toolcall_parse._proxy.app import Config, create_app
 OPTIONS = "in_reasoning=None, formats=None, repair=True"
 SIGNATURES = {
     "extract": f"(source, tools=None, *, finish_reason=None, {OPTIONS})",
-    "StreamParser": f"(tools=None, *, {OPTIONS}, previews='raw')",
-    "Format": "(name, template, *, parameter=None)",
-    "CallDropped": "(index)",
+    "StreamParser": f"(tools=None, *, {OPTIONS})",
     "Toolset": "(tools)",
-    "wrap": f"(client, *, retries=0, strict=False, emulate='auto', on_result=None, {OPTIONS}, stream_arguments=False)",
+    "wrap": f"(client, *, retries=0, strict=False, emulate='auto', on_result=None, {OPTIONS})",
     "normalize": f"(completion, tools, *, strict=False, {OPTIONS})",
-    "normalize_stream": f"(chunks, tools, *, strict=False, {OPTIONS}, stream_arguments=False)",
+    "normalize_stream": f"(chunks, tools, *, strict=False, {OPTIONS})",
     "ToolCallError": "(result)",
     "TextDelta": "(text)",
     "ReasoningDelta": "(text)",
@@ -48,8 +46,16 @@ FLAGS = {
     "formats": "",
     "check": "--model --base-url --device --limit --samples --temperature --seed --save",
     "serve": "--upstream --host --port --workers --timeout --cors-origin --retries --strict --emulate "
-    "--in-reasoning --no-in-reasoning --formats --no-repair --stream-arguments",
+    "--in-reasoning --no-in-reasoning --formats --no-repair",
 }
+
+# Added in 0.2.0
+SIGNATURES["Format"] = "(name, template, *, parameter=None)"
+SIGNATURES["CallDropped"] = "(index)"
+SIGNATURES["StreamParser"] = SIGNATURES["StreamParser"].replace(")", ", previews='raw')")
+SIGNATURES["wrap"] = SIGNATURES["wrap"].replace(")", ", stream_arguments=False)")
+SIGNATURES["normalize_stream"] = SIGNATURES["normalize_stream"].replace(")", ", stream_arguments=False)")
+FLAGS["serve"] += " --stream-arguments"
 
 
 def signature(function):
@@ -79,6 +85,7 @@ def test_flags_and_routes():
     }
     assert flags == {name: expected.split() for name, expected in FLAGS.items()}
     app = create_app(Config("http://127.0.0.1/v1", "127.0.0.1", [], 1, {}))
+    assert [app.routes.pop().path, app.routes.pop().path] == ["/", "/api/{path:path}"]  # added in 0.2.0
     assert [route.path for route in app.routes] == ["/health", "/v1/{path:path}"]
 
 
@@ -86,3 +93,4 @@ def test_the_core_imports_no_extra():
     code = "import sys, toolcall_parse._cli.main as m; m.build_parser(); print(*sys.modules)"
     modules = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert not modules & {"openai", "httpx", "httpx2", "hypothesis", "torch", "transformers", "starlette", "uvicorn"}
+    assert not modules & {"anthropic", "ollama"}

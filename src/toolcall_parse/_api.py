@@ -11,7 +11,7 @@ from ._formats.catalog import catalog_of
 from ._parser.parser import Parser, PreviewMode, always_wake
 from ._protocols import protocol_of, read_reply
 from ._protocols.base import EventReader
-from ._protocols.values import as_dict, kind_of
+from ._protocols.values import as_dict, not_an_event
 from ._reply import Reply
 from ._results import Extraction
 from ._tools.toolset import Tools, index_of
@@ -132,6 +132,6 @@ class StreamParser:
     def _read(self, chunk: object) -> Reply:
         event = as_dict(chunk)
         if event is None:
-            raise TypeError(f"expected text or a stream's event, not {kind_of(chunk)}")
+            raise not_an_event(chunk)
         self._events = self._events or protocol_of(event).event_reader()
         return self._events.read(event)

@@ -83,7 +83,7 @@ def test_a_cut_keeps_the_whole_call_and_shows_the_other_as_text(api, ask, server
 
 
 def test_a_retry_mends_a_rejected_call(api, ask, server):
-    server.play(f"Looking.\n{BROKEN}", LEAK)
+    server.play(Said(f"Looking.\n{BROKEN}"), Said(LEAK))
     assert ask(api, {"retries": 1})[:5] == ("Looking.", [LS], "", False, 4)
     *_, attempt, feedback = server.requests[1]["input" if api == "responses" else "messages"]
     assert (attempt["role"], feedback["role"]) == ("assistant", "user")

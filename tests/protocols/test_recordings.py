@@ -19,7 +19,7 @@ class Recording:
         self.api = wire.api_at(asked["path"])
         self.kind = name.split("-")[-2]
         self.request = asked["body"]
-        self.is_streamed = self.request.pop("stream", True)
+        self.is_streamed = self.request.pop("stream", self.api == "ollama")
         self.request.pop("temperature", None)
         (path,) = (path for path in RECORDINGS.glob(f"{name}.*") if ".request" not in path.name)
         self.lines = path.read_bytes().splitlines(keepends=True)
@@ -65,7 +65,9 @@ def test_the_sdks_own_objects_are_read_and_come_back_in_their_types(recording, s
     for each in mended:
         assert type(each) is types.get(getattr(each, "type", None), type(each))
         assert type(each).__module__.partition(".")[0] == type(sent[0]).__module__.partition(".")[0]
-    again = stream(mended, [*tools], formats=["mistral-v3"])[0] if recording.is_streamed else extract(mended[0], tools)
+    again = (
+        stream(mended, [*tools], formats=["mistral-array"])[0] if recording.is_streamed else extract(mended[0], tools)
+    )
     assert [(call.function.name, call.args, call.format) for call in again.tool_calls] == [
         (*CALL, None) for _ in result.tool_calls
     ]

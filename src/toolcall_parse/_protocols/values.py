@@ -87,3 +87,7 @@ def _role_of(message: Mapping[str, Any]) -> str:
 def kind_of(source: object) -> str:
     """For a message about what could not be used."""
     return f"a dict with the keys {list(source)[:5]}" if isinstance(source, Mapping) else type(source).__name__
+
+
+def not_an_event(source: object) -> TypeError:
+    return TypeError(f"expected text or a chat chunk, or another protocol's stream event, not {kind_of(source)}")

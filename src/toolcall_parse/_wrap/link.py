@@ -103,15 +103,23 @@ class _Link:
         return response
 
     def _failure(self, error: Exception) -> Any:
-        """A response that raises `error` when used: the SDK would take it for a lost connection if `send` did."""
-
-        def fail(*args: object, **kwargs: object) -> None:
-            raise error
-
         body = {"error": {"message": str(error), "type": type(error).__name__}}
-        response = self._library.Response(422, json=body, request=self._request, extensions={_FAILURE: error})
-        response.raise_for_status = response.json = fail
-        return response
+        failed = subclass(_Failed, self._library.Response, self._library)
+        return failed(422, json=body, request=self._request, extensions={_FAILURE: error})
+
+
+class _Failed:
+    """A response that raises its error when used: the SDK would take it for a lost connection if `send` did."""
+
+    def raise_for_status(self) -> Any:
+        return raise_failure(self)
+
+    def json(self, **options: object) -> Any:
+        return raise_failure(self)
+
+    @property
+    def text(self) -> Any:
+        return raise_failure(self)
 
 
 class SyncLink(_Link):

@@ -9,7 +9,7 @@ from typing import Any
 from ..._ids import new_id
 from ..._reply import Address, Json, Origin, Reply, ServerCall
 from ..base import Call, Delivery, EventReader, Request
-from ..values import arguments_as_text, as_dict, check_role, is_assistants, kind_of, others_in, text_of, without
+from ..values import arguments_as_text, as_dict, check_role, is_assistants, not_an_event, others_in, text_of, without
 
 REASONING_FIELDS = ("reasoning_content", "reasoning")
 _ARGUMENT_KEYS = ("arguments", "args", "input", "parameters")
@@ -31,7 +31,7 @@ def read_first(data: Mapping[str, Any]) -> Reply | None:
 class ChunkReader(EventReader):
     def read(self, event: Mapping[str, Any]) -> Reply:
         if not ("choices" in event or "usage" in event):
-            raise TypeError(f"expected text or a stream's event, not {kind_of(event)}")
+            raise not_an_event(event)
         for choice in filter(None, map(as_dict, event.get("choices") or ())):
             if not choice.get("index"):
                 return read_delta(choice)

@@ -115,8 +115,8 @@ class ResponseEvents(EventReader):
         if item is None and kind in CALL_FIELDS:  # its name is not known, so it must come whole when it is done
             return
         if item is None:
-            data: Json = {"id": event.get("item_id"), "type": kind, "content": []}
-            data.update({"role": "assistant"} if kind == "message" else {"summary": []})
+            fields: Json = {"role": "assistant"} if kind == "message" else {"summary": []}
+            data = {"id": event.get("item_id"), "type": kind, "content": [], **fields}
             yield from self._add({"type": ADDED, "item": data, "output_index": event.get("output_index")})
             item = self.items[-1]
         yield Step(event, item, item.grow(event.get("delta") or ""))
@@ -124,7 +124,7 @@ class ResponseEvents(EventReader):
     def _finish(self, event: Mapping[str, Any]) -> Iterator[Step]:
         data = event["item"]
         item = self._open_item(data.get("type"), event.get("output_index"), data.get("id"), data.get("call_id"))
-        if item is None and data in self.output:
+        if item is None and any(data.items() <= known.items() for known in self.output):  # it is said again
             return
         if item is None:
             yield from self._add({**event, "type": ADDED})

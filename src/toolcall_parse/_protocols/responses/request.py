@@ -169,8 +169,11 @@ def _merged(items: list[Json]) -> list[Json]:
     merged: list[Json] = []
     for item in items:
         role = item.get("role")
-        if merged and role in ("user", "assistant") and merged[-1].get("role") == role and _are_text(merged[-1], item):
+        follows_own_turn = merged and role in ("user", "assistant") and merged[-1].get("role") == role
+        if follows_own_turn and _are_text(merged[-1], item):
             item = {"role": role, "content": _paragraphs(text_of(merged.pop()["content"]), text_of(item["content"]))}
+        elif follows_own_turn and role == "user":
+            item = {"role": role, "content": [*_input_parts(merged.pop()), *_input_parts(item)]}
         is_plain_answer = role == "assistant" and "type" not in item and _are_text(item)
         merged.append(new_message(text_of(item["content"])) if is_plain_answer else item)  # llama-server wants its type
     return merged
@@ -178,3 +181,7 @@ def _merged(items: list[Json]) -> list[Json]:
 
 def _are_text(*messages: Json) -> bool:
     return all("content" in each and all("text" in part for part in parts_of(each["content"])) for each in messages)
+
+
+def _input_parts(message: Json) -> list[Json]:
+    return [{**part, "type": "input_text"} if "text" in part else part for part in parts_of(message.get("content"))]
