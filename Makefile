@@ -5,7 +5,7 @@ BIN := .venv/bin
 RUN = $(BIN)/uv run -q --no-project --isolated --with-editable . --with pytest --with hypothesis
 MODELS := .build/model.gguf .build/small.gguf .build/granite.gguf
 
-.PHONY: demo test conformance fuzz safety docs llama frameworks sdks e2e node vllm bench bench-proxy ray wheel versions
+.PHONY: demo test conformance fuzz safety docs llama protocols codex frameworks sdks e2e node vllm bench bench-proxy ray wheel versions
 
 demo: .venv/.core  ## Recover the calls from a real reply that llama-server left as text
 	$(BIN)/toolcall-parse extract --json tests/recordings/leak.json --tools tests/recordings/tools.json --explain
@@ -38,8 +38,14 @@ docs: .venv/.dev  ## Write the format table and the picture of --explain
 llama: .venv/.dev .build/llama $(MODELS) .build/node_modules  ## Run on a real llama-server (needs micromamba)
 	$(BIN)/pytest -q -s integration/test_llama.py integration/test_node.py -k llama
 
+protocols: .venv/.dev .build/llama .build/ollama .build/granite.gguf  ## Each protocol on real servers (needs micromamba)
+	$(BIN)/pytest -q integration/test_protocols.py
+
+codex: .venv/.dev .build/codex  ## Run the Codex CLI through the proxy (needs micromamba)
+	$(BIN)/pytest -q integration/test_codex.py
+
 frameworks: .venv/.dev  ## Run the framework recipes
-	$(RUN) --with pydantic-ai-slim[openai] --with openai-agents --with langchain --with langchain-openai \
+	$(RUN) --with pydantic-ai-slim[openai] --with openai-agents --with langchain --with langchain-openai --with ollama \
 		pytest -q integration/test_frameworks.py
 
 sdks: .venv/.dev  ## Run the wrapper's tests on each major version of the OpenAI SDK
@@ -86,8 +92,11 @@ endef
 .build/node_modules:
 	npm install --silent --prefix .build openai
 
-.build/llama:
-	micromamba create -y -q -p $(abspath $@) -c conda-forge 'llama.cpp=*=cpu*'
+.build/llama: PACKAGE := llama.cpp=*=cpu*
+.build/ollama: PACKAGE := ollama=*=cpu*
+.build/codex: PACKAGE := codex
+.build/llama .build/ollama .build/codex:
+	micromamba create -y -q -p $(abspath $@) -c conda-forge '$(PACKAGE)'
 
 .build/model.gguf: SOURCE := HuggingFaceTB/SmolLM2-1.7B-Instruct
 .build/small.gguf: SOURCE := HuggingFaceTB/SmolLM2-135M-Instruct

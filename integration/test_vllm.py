@@ -7,11 +7,13 @@ import pytest
 from transformers import AutoTokenizer
 from vllm.entrypoints.openai.chat_completion.protocol import ChatCompletionRequest
 from vllm.entrypoints.openai.chat_completion.stream_processor import ChatStreamProcessor
+from vllm.entrypoints.openai.responses.protocol import ResponsesRequest
+from vllm.entrypoints.openai.responses.utils import build_response_output_items
 from vllm.parser import ParserManager
 from vllm.tokenizers.hf import get_cached_tokenizer
 from vllm.tool_parsers import ToolParserManager
 
-from tests.support import ROOT, TOOLS, hermes
+from tests.support import ROOT, TOOLS, hermes, tool
 
 CASES = [json.loads(line) for line in (ROOT / "tests" / "cases" / "core.jsonl").read_bytes().splitlines()]
 CASES = [case for case in CASES if case["tools"] and "text" in case]
@@ -75,3 +77,24 @@ def test_the_log_says_why_a_call_was_rejected(parse, caplog, monkeypatch):
     with caplog.at_level(logging.DEBUG, "vllm.toolcall_parse"):
         parse(hermes("run"), TOOLS)
     assert "'cmd' is a required property" in caplog.text
+
+
+@both_ways
+def test_a_schema_that_cannot_be_used_fails_no_request(parse):
+    tools = [tool("fetch", url={"$ref": "other.json"})]
+    assert parse(hermes("fetch", url="a"), tools)[1] == [{"name": "fetch", "arguments": {"url": "a"}}]
+
+
+def test_calls_to_custom_and_namespaced_tools_are_recovered():
+    delete = {"type": "function", "name": "delete", "parameters": {"properties": {"id": {"type": "integer"}}}}
+    tools = [
+        {"type": "custom", "name": "apply_patch"},
+        {"type": "namespace", "name": "files", "description": "", "tools": [delete]},
+    ]
+    request = ResponsesRequest(model="m", input="Go.", tools=tools)
+    text = hermes("apply_patch", input='+a "b"\n') + hermes("files__delete", id="1")
+    parser = Parser(TOKENIZER, request.tools)
+    _, content, calls = parser.parse(text, parser.adjust_request(request), enable_auto_tools=True)
+    patch, deletion = build_response_output_items(None, content, calls, tools=request.tools)
+    assert (patch.type, patch.name, patch.input) == ("custom_tool_call", "apply_patch", '+a "b"\n')
+    assert (deletion.namespace, deletion.name, deletion.arguments) == ("files", "delete", '{"id": 1}')

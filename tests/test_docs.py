@@ -11,7 +11,7 @@ import pytest
 from tests.support import ROOT, hermes
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-RUN_ELSEWHERE = ("frameworks.md", "ray.md")  # by `make frameworks` and `make ray`
+RUN_ELSEWHERE = ("recipes.md", "ray.md")  # by `make frameworks` and `make ray`
 
 
 def examples(page):

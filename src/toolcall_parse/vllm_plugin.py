@@ -10,10 +10,12 @@ from typing import Any
 from vllm.entrypoints.generate.base import protocol
 from vllm.logger import init_logger
 from vllm.tool_parsers import ToolParser, ToolParserManager
+from vllm.tool_parsers.utils import get_function_tools
 
 from ._api import StreamParser, extract
 from ._events import Event, ReasoningDelta, TextDelta
 from ._results import Extraction
+from ._tools.toolset import Toolset, lenient_toolset
 from ._warm_up import warm_up
 
 __all__: list[str] = []
@@ -36,7 +38,7 @@ class _Parser(ToolParser):  # type: ignore[misc]
     def extract_tool_calls(self, model_output: str, request: Any) -> Any:
         if not _offers_tools(request):
             return protocol.ExtractedToolCallInformation(tools_called=False, tool_calls=[], content=model_output)
-        result = extract(model_output, self.tools)
+        result = extract(model_output, _shown_to_model(request))
         thought = f"<think>{result.reasoning}</think>" if result.reasoning else ""
         content = thought + (result.content or "") + _rejected_text(result)
         calls = [protocol.ToolCall(**call.model_dump()) for call in result.tool_calls]
@@ -55,7 +57,7 @@ class _Parser(ToolParser):  # type: ignore[misc]
         request: Any,
     ) -> Any:
         if self._stream is None and _offers_tools(request):
-            self._stream = StreamParser(self.tools)
+            self._stream = StreamParser(_shown_to_model(request))
         text = self._text_of(self._stream.feed(delta_text)) if self._stream else delta_text
         return protocol.DeltaMessage(content=text) if text else None
 
@@ -84,6 +86,12 @@ class _Parser(ToolParser):  # type: ignore[misc]
 
 def _offers_tools(request: Any) -> bool:
     return bool(request.tools) and request.tool_choice != "none"
+
+
+def _shown_to_model(request: Any) -> Toolset:
+    """vLLM makes functions of custom and namespaced tools, and turns the calls to those back."""
+    shown = get_function_tools(request.tools)
+    return lenient_toolset([tool.model_dump(by_alias=True, exclude_unset=True) for tool in shown])
 
 
 def _rejected_text(result: Extraction) -> str:

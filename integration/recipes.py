@@ -1,0 +1,19 @@
+"""The docs' recipes, so that tests run them as they stand."""
+
+import re
+
+from tests.support import ROOT
+
+_PAGE = (ROOT / "docs" / "recipes.md").read_text(encoding="utf-8")
+
+
+def recipe(heading, language="python"):
+    section = _PAGE.split(f"\n## {heading}\n")[1].partition("\n## ")[0]
+    return re.search(rf"^```{language}\n(.*?)^```$", section, re.DOTALL | re.MULTILINE)[1]
+
+
+def run_recipe(heading, base_url):
+    code = recipe(heading).replace("http://127.0.0.1:8080/v1", base_url)
+    names = {"__name__": __name__}
+    exec(code.replace("http://127.0.0.1:11434", base_url.removesuffix("/v1")), names)
+    return names
