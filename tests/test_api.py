@@ -55,6 +55,8 @@ SIGNATURES["CallDropped"] = "(index)"
 SIGNATURES["StreamParser"] = SIGNATURES["StreamParser"].replace(")", ", previews='raw')")
 SIGNATURES["wrap"] = SIGNATURES["wrap"].replace(")", ", stream_arguments=False)")
 SIGNATURES["normalize_stream"] = SIGNATURES["normalize_stream"].replace(")", ", stream_arguments=False)")
+MEMBERS["Extraction"] = MEMBERS["Extraction"].replace("to_message", "to_history to_message")
+MEMBERS["Toolset"] = f"arun run {MEMBERS['Toolset']} to_tools"
 FLAGS["serve"] += " --stream-arguments"
 
 

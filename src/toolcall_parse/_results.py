@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from ._finish import with_calls
+from ._protocols import dialect_named
 from ._protocols.base import Call, Delivery
 from ._reply import Address, Origin
 
@@ -37,6 +39,10 @@ class ToolCall(BaseModel):
     repairs: tuple[str, ...] = Field(default=(), exclude=True)
     span: tuple[int, int] | None = Field(default=None, exclude=True)
     """Where it stands in the text that it was found in."""
+
+    @property
+    def name(self) -> str:
+        return self.function.name
 
     @property
     def args(self) -> dict[str, Any]:
@@ -91,6 +97,14 @@ class Extraction:
         else:
             message["content"] = content_with_rejected(self)
         return message
+
+    def to_history(self, api: str | None = None) -> list[Any]:
+        """The same as a list of turns or items, in the protocol that the reply came in, or else in the one named.
+
+        `api` is "chat", "responses", "messages", "ollama", or "transformers" for its chat templates.
+        """
+        dialect = dialect_named(api or origin_of(self).api)
+        return copy.deepcopy(dialect.history(as_attempt(self, self.tool_calls, dialect.name)))
 
     def feedback(self) -> list[dict[str, Any]]:
         """One user message that tells the model why its calls were rejected, or `[]` if none was."""

@@ -9,6 +9,7 @@ from typing import Any, TypeVar, overload
 from .._api import extract
 from .._formats import Formats
 from .._protocols import protocol_of
+from .._protocols.chat.langchain import is_langchains
 from .._protocols.values import as_dict
 from .._reply import Json
 from .._tools.toolset import Tools, Toolset, toolset_of
@@ -163,4 +164,6 @@ class _EitherStream:
 def _wire(response: object) -> Json:
     if (data := as_dict(response)) is None:
         raise TypeError(f"expected a dict or an SDK object, not {type(response).__name__}")
+    if is_langchains(data):
+        raise TypeError("pass LangChain's messages to extract or StreamParser, or wrap its HTTP client")
     return dict(data)

@@ -55,6 +55,9 @@ class Judge:
             hint = f"; did you mean {nearest!r}?" if nearest else "."
             message = f"There is no tool named {excerpt(call.function.name)}{hint}"
             return _reject(attempt, name, "unknown_tool", message, call)
+        binding = self._tools.bindings.get(name or "") if self._tools else None
+        if binding and not invalidity:
+            invalidity = binding.problem(call.function.arguments)
         if invalidity:
             message = f"{_subject(name)} has invalid arguments: {invalidity}."
             return _reject(attempt, name, "invalid_arguments", message, call)

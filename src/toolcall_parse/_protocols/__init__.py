@@ -8,12 +8,22 @@ from typing import Any
 from .._reply import Reply
 from .base import Protocol
 from .chat import CHAT
+from .chat.templates import TEMPLATES
 from .messages import MESSAGES
 from .ollama import OLLAMA
 from .responses import RESPONSES
 from .values import as_dict, kind_of
 
 PROTOCOLS: dict[str, Protocol] = {protocol.name: protocol for protocol in (CHAT, RESPONSES, MESSAGES, OLLAMA)}
+
+
+def dialect_named(api: str) -> Protocol:
+    """For writing tools and histories, which is also done for chat templates."""
+    dialects = {**PROTOCOLS, TEMPLATES.name: TEMPLATES}
+    dialect = dialects.get(str(api).strip().lower())
+    if dialect is None:
+        raise ValueError(f"api must be one of {', '.join(map(repr, dialects))}, not {api!r}")
+    return dialect
 
 
 def protocol_at(path: str) -> Protocol | None:

@@ -269,9 +269,9 @@ class Protocol(ABC):
     def with_usage(self, whole: Json, usage: Json) -> Json:
         return {**whole, "usage": usage}
 
-    @abstractmethod
-    def tool(self, function: Json) -> Json:
-        """A function as its requests offer it."""
+    def tool(self, definition: Json) -> Json:
+        """A function as its requests offer it, from chat's definition."""
+        return definition
 
     @abstractmethod
     def history(self, delivery: Delivery) -> list[Json]:

@@ -17,8 +17,9 @@ def as_dict(source: Any) -> Mapping[str, Any] | None:
     if isinstance(source, Mapping):
         return source
     if hasattr(source, "model_dump"):
+        needs_defaults = "response_metadata" in getattr(source, "__dict__", ())  # LangChain's role is one
         # Servers send what the SDK's types do not allow, such as arguments as an object.
-        dumped: Json = source.model_dump(exclude_unset=True, warnings=False)
+        dumped: Json = source.model_dump(exclude_unset=not needs_defaults, warnings=False)
         return dumped
     return None
 
@@ -79,7 +80,7 @@ def check_role(message: Mapping[str, Any]) -> None:
 
 
 def _role_of(message: Mapping[str, Any]) -> str:
-    kind = message.get("type")  # LangChain has this in place of a role
+    kind = str(message.get("type")).removesuffix("MessageChunk").lower()  # LangChain has this in place of a role
     role = message.get("role") or (kind if kind in ("human", "system", "tool", "function") else "")
     return str(getattr(role, "value", role)).strip().lower()
 

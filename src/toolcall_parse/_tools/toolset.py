@@ -10,8 +10,11 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from typing import Any, overload
 
+from .._protocols import dialect_named
 from .._reply import Address, Json
-from .definitions import definition_of
+from .._results import Extraction
+from .bindings import Binding, Described
+from .definitions import describe, describe_again
 from .names import Names
 from .offers import Offer, aliases_of, name_of_built_in, offers_in
 from .shapes import EVERY_TYPE, Shapes
@@ -41,6 +44,8 @@ class ToolIndex:
         self.functions: list[Json] = []
         """Each tool as a model is shown it."""
         self.addresses: dict[str, Address] = {}
+        self.bindings: dict[str, Binding] = {}
+        """For the tools that are written in Python."""
         self.hosted = [definition for definition in definitions if not offers_in(definition)]
         """Those that the server runs itself."""
         offers = [offer for definition in definitions for offer in offers_in(definition)]
@@ -72,14 +77,17 @@ class ToolIndex:
 class Toolset:
     """Tools with their validators built once. Picklable, and safe to share among threads.
 
-    Takes OpenAI chat or Responses tools, Anthropic or MCP tools, pydantic models and typed functions.
+    Takes OpenAI chat or Responses tools, Anthropic or MCP tools, pydantic models, typed functions and other callables,
+    and the tools of LangChain, openai-agents and smolagents.
     """
 
     def __init__(self, tools: Iterable[Any]) -> None:
         if isinstance(tools, str | bytes | Mapping):
             raise TypeError(f"tools must be a list of tools, not {type(tools).__name__}")
-        self._definitions = copy.deepcopy([definition_of(tool) for tool in tools])
+        described = list(map(describe, tools))
+        self._definitions = copy.deepcopy([tool.definition for tool in described])
         self._index = ToolIndex(self._definitions, self._compile)
+        self._index.bindings = _bindings_in(described)
 
     @staticmethod
     def _compile(name: str, schema: str) -> Tool:
@@ -89,8 +97,41 @@ class Toolset:
         """The tools, as `tools=` in a chat request takes them."""
         return copy.deepcopy(self._definitions)
 
-    def __reduce__(self) -> tuple[type[Toolset], tuple[list[dict[str, Any]]]]:
-        return Toolset, (self._definitions,)
+    def to_tools(self, api: str) -> list[Any]:
+        """The tools for a request in "chat", "responses", "messages" or "ollama", or for "transformers"."""
+        dialect = dialect_named(api)
+        return [dialect.tool(tool) if "function" in tool else tool for tool in self.to_openai()]
+
+    def run(self, result: Extraction, *, api: str | None = None) -> list[Any]:
+        """Run the valid calls in order. Returns the turns that answer them, then the feedback on any rejected ones.
+
+        A tool's exception becomes an error result. `api` is the reply's own protocol by default.
+        """
+        from .dispatch import Dispatch  # keeps `import toolcall_parse` quick
+
+        return Dispatch(self._index, result, api).run()
+
+    async def arun(self, result: Extraction, *, api: str | None = None) -> list[Any]:
+        """The same, awaiting each call before the next. A function that is not async runs in a thread."""
+        from .dispatch import Dispatch
+
+        return await Dispatch(self._index, result, api).arun()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from .storage import plain, references_to
+
+        return Toolset, (list(map(plain, self._definitions)),), references_to(self._index.bindings) or None
+
+    def __setstate__(self, references: dict[str, bytes]) -> None:
+        from .storage import bindings_from
+
+        self._index.bindings = bindings_from(references)
+
+    def __copy__(self) -> Toolset:
+        return self  # nothing changes it, and a copy by way of pickle could lose functions
+
+    def __deepcopy__(self, memo: object) -> Toolset:
+        return self
 
     def __repr__(self) -> str:
         return f"<Toolset of {', '.join(self._index.by_name) or 'no tools'}>"
@@ -118,8 +159,13 @@ def toolset_of(tools: Tools) -> Toolset | None:
     try:
         return _from_data(marshal.dumps(listed, 2))  # version 2 writes equal data alike
     except ValueError:
-        definitions = [_definition_of_code(tool) if callable(tool) else definition_of(tool) for tool in listed]
-        return _from_json(json.dumps(definitions, default=dict))
+        described = list(map(describe_again, listed))
+    unbound = _from_json(json.dumps([tool.definition for tool in described], default=dict))
+    toolset = object.__new__(Toolset)
+    toolset._definitions = unbound._definitions
+    toolset._index = copy.copy(unbound._index)
+    toolset._index.bindings = _bindings_in(described)
+    return toolset
 
 
 def lenient_toolset(tools: list[Json]) -> Toolset:
@@ -174,4 +220,5 @@ def _plain_types(schema: Any) -> Json:
     return types
 
 
-_definition_of_code = lru_cache(maxsize=1024)(definition_of)
+def _bindings_in(described: list[Described]) -> dict[str, Binding]:
+    return {tool.definition["function"]["name"]: tool.binding for tool in described if tool.binding}

@@ -50,9 +50,6 @@ class Chat(Protocol):
         kind = "invalid_request_error" if status < 500 else "server_error"
         return {"error": {"message": message, "type": kind, "param": None, "code": code}}
 
-    def tool(self, function: Json) -> Json:
-        return {"type": "function", "function": function}
-
     def history(self, delivery: Delivery) -> list[Json]:
         return [turn_of(delivery)]
 

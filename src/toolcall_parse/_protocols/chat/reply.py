@@ -10,6 +10,7 @@ from ..._ids import new_id
 from ..._reply import Address, Json, Origin, Reply, ServerCall
 from ..base import Call, Delivery, EventReader, Request
 from ..values import arguments_as_text, as_dict, check_role, is_assistants, not_an_event, others_in, text_of, without
+from .langchain import is_langchains, read_langchain
 
 REASONING_FIELDS = ("reasoning_content", "reasoning")
 _ARGUMENT_KEYS = ("arguments", "args", "input", "parameters")
@@ -19,6 +20,8 @@ _OWN_FIELDS = ("role", "content", "tool_calls", "function_call", "parsed")
 
 def read_first(data: Mapping[str, Any]) -> Reply | None:
     """An assistant message, or the first choice of a chat completion."""
+    if is_langchains(data):
+        return read_langchain(data)
     if isinstance(data.get("choices"), list):
         choice = as_dict(data["choices"][0]) if data["choices"] else {"message": {}}
         message = as_dict(choice.get("message")) if choice else None
@@ -30,6 +33,8 @@ def read_first(data: Mapping[str, Any]) -> Reply | None:
 
 class ChunkReader(EventReader):
     def read(self, event: Mapping[str, Any]) -> Reply:
+        if is_langchains(event):
+            return read_langchain(event)
         if not ("choices" in event or "usage" in event):
             raise not_an_event(event)
         for choice in filter(None, map(as_dict, event.get("choices") or ())):

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..._reply import Json, Reply
 from ..base import Delivery, EventReader, Feedback, Outcome, Protocol, Request, Stream
+from ..chat.langchain import is_langchains
 from ..values import is_assistants, is_list_of_objects, parts_of, without
 from .events import EVENT_TYPES, MessageEvents
 from .reply import new_message, patch_blocks, read_message, stop_of, turns_of
@@ -22,10 +23,11 @@ class Messages(Protocol):
     routes = ("/messages", _COUNT)
 
     def recognises(self, data: Mapping[str, Any]) -> bool:
+        if is_langchains(data):  # it keeps such blocks beside its own `tool_calls`
+            return False
         kinds = [block.get("type") for block in parts_of(data.get("content"))]
         if data.get("type") == "message":
             return "output_text" not in kinds  # an item of Responses has that type too
-        # LangChain keeps such blocks beside its own `tool_calls`.
         return data.get("type") in EVENT_TYPES or ("tool_use" in kinds and not data.get("tool_calls"))
 
     def request_of(self, path: str, body: Json) -> Request | None:
@@ -70,7 +72,8 @@ class Messages(Protocol):
             blocks.append({"type": "text", "text": feedback.text})
         return [{"role": "user", "content": blocks}] if blocks else []
 
-    def tool(self, function: Json) -> Json:
+    def tool(self, definition: Json) -> Json:
+        function = definition["function"]
         schema = {"type": "object", **(function.get("parameters") or {"properties": {}})}
         return {**without(function, "parameters", "strict"), "input_schema": schema}
 

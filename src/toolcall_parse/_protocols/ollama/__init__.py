@@ -64,8 +64,5 @@ class Ollama(Protocol):
         call = outcome.call
         return {"role": "tool", "tool_name": call.address.flat, "tool_call_id": call.id, "content": outcome.text}
 
-    def tool(self, function: Json) -> Json:
-        return {"type": "function", "function": function}
-
 
 OLLAMA = Ollama()

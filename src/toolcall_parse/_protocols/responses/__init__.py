@@ -67,7 +67,8 @@ class Responses(Protocol):
     def said(self, role: str, text: str) -> Json:
         return new_message(text) if role == "assistant" else super().said(role, text)
 
-    def tool(self, function: Json) -> Json:
+    def tool(self, definition: Json) -> Json:
+        function = definition["function"]
         # Unlike chat, it takes a tool for strict unless told otherwise.
         return {"type": "function", "parameters": {"type": "object", "properties": {}}, "strict": False, **function}
 
