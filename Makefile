@@ -38,15 +38,22 @@ docs: .venv/.dev  ## Write the format table and the picture of --explain
 llama: .venv/.dev .build/llama $(MODELS) .build/node_modules  ## Run on a real llama-server (needs micromamba)
 	$(BIN)/pytest -q -s integration/test_llama.py integration/test_node.py -k llama
 
-protocols: .venv/.dev .build/llama .build/ollama .build/granite.gguf  ## Each protocol on real servers (needs micromamba)
+protocols: .venv/.dev .build/llama .build/ollama $(MODELS)  ## Each protocol on real servers (needs micromamba)
 	$(BIN)/pytest -q integration/test_protocols.py
 
 codex: .venv/.dev .build/codex  ## Run the Codex CLI through the proxy (needs micromamba)
 	$(BIN)/pytest -q integration/test_codex.py
 
-frameworks: .venv/.dev  ## Run the framework recipes
-	$(RUN) --with pydantic-ai-slim[openai] --with openai-agents --with langchain --with langchain-openai --with ollama \
-		pytest -q integration/test_frameworks.py
+FRAMEWORKS := pydantic-ai-slim[openai] openai-agents langchain langchain-openai litellm smolagents llama-index-core \
+	llama-index-llms-openai-like mcp ollama
+# These keep each of them from calling home.
+OFFLINE := LITELLM_LOCAL_MODEL_COST_MAP=True LANGSMITH_TRACING=false OPENAI_AGENTS_DISABLE_TRACING=1 \
+	HF_HUB_DISABLE_TELEMETRY=1 OTEL_SDK_DISABLED=true
+
+frameworks: .venv/.dev .venv/.local  ## Run the framework recipes
+	$(OFFLINE) $(RUN) $(addprefix --with ,$(FRAMEWORKS)) \
+		pytest -q integration/test_frameworks.py integration/test_framework_objects.py
+	$(OFFLINE) $(BIN)/pytest -q integration/test_transformers.py
 
 sdks: .venv/.dev  ## Run the wrapper's tests on each major version of the OpenAI SDK
 	for major in 1 2 3; do $(RUN) --with "openai==$$major.*" pytest -q tests/wrap tests/normalize || exit; done

@@ -1,6 +1,9 @@
 """The docs' recipes, so that tests run them as they stand."""
 
 import re
+import runpy
+import tempfile
+from pathlib import Path
 
 from tests.support import ROOT
 
@@ -13,7 +16,9 @@ def recipe(heading, language="python"):
 
 
 def run_recipe(heading, base_url):
+    """From a file, since smolagents reads a tool's source. Returns the recipe's variables."""
     code = recipe(heading).replace("http://127.0.0.1:8080/v1", base_url)
-    names = {"__name__": __name__}
-    exec(code.replace("http://127.0.0.1:11434", base_url.removesuffix("/v1")), names)
-    return names
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "recipe.py")
+        path.write_text(code.replace("http://127.0.0.1:11434", base_url.removesuffix("/v1")), encoding="utf-8")
+        return runpy.run_path(str(path))

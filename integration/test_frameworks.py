@@ -3,26 +3,27 @@
 import pytest
 
 from integration.recipes import run_recipe
-from tests.support import hermes
+from tests.support import ROOT, hermes
 
 REFUSAL = (500, {"error": {"message": "tools param requires --jinja flag"}})
-ROUTES = {
-    "Ollama": "/api/chat",
-    "pydantic-ai": "/v1/chat/completions",
-    "openai-agents": "/v1/responses",
-    "LangChain": "/v1/chat/completions",
-}
+WRAPPED = ["Ollama", "pydantic-ai", "openai-agents", "LangChain", "smolagents", "LlamaIndex"]
+ROUTES = {"Ollama": "/api/chat", "openai-agents": "/v1/responses"}
 
 
-@pytest.mark.parametrize("refuses_tools", [False, True])
-@pytest.mark.parametrize("framework", ROUTES)
-def test_round_trip(server, capsys, framework, refuses_tools):
+@pytest.mark.parametrize(
+    ("framework", "refuses_tools"),
+    [*((name, False) for name in [*WRAPPED, "LiteLLM", "MCP"]), *((name, True) for name in WRAPPED)],
+)
+def test_round_trip(server, capfd, monkeypatch, framework, refuses_tools):
     def model(request):
         if refuses_tools and "tools" in request:
             return REFUSAL
-        return "It is foggy." if "17 degrees in Oslo" in str(request) else hermes("get_weather", city="Oslo")
+        if "17 degrees in Oslo" not in str(request):
+            return hermes("get_weather", city="Oslo")
+        return hermes("final_answer", answer="It is foggy.") if framework == "smolagents" else "It is foggy."
 
+    monkeypatch.chdir(ROOT / "integration")
     server.play(model)
     run_recipe(framework, server.url)
-    assert capsys.readouterr().out.strip() == "It is foggy."
-    assert set(server.paths) == {ROUTES[framework]}
+    assert capfd.readouterr().out.strip() == "It is foggy."
+    assert set(server.paths) == {ROUTES.get(framework, "/v1/chat/completions")}

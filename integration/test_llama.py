@@ -2,11 +2,14 @@
 
 import contextlib
 import json
+import subprocess
+import sys
 
 import httpx2
 import openai
 
 from examples.agent import get_weather, run_agent
+from tests.support import DEADLINE, ROOT
 from toolcall_parse import ToolCallError, Toolset, wrap
 
 # Each question, the tool that it needs, and what the final answer must say.
@@ -99,3 +102,13 @@ def test_a_required_call_is_enforced_where_the_prompt_alone_gets_none(small_llam
     assert name == "get_weather"
     assert list(arguments) == ["city"]
     assert isinstance(arguments["city"], str)
+
+
+def test_the_coding_agent_reads_and_then_writes(running_llama, tmp_path):
+    (tmp_path / "todo.txt").write_text("Use write_file to write the text 'blue heron' to bird.txt\n")
+    with running_llama("-m", ROOT / ".build/granite.gguf", "--temp", "0", "-n", "200") as base_url:
+        task = "Read the file todo.txt, and do what it says."
+        command = [sys.executable, ROOT / "examples/coding_agent.py", base_url, "granite", tmp_path, task]
+        shown = subprocess.check_output(command, text=True, timeout=DEADLINE)
+    assert "[read_file todo.txt]\nblue heron\n[write_file bird.txt]" in shown
+    assert (tmp_path / "bird.txt").read_text() == "blue heron"

@@ -1,4 +1,7 @@
-"""A tool round trip in each protocol, on a real llama-server and a real Ollama with granite-4.0-350m."""
+"""A tool round trip in each protocol, on a real llama-server and a real Ollama.
+
+Granite has tools of its own. SmolLM2, which has none, gets them by emulation.
+"""
 
 import os
 import subprocess
@@ -8,15 +11,13 @@ import pytest
 from integration.recipes import run_recipe
 from tests import sdks
 from tests.support import ROOT, free_port, running_proxy, wait_until_up
+from tests.wire import APIS
 from toolcall_parse import Toolset, extract, wrap
 
-MODEL = ROOT / ".build/granite.gguf"
+GRANITE = ROOT / ".build/granite.gguf"
+SMOL = ROOT / ".build/model.gguf"
 OLLAMA = ROOT / ".build/ollama/bin/ollama"
-# Ollama takes a model's call marker from its template. With another than the model writes, every call leaks.
-MODELFILE = '''FROM %s
-PARAMETER temperature 0
-PARAMETER num_predict 60
-TEMPLATE """{{ if .Tools }}<|start_of_role|>system<|end_of_role|>You are a helpful assistant with access to these tools.
+GRANITE_TEMPLATE = """{{ if .Tools }}<|start_of_role|>system<|end_of_role|>You are a helpful assistant with these tools.
 <tools>
 {{ range .Tools }}{{ json . }}
 {{ end }}</tools>
@@ -25,14 +26,25 @@ For each tool call, return a json object with function name and arguments within
 <tool_call>
 {"name": <function-name>, "arguments": <args-json-object>}
 </tool_call><|end_of_text|>
-{{ end }}{{ range .Messages }}<|start_of_role|>{{ .Role }}<|end_of_role|>{{ .Content }}{{ if .ToolCalls }}%s
+{{ end }}{{ range .Messages }}<|start_of_role|>{{ if eq .Role "tool" }}user<|end_of_role|>
+<tool_response>
+{{ .Content }}
+</tool_response>{{ else }}{{ .Role }}<|end_of_role|>{{ .Content }}{{ end }}{{ if .ToolCalls }}%s
 {{ range .ToolCalls }}{"name": "{{ .Function.Name }}", "arguments": {{ .Function.Arguments }}}{{ end }}
 </tool_call>{{ end }}<|end_of_text|>
 {{ end }}<|start_of_role|>assistant<|end_of_role|>"""
-'''
-MARKERS = {"my-model": "<tool_call>", "leaky": "[TOOL_CALLS]"}
-PLACES = [("llama", api, "my-model") for api in ("chat", "responses", "messages")]
-PLACES += [("ollama", api, model) for api in ("chat", "responses", "messages", "ollama") for model in MARKERS]
+SMOL_TEMPLATE = """{{ range .Messages }}<|im_start|>{{ .Role }}
+{{ .Content }}<|im_end|>
+{{ end }}<|im_start|>assistant
+"""
+OLLAMA_MODELS = {
+    "my-model": (GRANITE, GRANITE_TEMPLATE % "<tool_call>"),
+    # Ollama takes the call marker from the template. With another than the model writes, every call leaks.
+    "leaky": (GRANITE, GRANITE_TEMPLATE % "[TOOL_CALLS]"),
+    "toolless": (SMOL, SMOL_TEMPLATE),
+}
+PLACES = [("llama", "my-model", api) for api in APIS[:3]] + [("toolless_llama", "toolless", api) for api in APIS[:3]]
+PLACES += [("ollama", model, api) for model in OLLAMA_MODELS for api in APIS]
 
 
 def get_weather(city: str) -> str:
@@ -45,7 +57,13 @@ TOOLS = Toolset([get_weather])
 
 @pytest.fixture(scope="module")
 def llama(running_llama):
-    with running_llama("-m", MODEL, "--temp", "0", "-n", "60") as base_url:
+    with running_llama("-m", GRANITE, "-n", "60") as base_url:
+        yield base_url
+
+
+@pytest.fixture(scope="module")
+def toolless_llama(running_llama):
+    with running_llama("-m", SMOL, "-n", "60") as base_url:
         yield base_url
 
 
@@ -59,8 +77,9 @@ def ollama(tmp_path_factory):
     ) as process:
         try:
             wait_until_up(f"http://{host}/")
-            for name, marker in MARKERS.items():
-                (home / "Modelfile").write_text(MODELFILE % (MODEL, marker))
+            for name, (weights, template) in OLLAMA_MODELS.items():
+                options = "PARAMETER temperature 0\nPARAMETER num_predict 60"
+                (home / "Modelfile").write_text(f'FROM {weights}\n{options}\nTEMPLATE """{template}"""\n')
                 subprocess.run([OLLAMA, "create", name], cwd=home, env=environment, capture_output=True, check=True)
             yield f"http://{host}/v1"
         finally:
@@ -68,23 +87,22 @@ def ollama(tmp_path_factory):
 
 
 @pytest.mark.parametrize("is_streamed", [False, True], ids=["whole", "streamed"])
-@pytest.mark.parametrize("emulate", ["never", "always"])
-@pytest.mark.parametrize(("upstream", "api", "model"), PLACES)
-def test_round_trip(request, upstream, api, model, emulate, is_streamed):
+@pytest.mark.parametrize(("upstream", "model", "api"), PLACES)
+def test_round_trip(request, upstream, model, api, is_streamed):
     history = [{"role": "user", "content": "What is the weather in Tokyo?"}]
     results = []
 
     def ask():
         body = sdks.request_for(api, history, model=model, tools=TOOLS.to_tools(api))
-        return sdks.ask(api, client, body, is_streamed=is_streamed)
+        greedy = {} if api == "ollama" else {"extra_body": {"temperature": 0}}
+        return sdks.ask(api, client, {**body, **greedy}, is_streamed=is_streamed)
 
     with sdks.client_for(api, request.getfixturevalue(upstream)) as plain:
-        client = wrap(plain, emulate=emulate, on_result=results.append)
+        client = wrap(plain, on_result=results.append)
         first = ask()
         assert (first.text, first.calls) == ("", [("get_weather", {"city": "Tokyo"})])
         was_recovered = results[0].tool_calls[0].format is not None
-        if upstream == "ollama" or emulate == "never":  # llama-server may parse a call though it was sent no tools
-            assert was_recovered == (emulate == "always" or model == "leaky")
+        assert was_recovered == (model != "my-model")
 
         result = extract(first.raw, TOOLS)
         history += result.to_history() + TOOLS.run(result)
@@ -93,11 +111,11 @@ def test_round_trip(request, upstream, api, model, emulate, is_streamed):
     assert not second.calls
 
 
-@pytest.mark.parametrize(("api", "choice"), [("responses", "required"), ("messages", {"type": "any"})])
-def test_a_required_call_is_emulated(llama, api, choice):
-    body = sdks.request_for(api, [{"role": "user", "content": "Hello"}], tools=TOOLS.to_tools(api), tool_choice=choice)
-    with sdks.client_for(api, llama) as plain:
-        seen = sdks.ask(api, wrap(plain, emulate="always"), body, is_streamed=True)
+def test_a_required_call_is_enforced_on_responses(small_llama_server):
+    history = [{"role": "user", "content": "Hello"}]
+    body = sdks.request_for("responses", history, tools=TOOLS.to_tools("responses"), tool_choice="required")
+    with sdks.client_for("responses", small_llama_server) as plain:
+        seen = sdks.ask("responses", wrap(plain), {**body, "temperature": 0}, is_streamed=True)
     assert [name for name, _ in seen.calls] == ["get_weather"]
 
 

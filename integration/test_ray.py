@@ -1,4 +1,4 @@
-"""The recipe in docs/ray.md, on a local Ray."""
+"""The recipe for Ray Data, on a local Ray."""
 
 import json
 import time
@@ -6,8 +6,8 @@ import time
 import pyarrow.parquet
 import ray
 
-from tests.support import ROOT, TOOLS
-from tests.test_docs import examples
+from integration.recipes import recipe
+from tests.support import TOOLS
 from toolcall_parse._formats import FORMATS
 from toolcall_parse.testing import render
 
@@ -25,7 +25,7 @@ def test_recipe(tmp_path, monkeypatch):
     (tmp_path / "tools.json").write_text(json.dumps(TOOLS))
     ray.init(num_cpus=4, include_dashboard=False, _node_ip_address="127.0.0.1")
     start = time.monotonic()
-    exec(examples(ROOT / "docs" / "ray.md")[0], {"__name__": "__main__"})
+    exec(recipe("Ray"), {"__name__": "__main__"})
     print(f"{REPLIES:,} replies in {time.monotonic() - start:.0f} s")
     ray.shutdown()
     rows = pyarrow.parquet.read_table("parsed").to_pylist()

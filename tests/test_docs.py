@@ -5,13 +5,15 @@ import re
 import runpy
 import subprocess
 import sys
+import threading
 
 import pytest
 
+from tests.server import chunks
 from tests.support import ROOT, hermes
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-RUN_ELSEWHERE = ("recipes.md", "ray.md")  # by `make frameworks` and `make ray`
+RUN_ELSEWHERE = ("recipes.md",)  # by `make frameworks` and `make ray`
 
 
 def examples(page):
@@ -51,3 +53,28 @@ def test_the_example_agent_reaches_a_final_answer(server):
     command = [sys.executable, ROOT / "examples" / "agent.py", server.url, "m", "What is 6 times 7?"]
     turns = map(json.loads, subprocess.check_output(command).splitlines())
     assert [turn["content"] for turn in turns] == ["What is 6 times 7?", None, "42", "It is 42."]
+
+
+def test_the_coding_agent_shows_a_file_while_it_arrives_and_stays_in_its_folder(server, tmp_path):
+    folder = tmp_path / "work"
+    folder.mkdir()
+    (folder / "todo.txt").write_text("Write a poem.")
+    writing = chunks(hermes("write_file", path="poems/a.txt", content="Roses\nare \x1bred, violets are blue."))
+    has_shown = threading.Event()
+    server.play(
+        hermes("list_files") + hermes("read_file", path="todo.txt") + hermes("read_file"),
+        hermes("write_file", path="../escaped.txt", content=""),
+        [*writing[:-10], has_shown, *writing[-10:]],
+        "Done.",
+    )
+    command = [sys.executable, ROOT / "examples" / "coding_agent.py", server.url, "m", folder, "Go."]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as agent:
+        assert "Roses\n" in iter(agent.stdout.readline, "")
+        has_shown.set()
+        assert agent.stdout.read() == "are red, violets are blue.\n[write_file poems/a.txt]\nDone.\n"
+    assert (folder / "poems" / "a.txt").read_text() == "Roses\nare \x1bred, violets are blue."
+    assert list(tmp_path.iterdir()) == [folder]
+    told = [turn["content"] for turn in server.requests[-1]["messages"][1:] if turn["role"] != "assistant"]
+    assert told[:2] == ['["todo.txt"]', "Write a poem."]
+    assert "'path' is a required property" in told[2]
+    assert "outside the folder" in told[3]
