@@ -9,7 +9,7 @@ from typing import Any, TypeVar, overload
 from .._api import extract
 from .._formats import Formats
 from .._protocols import protocol_of
-from .._protocols.chat.langchain import is_langchains
+from .._protocols.langchain import is_langchains
 from .._protocols.values import as_dict
 from .._reply import Json
 from .._tools.toolset import Tools, Toolset, toolset_of

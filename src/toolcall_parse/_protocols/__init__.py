@@ -3,23 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 from .._reply import Reply
 from .base import Protocol
-from .chat import CHAT
-from .chat.templates import TEMPLATES
-from .messages import MESSAGES
-from .ollama import OLLAMA
-from .responses import RESPONSES
 from .values import as_dict, kind_of
 
-PROTOCOLS: dict[str, Protocol] = {protocol.name: protocol for protocol in (CHAT, RESPONSES, MESSAGES, OLLAMA)}
+
+@cache
+def protocols() -> dict[str, Protocol]:
+    """By name. They are imported on first use, which keeps `import toolcall_parse` quick."""
+    from .chat import CHAT
+    from .messages import MESSAGES
+    from .ollama import OLLAMA
+    from .responses import RESPONSES
+
+    return {protocol.name: protocol for protocol in (CHAT, RESPONSES, MESSAGES, OLLAMA)}
 
 
 def dialect_named(api: str) -> Protocol:
     """For writing tools and histories, which is also done for chat templates."""
-    dialects = {**PROTOCOLS, TEMPLATES.name: TEMPLATES}
+    from .chat.templates import TEMPLATES
+
+    dialects = {**protocols(), TEMPLATES.name: TEMPLATES}
     dialect = dialects.get(str(api).strip().lower())
     if dialect is None:
         raise ValueError(f"api must be one of {', '.join(map(repr, dialects))}, not {api!r}")
@@ -28,15 +35,15 @@ def dialect_named(api: str) -> Protocol:
 
 def protocol_at(path: str) -> Protocol | None:
     """The one that a POST to this path speaks."""
-    return next((protocol for protocol in PROTOCOLS.values() if path.endswith(protocol.routes)), None)
+    return next((protocol for protocol in protocols().values() if path.endswith(protocol.routes)), None)
 
 
 def protocol_of(data: Mapping[str, Any]) -> Protocol:
     """The one that a response or a stream's event is in. Chat has the most dialects, so it takes the rest."""
-    for protocol in PROTOCOLS.values():
+    for protocol in protocols().values():
         if protocol.recognises(data):
             return protocol
-    return CHAT
+    return protocols()["chat"]
 
 
 def read_reply(source: object) -> Reply:

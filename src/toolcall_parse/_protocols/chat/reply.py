@@ -9,8 +9,8 @@ from typing import Any
 from ..._ids import new_id
 from ..._reply import Address, Json, Origin, Reply, ServerCall
 from ..base import Call, Delivery, EventReader, Request
+from ..langchain import is_langchains, read_langchain
 from ..values import arguments_as_text, as_dict, check_role, is_assistants, not_an_event, others_in, text_of, without
-from .langchain import is_langchains, read_langchain
 
 REASONING_FIELDS = ("reasoning_content", "reasoning")
 _ARGUMENT_KEYS = ("arguments", "args", "input", "parameters")

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..._reply import Json, Reply
 from ..base import Delivery, EventReader, Feedback, Outcome, Protocol, Request, Stream
-from ..chat.langchain import is_langchains
+from ..langchain import is_langchains
 from ..values import is_assistants, is_list_of_objects, parts_of, without
 from .events import EVENT_TYPES, MessageEvents
 from .reply import new_message, patch_blocks, read_message, stop_of, turns_of

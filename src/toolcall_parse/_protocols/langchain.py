@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ..._reply import Json, Reply, ServerCall
-from ..values import arguments_as_text, check_role, parts_of, text_of
+from .._reply import Json, Reply, ServerCall
+from .values import arguments_as_text, check_role, parts_of, text_of
 
 _FINISH_KEYS = ("finish_reason", "stop_reason", "done_reason", "status")
 
