@@ -12,7 +12,7 @@ from jsonschema import Draft202012Validator, ValidationError, validators
 from .._grammars.notes import excerpt
 from .plain import has_type, plainly_fits
 from .run import CURRENT_RUN
-from .unevaluated import unevaluated_items, unevaluated_properties
+from .unevaluated import other_properties, unevaluated_items, unevaluated_properties
 from .unions import any_of, one_of
 
 Errors = Iterator[ValidationError]
@@ -53,16 +53,9 @@ def _pattern_properties(validator: Any, patterns: dict[str, Any], instance: Any,
 def _additional_properties(validator: Any, allowed: Any, instance: Any, schema: Any) -> Errors:
     if not isinstance(instance, dict):
         return
-    run = CURRENT_RUN.get()
     declared = schema.get("properties", ())
     patterns = schema.get("patternProperties", ())
-    for key, value in instance.items():
-        if key in declared or any(run.matches(pattern, key) for pattern in patterns):
-            continue
-        if allowed is False:
-            yield ValidationError(f"{excerpt(key)} is not one of the properties {list(declared)}")
-        else:
-            yield from validator.descend(value, allowed, path=key)
+    yield from other_properties(validator, allowed, instance, declared, patterns)
 
 
 def _descend(validator: Any, value: Any, schema: Any, key: str) -> Errors:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from jsonschema import ValidationError
@@ -20,11 +20,19 @@ def unevaluated_properties(validator: Any, rest: Any, instance: Any, schema: Any
         return
     declared = {key for node in applied for key in node.get("properties", ())}
     patterns = {pattern for node in applied for pattern in node.get("patternProperties", ())}
+    yield from other_properties(validator, rest, instance, dict.fromkeys(sorted(declared)), patterns)
+
+
+def other_properties(
+    validator: Any, rest: Any, instance: dict[str, Any], declared: Collection[str], patterns: Collection[str]
+) -> Iterator[ValidationError]:
+    """Apply the schema `rest` to each property that is neither declared nor matched by a pattern."""
+    run = CURRENT_RUN.get()
     for key, value in instance.items():
         if key in declared or any(run.matches(pattern, key) for pattern in patterns):
             continue
         if rest is False:
-            yield ValidationError(f"{excerpt(key)} is not one of the properties {sorted(declared)}")
+            yield ValidationError(f"{excerpt(key)} is not one of the properties {list(declared)}")
         else:
             yield from validator.descend(value, rest, path=key)
 
