@@ -6,9 +6,9 @@ import re
 
 from .._events import Flow
 from .._formats.catalog import MAX_INDENT
-from .._formats.channels import Channel
+from .._formats.channels import PLAIN, Channel
 from .._text.buffer import Buffer, Reader
-from .._text.patterns import Gate
+from .._text.patterns import Gate, Pattern
 from .output import Output
 from .places import Surroundings
 
@@ -22,9 +22,12 @@ class Prose:
     flow: Flow | None = None
     """While the scanner sleeps in prose: passes on a chunk that does not wake it."""
     around: Surroundings
+    base_channel = PLAIN
+    """Where a channel's closer leads back to."""
     _handed_to = 0
     _markup_end = 0
     _shown_to: int | None = None
+    _never_closed: frozenset[Pattern] = frozenset()
 
     def __init__(self, buffer: Buffer, output: Output) -> None:
         self._buffer = buffer
@@ -35,7 +38,8 @@ class Prose:
         self._shown_to = position
         self.output.content.is_muted = self.output.reasoning.is_muted = True
 
-    def enter(self, channel: Channel, is_reasoning: bool) -> None:
+    def enter(self, channel: Channel) -> None:
+        is_reasoning = channel.is_reasoning or self.base_channel.is_reasoning
         if not channel.is_reasoning:
             self.output.reasoning.is_muted = False
         self.output.enter(is_reasoning)
@@ -83,6 +87,18 @@ class Prose:
 
     def is_in_sentence(self) -> bool:
         return bool(_ENDS_IN_WORD(self._buffer.before(self._buffer.at, 2)))
+
+    def is_closed_later(self, closer: Pattern) -> Reader[bool]:
+        """Look ahead for it, and stay here. A miss is remembered, so that many openers cost one search."""
+        if closer in self._never_closed:
+            return False
+        start = self._buffer.at
+        self.hand_over(start)
+        found = yield from self._buffer.find(closer)
+        self._buffer.seek(start)
+        if not found:
+            self._never_closed |= {closer}
+        return bool(found)
 
     def recent(self, size: int) -> str:
         """Up to `size` characters of the prose before the position, back to the last markup."""

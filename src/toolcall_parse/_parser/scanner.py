@@ -7,7 +7,7 @@ begin a call. Each `_read` method here returns whether it took markup; a line st
 from __future__ import annotations
 
 import re
-from functools import cache, lru_cache
+from functools import lru_cache
 
 from .._events import Event
 from .._formats import channels, turns
@@ -19,6 +19,7 @@ from .._text.patterns import Choice, Gate, Pattern, compiled, literally
 from .._text.templates import any_of
 from .._tools.names import Names
 from .._tools.toolset import ToolIndex
+from .asides import close_channel, close_draft, is_only_mentioned, open_channel, open_draft
 from .call_reader import CallReader
 from .calls import CallList
 from .fences import close_fence, open_fence, pass_plain_block
@@ -35,7 +36,6 @@ _BACKTICKS = Pattern("`{1,64}")
 _FENCE = literally("```")
 _QUOTES = "`'\""
 _QUOTE_MARKS = Pattern(r"(?:>[ \t]{0,8}){1,8}")
-_TAG_NAME = re.compile(r"\w+")
 _STRIPPED_ROLE = any_of([channels.STRIPPED_ROLE])
 _STRIPPED_OPENERS = {channel: literally(channel.opener) for channel in channels.STRIPPED_CHANNELS}
 
@@ -45,11 +45,8 @@ class _PromptOpenedReasoning(Exception):
 
 
 class Scanner:
-    _base_channel = channels.PLAIN
-    """Where a channel's closer leads back to."""
     _is_stripped = False
     _user_has_spoken = False
-    _never_closed: frozenset[Pattern] = frozenset()
 
     def __init__(
         self,
@@ -79,7 +76,7 @@ class Scanner:
 
     def keep_to_reasoning(self) -> None:
         """The text is a server's reasoning field, so no closer ends it."""
-        self._base_channel = channels.PROMPTED
+        self.prose.base_channel = channels.PROMPTED
         self._in_reasoning = True
         self.hold_verdicts()
 
@@ -89,7 +86,7 @@ class Scanner:
 
     def scan(self) -> Reader[None]:
         buffer = self.buffer
-        self._enter(channels.PROMPTED if self._in_reasoning else channels.PLAIN)
+        self.prose.enter(channels.PROMPTED if self._in_reasoning else channels.PLAIN)
         try:
             yield from self._read_line_starts(after_markup=True, is_first=True)
             if not buffer.is_spent:
@@ -281,7 +278,7 @@ class Scanner:
         self._line = self._line.up_to(buffer)
         if self._line.may_quote and (yield from self._line.quotes(buffer)):
             is_markup = False
-        elif channel.closers and (yield from self._read_channel_closer(channel)):
+        elif channel.closers and (yield from close_channel(buffer, self.prose, self._catalog)):
             is_markup = True
         elif isinstance(meaning, Opener):
             start = buffer.at
@@ -306,10 +303,27 @@ class Scanner:
         if stop in (Stop.END_TOKEN, Stop.LAST_TOKEN):
             return self._drop_token(end, only_if_last=stop is Stop.LAST_TOKEN)
         if stop is Stop.DRAFT_CLOSER:
-            self._note_draft_end(end)
-        else:
-            yield from self._note_tag(stop, end)
+            close_draft(self.buffer, self.prose, end)
+        elif stop is Stop.DRAFT_TAG:
+            yield from open_draft(self.buffer, self.prose, end)
+        elif not (yield from is_only_mentioned(self.buffer, self.prose, end)):  # an invented result begins
+            self._call_reader.end_calls(self.prose.around)
         return False
+
+    def _read_channel(self, channel: Channel, end: int) -> Reader[bool]:
+        is_opened = yield from open_channel(self.buffer, self.prose, self._line, channel, end)
+        if is_opened and self._in_reasoning is None:
+            self._in_reasoning = False
+        return is_opened
+
+    def _read_lone_closer(self, end: int) -> bool:
+        around = self.prose.around
+        if around.fence or around.channel.is_reasoning:
+            return False
+        if self._in_reasoning is None:
+            raise _PromptOpenedReasoning
+        self.prose.hand_over(self.buffer.at)
+        return not self.prose.output.content.is_started and self._drop_token(end)
 
     def _read_end_token(self) -> Reader[bool]:
         token = yield from self.buffer.match(self._catalog.end_token)
@@ -344,88 +358,6 @@ class Scanner:
         if not buffer.is_final or self._is_stripped or buffer.match_now(self._catalog.at_fence.openings.exact):
             return False
         return pass_plain_block(buffer, self.prose, hints)
-
-    # Reasoning, channels, drafts and results
-
-    def _read_channel(self, channel: Channel, end: int) -> Reader[bool]:
-        prose = self.prose
-        prose.hand_over(self.buffer.at)
-        if channel.is_reasoning:
-            if prose.around.channel.is_reasoning and prose.output.reasoning.is_started:
-                return False
-            if not self._line.is_blank and not (yield from self._is_closed_later(channel.closer)):
-                return False  # in mid-sentence it is only mentioned
-        prose.take_markup(end)
-        prose.output.note_markup()
-        self._in_reasoning = bool(self._in_reasoning)
-        self._enter(channel)
-        return True
-
-    def _read_channel_closer(self, channel: Channel) -> Reader[bool]:
-        closer = yield from self.buffer.match(channel.closer)
-        if closer:
-            self.prose.take_markup(self.buffer.end_of(closer))
-            self.prose.output.note_markup()
-            self._enter(self._base_channel)
-            stray = self.prose.output.is_holding and (yield from self.buffer.match(self._catalog.any_closer))
-            if stray:  # the reasoning was closed inside the last call's markers
-                self.prose.output.hold(Held.DRESS, self.prose.take_markup(self.buffer.end_of(stray)))
-        return bool(closer)
-
-    def _read_lone_closer(self, end: int) -> bool:
-        around = self.prose.around
-        if around.fence or around.channel.is_reasoning:
-            return False
-        if self._in_reasoning is None:
-            raise _PromptOpenedReasoning
-        self.prose.hand_over(self.buffer.at)
-        return not self.prose.output.content.is_started and self._drop_token(end)
-
-    def _enter(self, channel: Channel) -> None:
-        self.prose.enter(channel, channel.is_reasoning or self._base_channel.is_reasoning)
-
-    def _note_tag(self, stop: Stop, end: int) -> Reader[None]:
-        """Note the start of a result or a draft. The tag stays text."""
-        prose = self.prose
-        closer = _closer_of(_TAG_NAME.findall(self.buffer.slice(self.buffer.at, end))[0].lower())
-        if stop is Stop.DRAFT_TAG and prose.around.is_aside:
-            return
-        if self.prose.is_in_sentence() and not (yield from self._is_closed_later(closer)):
-            return
-        if stop is Stop.RESULT_TAG:
-            self._call_reader.end_calls(prose.around)
-        else:
-            prose.output.write(prose.take_markup(end))
-            prose.around.draft_closer = closer
-            prose.output.in_draft = True
-
-    def _note_draft_end(self, end: int) -> None:
-        around, output = self.prose.around, self.prose.output
-        if not (around.draft_closer and self.buffer.match_now(around.draft_closer.exact)):
-            return
-        tag = self.prose.take_markup(end)
-        if output.is_holding:  # a call before it still ends the reply
-            output.hold(Held.TEXT, tag)
-        else:
-            output.write(tag)
-        around.end_draft()
-        output.in_draft = False
-
-    def _is_closed_later(self, closer: Pattern) -> Reader[bool]:
-        if closer in self._never_closed:
-            return False
-        start = self.buffer.at
-        self.prose.hand_over(start)
-        found = yield from self.buffer.find(closer)
-        self.buffer.seek(start)
-        if not found:
-            self._never_closed |= {closer}
-        return bool(found)
-
-
-@cache
-def _closer_of(tag: str) -> Pattern:
-    return Pattern(f"(?i:</{tag}>)", ["</"])
 
 
 @lru_cache(maxsize=256)

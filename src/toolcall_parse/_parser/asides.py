@@ -1,0 +1,85 @@
+"""Where reasoning, channels, drafts and invented results open and close.
+
+Each function starts at a marker. `end` is where that marker ends.
+"""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+
+from .._formats.catalog import Catalog
+from .._formats.channels import Channel
+from .._text.buffer import Buffer, Reader
+from .._text.patterns import Pattern
+from .line import Line
+from .output import Held
+from .prose import Prose
+
+_TAG_NAME = re.compile(r"\w+")
+
+
+def open_channel(buffer: Buffer, prose: Prose, line: Line, channel: Channel, end: int) -> Reader[bool]:
+    prose.hand_over(buffer.at)
+    if channel.is_reasoning:
+        if prose.around.channel.is_reasoning and prose.output.reasoning.is_started:
+            return False
+        if not line.is_blank and not (yield from prose.is_closed_later(channel.closer)):
+            return False  # in mid-sentence it is only mentioned
+    prose.take_markup(end)
+    prose.output.note_markup()
+    prose.enter(channel)
+    return True
+
+
+def close_channel(buffer: Buffer, prose: Prose, catalog: Catalog) -> Reader[bool]:
+    closer = yield from buffer.match(prose.around.channel.closer)
+    if not closer:
+        return False
+    prose.take_markup(buffer.end_of(closer))
+    prose.output.note_markup()
+    prose.enter(prose.base_channel)
+    stray = prose.output.is_holding and (yield from buffer.match(catalog.any_closer))
+    if stray:  # the reasoning was closed inside the last call's markers
+        prose.output.hold(Held.DRESS, prose.take_markup(buffer.end_of(stray)))
+    return True
+
+
+def is_only_mentioned(buffer: Buffer, prose: Prose, end: int) -> Reader[bool]:
+    """Whether the tag of a draft or a result stands in a sentence, and is never closed."""
+    if not prose.is_in_sentence():
+        return False
+    return not (yield from prose.is_closed_later(_closer_of_tag(buffer, end)))
+
+
+def open_draft(buffer: Buffer, prose: Prose, end: int) -> Reader[None]:
+    """The tag stays text."""
+    if prose.around.is_aside or (yield from is_only_mentioned(buffer, prose, end)):
+        return
+    closer = _closer_of_tag(buffer, end)
+    prose.output.write(prose.take_markup(end))
+    prose.around.draft_closer = closer
+    prose.output.in_draft = True
+
+
+def close_draft(buffer: Buffer, prose: Prose, end: int) -> None:
+    around, output = prose.around, prose.output
+    if not (around.draft_closer and buffer.match_now(around.draft_closer.exact)):
+        return
+    tag = prose.take_markup(end)
+    if output.is_holding:  # a call before it still ends the reply
+        output.hold(Held.TEXT, tag)
+    else:
+        output.write(tag)
+    around.end_draft()
+    output.in_draft = False
+
+
+def _closer_of_tag(buffer: Buffer, end: int) -> Pattern:
+    name = _TAG_NAME.findall(buffer.slice(buffer.at, end))[0]
+    return _closing_tag(name.lower())
+
+
+@cache
+def _closing_tag(name: str) -> Pattern:
+    return Pattern(f"(?i:</{name}>)", ["</"])
