@@ -22,6 +22,7 @@ LS = {"name": "run_job", "arguments": {"cmd": "ls"}}
 DRESSES = [
     "run_job(KEYWORDS);",
     "run_job(JSON)",
+    "Run_Job(KEYWORDS);",
     "[run_job(JSON)]",
     "<run_job>JSON</run_job>",
     "Tool Use: run_job(KEYWORDS)",
@@ -53,6 +54,12 @@ def read(text, **options):
         "\ufeff['run_job(cmd=\"ls\")']\r\n",
         "[run\\_job(cmd='ls')]",
         '<run_job cmd="ls"/>',
+        'I will look.\nRUN_JOB({"cmd": "ls"})',
+        'Tool: Run_job\nArguments: {"cmd": "ls"}',
+        '\U0001f6e0\ufe0f run_job(cmd="ls")',
+        '---\nrun_job(cmd="ls")\n---',
+        'run_job(cmd="ls");\nNow I wait.',
+        'Calling the tool:\nrun_job(cmd="ls");',
         '【run_job】{"cmd": "ls"}',
         '{"tool": "run_job", "cmd": "ls"}',
         "<function>\n<name>run_job</name>\n<cmd>ls</cmd>\n</function>",
@@ -63,7 +70,8 @@ def read(text, **options):
 def test_is_a_call_that_counts_as_a_repair(text):
     result = read(text)
     assert (calls_of(result), result.rejected) == ([LS], [])
-    assert (result.tool_calls[0].format, result.tool_calls[0].repairs[-1]) == ("improvised", "improvised")
+    assert result.tool_calls[0].format == "improvised"
+    assert "improvised" in result.tool_calls[0].repairs
     assert "run" not in (result.content or "")
     strict = read(text, repair=False)
     assert (strict.tool_calls, len(strict.rejected)) == ([], 1)
@@ -91,6 +99,22 @@ def test_is_a_call_that_counts_as_a_repair(text):
         'Never run this:\nrun_job(cmd="rm a")',
         'Try this:\nrun_job(cmd="ls")',
         '{"type": "search", "name": "maps"}',
+        'mcp__jobs__run_job(cmd="ls")',
+        'I will look.\nCalling mcp__my_jobs__run_job({"cmd": "ls"})',
+        'Executing run_job(cmd="ls")',
+        'Executing `run_job(cmd="ls")`',
+        'Running run_job(cmd="ls") now.',
+        'I will look. Now calling the run_job tool with {"cmd": "ls"}',
+        'I will make the call. run_job(cmd="ls")',
+        'I will do it now: run_job(cmd="ls")',
+        'await tools.run_job({cmd: "ls"});',
+        '$ run_job --cmd "ls"',
+        'I will look.\n\n**Tool call:** `run_job(cmd="ls")`',
+        'I will look.\n```\nSearch(query="maps")\n```',
+        '<Search query="maps" />',
+        'run_job(cmd="ls");\nprint(result)',
+        'run_job(cmd="ls")\nsearch(query="maps")\nx = 1',
+        'run_job(cmd="ls")\nsearch is next',
         "I will look.\n<parameter=cmd>\nls\n</parameter>\n</function>",
     ],
 )
@@ -118,7 +142,19 @@ def test_is_rejected_and_stays_where_it_stood(text):
         '> run_job(cmd="ls");',
         'code = run_job(cmd="ls")',
         'if ready:\n    run_job(cmd="ls")',
-        'run_job(cmd="ls");\nprint(result)',
+        "Search (the tool) found nothing.",
+        "**Search**\n- query: the words to look for",
+        "mcp__jobs__search is not connected.",
+        'Executing run_job(cmd="ls") lists the files.',
+        'Running `run_job(cmd="ls")` would list the files.',
+        'Using `run_job(cmd="ls")`',
+        'Run run_job(cmd="ls") to see them.',
+        'Run:\n```python\nrun_job(cmd="ls")\n```\nThat lists them.',
+        'Calling the tool:\n```python\nrun_job(cmd="ls")\n```\nThat is how it is done.',
+        '```python\nrun_job(cmd="ls")\nprint(result)\n```',
+        'The call was\n`run_job(cmd="ls")`\nand it worked.',
+        "My tools:\n1. run_job(cmd, dry_run)\n2. search(query)",
+        '| run_job | cmd="ls" |\n| search | query="maps" |',
         '```python\nimport jobs\nrun_job(cmd="ls")\n```',
         'See.\n```js\nrun_job({cmd: "ls"})\n```\nThat is all.',
         '<example>run_job(cmd="ls")</example>',
@@ -143,6 +179,28 @@ def test_a_stream_shows_what_follows_reasoning_that_the_prompt_opened(text):
 def test_a_marker_around_an_offered_name_is_rejected_however_long_its_body():
     result = read(f"<tool_call>\nplease{' and' * 200} run_job ls\n</tool_call>")
     assert (result.content, [rejection.reason for rejection in result.rejected]) == (None, ["malformed"])
+
+
+@pytest.mark.parametrize("name", ["get\\_a_b", "get_a\\_b", "Get\\_A\\_B"])
+@pytest.mark.parametrize("lead", ["", "I will look.\n"])
+def test_each_underscore_may_be_escaped_or_not(lead, name):
+    result = parse_both_ways(f"{lead}{name}(x='1')", [{"name": "get_a_b", "parameters": {"properties": {"x": STRING}}}])
+    assert calls_of(result) == [{"name": "get_a_b", "arguments": {"x": "1"}}]
+
+
+def test_a_letter_case_that_fits_two_tools_is_rejected():
+    result = parse_both_ways("LIST();", [{"name": "list"}, {"name": "List"}])
+    assert (result.tool_calls, [rejection.reason for rejection in result.rejected]) == ([], ["unknown_tool"])
+
+
+def test_an_mcp_prefix_is_answered_with_the_offered_name():
+    assert read('mcp__jobs__run_job(cmd="ls")').rejected[0].message.endswith("did you mean 'run_job'?")
+
+
+@pytest.mark.parametrize("arguments", [{}, {"query": "maps"}])
+def test_a_wrapper_is_a_named_repair(arguments):
+    (call,) = read(f"search({json.dumps({'args': arguments})})").tool_calls
+    assert (call.args, call.repairs) == (arguments, ("wrapped_arguments", "improvised"))
 
 
 def test_a_list_of_formats_must_name_it():
@@ -173,6 +231,9 @@ def test_a_cut_gives_the_whole_call_or_none(dress, arguments, finish_reason):
 
 CODE_LINES = [
     'run_job(cmd="ls")',
+    'Run_job(cmd="ls")',
+    'rUn_job(cmd="ls")',
+    'mcp__jobs__run_job(cmd="ls")',
     "run_job(cmd='a)",
     'run_job({"cmd": "ls"})',
     "run_job(cmd='''",

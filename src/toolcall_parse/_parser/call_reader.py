@@ -28,6 +28,7 @@ from .prose import Prose
 from .well_formed import read_last_calls
 
 _LAST_FENCE = Pattern(rf"```(?={GAP}(?!.))")
+_CALL_START = Pattern(r"[\w.-]{1,256}\(")
 _MADE_UP_MARKER = Pattern(r"<\|\w{1,32}\|>|<{1,3}[A-Z_]{0,32}(?:END|CALL)[A-Z_]{0,32}>{1,3}")
 
 
@@ -143,11 +144,24 @@ class CallReader:
         if frame.marking < Marking.ADDRESS and not (yield from looks_like_calls(frame, around, self._catalog)):
             raise NotACall
         if frame.record.alone and not frame.marking and self._catalog.improvises:
-            # Bare code counts only as the whole reply. With a sentence after it, it is an improvised call.
+            # Bare code counts only as the whole reply. With other text after it, it is an improvised attempt.
             end = self._buffer.at
-            if (yield from self._buffer.peek()) and (yield from self._buffer.match(SENTENCE)):
+            char = yield from self._buffer.peek()
+            if char and (yield from self._is_other_text(char)):
                 raise NotACall
             self._buffer.seek(end)
+
+    def _is_other_text(self, char: str) -> Reader[bool]:
+        """Whether what begins with `char` is neither markup nor another call."""
+        buffer = self._buffer
+        if (yield from buffer.match(SENTENCE)):
+            return True
+        if char in self._catalog.line_markers or char in self._catalog.closer_starts:
+            return False
+        if char == "`":
+            return not (yield from buffer.match(_LAST_FENCE))
+        is_name = self._tools and (yield from buffer.match(self._tools.names.ahead))
+        return not (is_name and (yield from buffer.match(_CALL_START)))
 
     def _deliver(self, frame: Frame, prose: Prose, ruling: Ruling) -> None:
         buffer, output, fence = self._buffer, prose.output, prose.around.fence

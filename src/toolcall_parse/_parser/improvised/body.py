@@ -19,6 +19,7 @@ from ..._grammars.tokens import next_token, skip_rest
 from ..._grammars.values import read_arguments, read_value
 from ..._text.buffer import Buffer, Reader
 from ..._text.patterns import GAP, Pattern
+from ..._tools.placement import unwrap
 from ..._tools.toolset import ToolIndex
 from ..frame import Frame
 from ..opening import Opening
@@ -28,6 +29,7 @@ _KEY = r"(?u:[\w-]|\\_){1,128}"
 _PAIR = Pattern(rf"""(["']?)(?P<key>{_KEY})\1[ \t]{{0,8}}(?P<sign>[:=])(?!=)""")
 _SIGNATURE = Pattern(rf"\({GAP}{_KEY}\??: ?(?i:str|int|float|bool|list|dict|number|optional|any)")
 _DELIMITED_BRACES = Pattern(rf"""\{{[^"'\n}}]{{0,128}}?{DELIMITER.source}""")
+_OPTION = Pattern(rf"--({_KEY})")
 _SELF_CLOSING = Pattern(r"""["']? ?/>""")
 _WRAPPERS = ("arguments", "args", "parameters", "params", "input")
 _BULLET = "-"
@@ -40,7 +42,7 @@ class Body:
 
     def __init__(self, buffer: Buffer, catalog: Catalog, tools: ToolIndex, start: int) -> None:
         self._buffer = buffer
-        self._catalog = catalog
+        self._tools = tools
         self._frame = Frame(buffer, catalog, tools, None, Opening(PLAIN), start, is_held=True)
         self._frame.is_announced = self._frame.is_enclosed = True
         self._use(PLAIN)
@@ -112,6 +114,10 @@ class Body:
                 raise NotACall
             if pair and pair["key"] in self._declared and pair["key"] not in _WRAPPERS:
                 return self._read_loose_pairs if dress.has_call_word or pair["sign"] == "=" else self._read_data
+            option = yield from buffer.match(_OPTION)
+            if option and option[1] in self._declared:
+                self.names_a_key = True
+                break
             token = yield from buffer.take(TOKEN)
             if not token or not (token[0] == _BULLET or dress.add(token[0])) or dress.brackets < 0:
                 self.names_a_key = bool(token and token[0] in self._declared and buffer.char in tuple(">=\"'"))
@@ -140,10 +146,23 @@ class Body:
             yield from Braces("<escape>").read(self._frame)
             return
         yield from read_arguments(self._frame, call)
-        members = call.arguments or {}
-        wrapper = next(iter(members)) if len(members) == 1 else ""
-        if wrapper in _WRAPPERS and wrapper not in self._declared and isinstance(members[wrapper], dict):
-            call.arguments = members[wrapper]
+        self._unwrap(call)
+
+    def _unwrap(self, call: Sink) -> None:
+        """The judge would do this too, but only after the keys have been checked."""
+        tool = self._tools.find(call.name or "")
+        if not (tool and call.arguments):
+            return
+        arguments = unwrap(call.arguments, tool.shape, call)
+        # `unwrap` goes by the keys inside. An empty wrapper has none, and an echoed definition has a schema's.
+        for wrapper in _WRAPPERS:
+            inner = arguments.get(wrapper)
+            is_lone = len(arguments) == 1 and wrapper not in self._declared
+            if is_lone and isinstance(inner, dict) and (not inner or inner.get("type") == "object"):
+                arguments = inner
+                call.repair("wrapped_arguments")
+        if arguments is not call.arguments:
+            call.arguments = arguments
             call.source = None
 
     def _read_brackets(self, call: Sink) -> Reader[None]:

@@ -46,13 +46,17 @@ def take_run(
     attempts = [call.attempt(buffer) for call in run.calls]
     text = buffer.slice(start, buffer.at)
     stays = not (is_marked or all(map(calls.would_accept, attempts)))
+    counts_now = run.is_settled and (ruling is Ruling.ACCEPT or not (around.is_aside or around.is_reasoning))
     if stays:  # it may never have been meant as a call
         output.keep_dress()
-        output.hold(Held.CALLS, text, [attempt._replace(is_in_content=True) for attempt in attempts], text)
+        in_content = [attempt._replace(is_in_content=True) for attempt in attempts]
+        if counts_now and run.begins_program:  # the calls held before it are lines of that program too
+            output.accept(in_content, text)
+        else:
+            output.hold(Held.CALLS, text, in_content, text)
     else:
         output.hold(Held.CALLS, text, attempts)
 
-    counts_now = run.is_settled and (ruling is Ruling.ACCEPT or not (around.is_aside or around.is_reasoning))
     if around.fence:
         around.fence.has_calls = True
         around.fence.has_text |= stays

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from ..._text.patterns import Pattern
 
-TOKEN = Pattern(r"(?u:\w{1,64})|`{3,8}|<[/|｜!]?|.")
+TOKEN = Pattern(r"(?u:\w{1,64})|`{3,8}|-{3,64}|<[/|｜!]?|.")
 MAX_TOKENS = 96
 
 _CALL_WORDS = frozenset(("tool", "tools", "function", "functions", "call", "calls", "invoke", "action", "api"))
@@ -20,12 +20,18 @@ _OTHER_WORDS = frozenset(
         *("arguments", "args", "parameter", "parameters", "params", "input"),
     )
 )
+_ANNOUNCING_VERBS = ("calling", "running", "executing", "invoking")
+_ANNOUNCEMENTS = tuple(f"{verb} {link}" for verb in _ANNOUNCING_VERBS for link in ("the ", "`"))
+_LOOSE_WORDS = frozenset(("now", "run", "runs", "execute", "executes", "called", "uses", "await", "begin", "end"))
+"""Prose and programs use these too, so an attempt among them is reported and never run. So is `calling the`."""
+_LOOSE_SIGNS = frozenset("%$")
 _KNOWN_PARTS = _CALL_WORDS | _OTHER_WORDS | {"default", "use", "uses", "mcp"}
 _SHOWING_TAGS = frozenset(("example", "examples", "code", "pre", "samp", "blockquote", "del", "s", "q", "output"))
-_PUNCTUATION = frozenset("""[]{}()"'`,;:=.>/|*@\\\ufeff""")
+_PUNCTUATION = frozenset("""[]{}()"'`,;:=.>/|*@\\\ufeff\ufe0f\u200d""")  # the last two are parts of emoji
 _SYMBOLS_AND_BRACKETS = ("So", "Sm", "Ps", "Pe", "Pi", "Pf")
 _WORD = re.compile(r"\w+")
 _LAST_WORD = re.compile(r"""[`'"*(]{0,3} ,?(\w+)""")
+_FULL_STOP = re.compile(r"\.[ \[]").match
 _WORD_PARTS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 
 
@@ -41,6 +47,10 @@ class Dress:
     has_call_word = False
     has_odd_tag = False
     """A tag that says nothing of calls, and so could as well hold data."""
+    is_loose = False
+    """It holds one of the loose words or signs."""
+    may_be_loose = True
+    """If not, a loose word or sign ends the dress."""
     _tag = ""
     """How the tag that is being read began."""
     _is_tag_odd = False
@@ -67,6 +77,10 @@ class Dress:
         elif token.startswith("```"):
             self.is_in_fence = not self.is_in_fence
             return True
+        elif token.startswith("---"):
+            return True
+        elif token in _LOOSE_SIGNS and not self.is_in_tag:
+            return self._add_loose()
         self.brackets += (token in "[{(") - (token in "]})")
         self.has_backtick |= token == "`"
         is_symbol = not token.isascii() and unicodedata.category(token) in _SYMBOLS_AND_BRACKETS
@@ -90,14 +104,19 @@ class Dress:
         self.tags += (token == "<") - (token == "</")
         return token != "<!"
 
+    def _add_loose(self) -> bool:
+        self.is_loose |= self.may_be_loose
+        return self.may_be_loose
+
     def _add_word(self, word: str) -> bool:
         folded = word.lower()
         is_first = not self._last_word
         self.has_call_word |= says_call(word)
         is_known = folded in _OTHER_WORDS or says_call(word) or (self._last_word, folded) == ("tool", "use")
+        is_loose = folded in _LOOSE_WORDS or (folded == "the" and self._last_word in _ANNOUNCING_VERBS)
         self._last_word = folded
         if not self.is_in_tag:
-            return is_known
+            return is_known or (is_loose and self._add_loose())
         if is_known:
             self._is_tag_odd = False
         else:
@@ -115,27 +134,43 @@ def says_call(word: str) -> bool:
 
 
 def is_dress(text: str) -> bool:
+    """Loose words do not count: a block of code after "Run:" does not open the reply."""
     dress = Dress()
+    dress.may_be_loose = False
     return all(dress.add(token[0]) for token in TOKEN.exact.finditer(text))
 
 
 def ends_in_sentence(text: str) -> bool:
-    """Whether an ordinary word ends it, apart from a space and quotes."""
+    """Whether an ordinary word ends it, apart from a space and quotes, or any word and the start of inline code."""
     last = _LAST_WORD.match(text[::-1])
-    return bool(last and _is_plain(last[1][::-1]) and "<" not in text.rpartition("\n")[2])
+    if not last or text.lower().endswith(_ANNOUNCEMENTS):
+        return False
+    if text.endswith(" `"):
+        return True
+    return _is_plain(last[1][::-1]) and "<" not in text.rpartition("\n")[2]
 
 
 def _is_plain(word: str) -> bool:
-    return not (word.lower() in _OTHER_WORDS or word.lower() == "use" or says_call(word))
+    folded = word.lower()
+    return not (folded in _OTHER_WORDS or folded in _LOOSE_WORDS or folded == "use" or says_call(word))
 
 
 def _last_plain_word(text: str) -> int:
     """Where to start from: nothing before a word that is no dress matters."""
     backwards = text[::-1]
-    for word in _WORD.finditer(backwards):
-        if _is_plain(word[0][::-1]) and "<" not in backwards[word.end() :].partition("\n")[0]:
-            return len(text) - word.end()
+    for found in _WORD.finditer(backwards):
+        word = found[0][::-1]
+        if word == "the" or not _is_plain(word):  # "the" is dress in "Calling the"
+            continue
+        may_be_in_tag = "<" in backwards[found.end() :].partition("\n")[0]
+        if not may_be_in_tag:
+            return len(text) - found.end()
     return 0
+
+
+def _ends_sentence(token: re.Match[str], dress: Dress) -> bool:
+    """Whether it is a word before a full stop, as in "I will make the call. ". `functions.` is not."""
+    return token[0].isalpha() and not dress.has_tag and bool(_FULL_STOP(token.string, token.end()))
 
 
 def split_off(text: str) -> tuple[int, Dress]:
@@ -144,11 +179,16 @@ def split_off(text: str) -> tuple[int, Dress]:
     dress = Dress()
     is_line_dress = True
     for token in TOKEN.exact.finditer(text, _last_plain_word(text)):
-        if token[0] == "\n" and not is_line_dress:
+        if token[0] == "\n" and (dress.is_loose or not is_line_dress):
+            if dress.is_loose:  # on a line of their own, as in "Calling the tool:", loose words are prose
+                start = token.start()
             dress = Dress()
             is_line_dress = True
-        elif not dress.add(token[0]):
+        elif not dress.add(token[0]) or (not is_line_dress and _ends_sentence(token, dress)):
             start = token.end()
             dress = Dress()
+            dress.may_be_loose = False  # "I will do it now:" is all one sentence
             is_line_dress = False
+        elif token[0] == ".":
+            dress.may_be_loose = True
     return start, dress

@@ -26,7 +26,7 @@ _INTRODUCES_EXAMPLE = re.compile(
     r"(?i)\b(?:examples?|e\.g|such as|like so|(?:like|try) this"
     r"|you|could|never|not|avoid|instead|usage|syntax|available)\b.*:\s*\Z"
 ).search
-_CODE_BEFORE = re.compile(r"(?m)(?:^[ \t]*(?:>>>|//|/\*)| = ).*\Z").search
+_CODE_BEFORE = re.compile(r"(?m)(?:^[ \t]*(?:>>>|//|/\*|\| )| = ).*\Z").search
 _ENDS_IN_CODE = re.compile(r"(?m)^[ \t]*(?=[a-z_])(?:(?:import|from) |.*[=(){};:])(?:.*[^.!?\s])?[ \t\r]*\Z").search
 _ENDS_IN_PROSE = re.compile(r"(?m)(?:[.!?:。：！？>\]]|^#.*)[ \t\r*]*\Z").search
 _BULLET = re.compile(r"(?m)^[ \t]*[-+]>? \Z").search
@@ -35,6 +35,7 @@ _WORD_FOLLOWS = Pattern(r"[`'\"*\])}]{0,8}[,:]? (?u:[^\W\d]{1,32})[ ,.']|[`*]{1,
 SENTENCE = Pattern(r"[*#(]{0,4} ?(?:[A-Z][a-z',]{0,32}[ :]|[^\x00-\x7f])(?! ?=)")
 _KEY_FOLLOWS = Pattern(r"""[\s,<"'-]{0,64}(?u:([\w-]{1,128}))["']? ?[:=>]""")
 _BODY_FOLLOWS = Pattern(r"""\(|["']?[:,]? ?\{""")
+_LISTS_WORDS = Pattern(r"([\w.-]{1,128})\(((?:\w{1,64}, ){0,16}\w{1,64})\)")
 _BLANKS = Pattern(r"[ \t\r]{1,64}")
 
 
@@ -45,7 +46,7 @@ class Standing(Enum):
     OPENS_REPLY = auto()
     OWN_LINE = auto()
     AFTER_SENTENCE = auto()
-    """On the same line, with no markup of its own."""
+    """On the same line with no markup of its own, or on its own line as inline code."""
 
 
 class Run(NamedTuple):
@@ -56,6 +57,8 @@ class Run(NamedTuple):
     """It counts whatever follows. If not, it must close the reply."""
     is_explained: bool = False
     """A sentence follows it."""
+    begins_program: bool = False
+    """It opens the reply outside a fence, and what follows it is not a sentence."""
 
 
 class ImprovisedReader:
@@ -69,7 +72,9 @@ class ImprovisedReader:
         self._dress = Dress()
         self._calls: list[Sink] = []
         self._is_explained = False
-        self._has_respelt_name = False
+        self._begins_program = False
+        self._could_be_class = False
+        """A name has another letter case, where a program could mean something else by that."""
         self._line_end: int | None = None
         """Where the last line ends that had only dress after a call."""
 
@@ -84,20 +89,33 @@ class ImprovisedReader:
         standing = Standing.MARKED if is_marked else self._standing(written, dress_start, opens_reply)
         is_addressed = is_marked or bool(_ADDRESS(written))
         is_doubtful = self._is_doubtful(standing, written, dress_start)
+        if is_doubtful and (yield from self._is_signature()):
+            raise NotACall
 
         yield from self._read_attempt(start, is_addressed)
+        is_doubtful |= self._dress.is_loose
+        self._dress.may_be_loose = is_doubtful  # after a clear call, "Now" begins a sentence
         yield from self._read_later_attempts(is_addressed)
         is_settled = yield from self._end(standing, is_addressed)
 
         if self._dress.has_odd_tag and self._is_in_fence:
             raise NotACall
-        is_doubtful |= self._has_respelt_name and self._is_in_fence  # in a program, `Shell` is not `shell`
+        is_doubtful |= self._could_be_class
         if is_doubtful and not any(call.arguments or call.fault for call in self._calls):
             raise NotACall  # `f()` is also how prose names a function
+        if self._begins_program:
+            for call in self._calls:
+                call.fail("what follows it could be more of a program")
         if is_doubtful or (self._dress.has_odd_tag and standing is Standing.OWN_LINE):
             for call in self._calls:
                 call.fail("it is written as part of the text")
-        return Run(self._calls, is_settled, self._is_explained)
+        return Run(self._calls, is_settled, self._is_explained, self._begins_program)
+
+    def _is_signature(self) -> Reader[bool]:
+        """Whether the brackets only list the tool's keys, as in `search(query, limit)`."""
+        found = yield from self._buffer.match(_LISTS_WORDS)
+        tool = found and self._tools.find(found[1])
+        return bool(found and tool and tool.shape.properties.issuperset(found[2].split(", ")))
 
     def _read_later_attempts(self, is_addressed: bool) -> Reader[None]:
         while (yield from self._reach_attempt(passes_markers=False, passes_fences=False)):
@@ -116,16 +134,21 @@ class ImprovisedReader:
             is_apart = self._dress.has_tag or _ENDS_IN_PROSE(prose)
             if not is_apart or _INTRODUCES_EXAMPLE(prose):
                 return True
-        return standing is Standing.AFTER_SENTENCE or bool(_AFTER_WORD(lead) and not self._dress.has_tag)
+        if standing is Standing.AFTER_SENTENCE or self._dress.is_loose:
+            return True
+        return bool(_AFTER_WORD(lead) and not self._dress.has_tag)
 
     def _standing(self, lead: str, dress_start: int, opens_reply: bool) -> Standing:
         if _CODE_BEFORE(lead):
             raise NotACall
         if opens_reply:
             return Standing.OPENS_REPLY
+        is_own_line = not dress_start or "\n" in lead[dress_start:]
         if self._dress.has_backtick:
-            raise NotACall
-        if not dress_start or "\n" in lead[dress_start:]:
+            if not is_own_line:
+                raise NotACall
+            return Standing.AFTER_SENTENCE
+        if is_own_line:
             if not self._dress.has_tag and _ENDS_IN_CODE(_prose_in(lead, dress_start)):
                 raise NotACall
             return Standing.OWN_LINE
@@ -179,7 +202,7 @@ class ImprovisedReader:
         if not self._dress.add_name():
             raise NotACall
         if name[0].replace("\\_", "_") not in self._tools.by_name:
-            yield from self._check_respelt_name(is_addressed)
+            yield from self._check_respelt_name(is_addressed, is_tag)
         call = yield from body.read(name[0], self._dress)
         if call.arguments is None and not call.fault:
             buffer.seek(after_name)
@@ -188,12 +211,13 @@ class ImprovisedReader:
             call.end = buffer.at
         self._calls.append(call)
 
-    def _check_respelt_name(self, is_addressed: bool) -> Reader[None]:
+    def _check_respelt_name(self, is_addressed: bool, is_tag: bool) -> Reader[None]:
         """`Search` also begins a sentence or a heading, so its body must follow at once, unless dress says "a call"."""
         is_announced = is_addressed or self._dress.has_call_word or self._dress.has_tag
         if not (is_announced or (yield from self._buffer.match(_BODY_FOLLOWS))):
             raise NotACall
-        self._has_respelt_name = True
+        is_component = is_tag and self._buffer.char == " "  # as in <Search query="cats" />
+        self._could_be_class |= not is_addressed and (self._is_in_fence or is_component)
 
     def _pass_unreadable(self, name: str, is_attempt: bool, is_tag: bool) -> Reader[None]:
         """A name with no body is talk, unless a marker, a key or a closing tag shows more."""
@@ -241,7 +265,13 @@ class ImprovisedReader:
         is_broken = any(call.fault for call in self._calls)
         if standing is Standing.MARKED or (is_broken and is_addressed and is_over):
             return True
-        return leads and (is_settled or is_broken)
+        if not leads:
+            return False
+        if is_settled or is_broken:
+            return True
+        # In a fence, what follows is plainly more code. Outside one, it may as well be a careless sentence.
+        self._begins_program = not self._is_in_fence
+        return self._begins_program
 
 
 def _prose_in(lead: str, dress_start: int) -> str:
