@@ -57,7 +57,8 @@ SIGNATURES["wrap"] = SIGNATURES["wrap"].replace(")", ", stream_arguments=False)"
 SIGNATURES["normalize_stream"] = SIGNATURES["normalize_stream"].replace(")", ", stream_arguments=False)")
 MEMBERS["Extraction"] = MEMBERS["Extraction"].replace("to_message", "to_history to_message")
 MEMBERS["Toolset"] = f"arun run {MEMBERS['Toolset']} to_tools"
-FLAGS["serve"] += " --stream-arguments"
+FLAGS["serve"] += " --stream-arguments --log"
+FLAGS["report"] = "--tools --json"
 
 
 def signature(function):

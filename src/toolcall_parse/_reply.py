@@ -7,6 +7,7 @@ from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
 Json = dict[str, Any]
+Form = Literal["json", "object", "text", "lost"]
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
 
 
@@ -42,7 +43,7 @@ class ServerCall(NamedTuple):
     name: str
     arguments: str
     extras: Json
-    form: Literal["json", "object", "text", "lost"] = "json"
+    form: Form = "json"
     """How the arguments came. An object and free text show no sign of a cut; "lost" is a call that was discarded."""
     replaces: bool = False
     """These are all of its arguments, whatever the earlier pieces said."""

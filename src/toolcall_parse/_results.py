@@ -71,6 +71,7 @@ class RejectedCall:
     _span: tuple[int, int] | None = field(default=None, repr=False, compare=False)
     _is_in_content: bool = field(default=False, repr=False, compare=False)
     _server_fields: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
+    _format: str | None = field(default=None, repr=False, compare=False)
 
 
 Verdict = ToolCall | RejectedCall
@@ -134,6 +135,11 @@ def call_in(verdict: Verdict) -> ToolCall | None:
 def span_of(verdict: Verdict) -> tuple[int, int] | None:
     """Where it stands in the text. `None` if the server had parsed it."""
     return verdict.span if isinstance(verdict, ToolCall) else verdict._span
+
+
+def format_of(verdict: Verdict) -> str | None:
+    """`None` if the server had parsed it."""
+    return verdict.format if isinstance(verdict, ToolCall) else verdict._format
 
 
 def text_of_attempt(rejection: RejectedCall) -> str:

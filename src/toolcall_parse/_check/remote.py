@@ -10,14 +10,14 @@ from typing import Any
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
+from .._exchange.assembly import assembled
 from .._exchange.exchange import exchange_for
 from .._exchange.memory import Memory
 from .._exchange.server_errors import message_in
 from .._exchange.settings import Settings
 from .._exchange.steps import Answer, Get, Head, ReadAll, ReadMore, Send, Step, Steps
-from .._parser.server_calls import ServerCalls
 from .._protocols.values import loads
-from .._reply import Fields, Json, Reply
+from .._reply import Json, Reply
 from .trial import CheckError, Sampling, Trial
 
 _TIMEOUT_SECONDS = 600
@@ -141,18 +141,11 @@ def _message(error: object) -> str:
 
 def _assembled(pieces: list[Reply]) -> tuple[Json, str | None]:
     """The message that the pieces add up to, and its finish reason."""
-    fields = Fields()
-    calls = ServerCalls()
-    finish_reason = None
-    for piece in pieces:
-        fields.add({"content": piece.text, **piece.extras})
-        finish_reason = piece.finish_reason or finish_reason
-        for call in piece.calls:
-            calls.add(call, is_whole=False)
-    message: Json = {"role": "assistant", **fields.joined()}
-    for call in calls.as_sent():
+    reply = assembled(pieces, is_whole=True)
+    message: Json = {"role": "assistant", "content": reply.text, **reply.extras}
+    for call in reply.calls:
         function = {"name": call.name, "arguments": call.arguments}
         message.setdefault("tool_calls", []).append(
             {"id": call.id, "type": "function", "function": function, **call.extras}
         )
-    return message, finish_reason
+    return message, reply.finish_reason

@@ -13,9 +13,7 @@ from .._check.remote import RemoteModel
 from .._check.report import report
 from .._check.tasks import TASKS
 from .._check.trial import CheckError, Model, Sampling, Trial
-from .terminal import CommandError, missing_extra, printable
-
-_BAR_WIDTH = 30
+from .terminal import CommandError, missing_extra, printable, progress_bar
 
 
 def run_check(arguments: Namespace) -> int:
@@ -49,7 +47,7 @@ def _model(arguments: Namespace) -> Model:
 
 def _show_progress(trials: list[Trial]) -> None:
     done = sum(trial.is_over for trial in trials)
-    bar = f"[{'#' * (_BAR_WIDTH * done // len(trials)):{_BAR_WIDTH}}] {done}/{len(trials)}"
+    bar = f"{progress_bar(done, len(trials))} {done}/{len(trials)}"
     if done == len(trials):
         print(bar, file=sys.stderr)
     elif sys.stderr.isatty():

@@ -5,35 +5,42 @@ from __future__ import annotations
 import os
 import sys
 from argparse import Namespace
+from collections.abc import Iterator
 from typing import Any
 
-from .._api import StreamParser, extract
+from .._api import extract
 from .._formats import FORMATS, IMPROVISED
-from .._protocols import read_reply
-from .._protocols.chat.reply import REASONING_FIELDS, ChunkReader
+from .._logs.rows import Entry, read_entries
+from .._logs.streams import SHAPE_ERRORS
+from .._logs.values import Unreadable
+from .._protocols.chat.reply import REASONING_FIELDS
+from .._reply import Reply
 from .._results import Extraction
-from .._tools.toolset import Tools
 from .explain import explain
-from .inputs import Stream, name_of, read_replies, read_text, read_tools
-from .terminal import CommandError, to_json
+from .inputs import name_of, open_lines, read_text, read_tools, toolset_in
+from .terminal import CommandError, one_line, to_json
+
+_REJECTED = 1
+_UNREADABLE = 2
 
 
 def run_extract(arguments: Namespace) -> int:
     if arguments.file == arguments.tools == "-":
         raise CommandError("the reply and the tools cannot both come from standard input")
     tools = read_tools(arguments.tools) if arguments.tools else None
-    colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    any_rejected = False
-    for line, reply in read_replies(arguments.file) if arguments.json else [(1, read_text(arguments.file))]:
+    status = 0
+    for entry in _entries(arguments.file) if arguments.json else [Entry(1, Reply(read_text(arguments.file)))]:
         try:
-            text, result = _parse(reply, tools)
-        except (TypeError, ValueError) as error:
-            raise CommandError(f"{name_of(arguments.file)}, line {line}: {error}") from None
-        print(explain(text, result, colour=colour) if arguments.explain else to_json(_message(result)))
-        for rejection in [] if arguments.explain else result.rejected:
-            print(f"rejected ({rejection.reason}): {to_json(rejection.message)[1:-1]}", file=sys.stderr)
-        any_rejected |= bool(result.rejected)
-    return int(any_rejected)
+            if isinstance(entry, Unreadable):
+                raise ValueError(entry.problem)
+            result = extract(entry.reply, tools or toolset_in(entry))
+        except SHAPE_ERRORS as error:
+            print(one_line(f"toolcall-parse: {name_of(arguments.file)}, line {entry.line}: {error}"), file=sys.stderr)
+            status = _UNREADABLE
+            continue
+        _show(entry, result, arguments)
+        status = max(status, _REJECTED if result.rejected else 0)
+    return status
 
 
 def run_formats(arguments: Namespace) -> int:
@@ -44,20 +51,26 @@ def run_formats(arguments: Namespace) -> int:
     return 0
 
 
-def _parse(reply: Any, tools: Tools) -> tuple[str, Extraction]:
-    if isinstance(reply, str):
-        return reply, extract(reply, tools)
-    if isinstance(reply, Stream):
-        parser = StreamParser(tools)
-        for chunk in reply:
-            parser.feed(chunk)
-        parser.close()
-        return "".join(
-            chunk if isinstance(chunk, str) else ChunkReader().read(chunk).text for chunk in reply
-        ), parser.result
-    text = read_reply(reply).text
-    # A completion that `check --save` wrote carries the tools that were offered.
-    return text, extract(reply, reply.get("tools") if tools is None and "choices" in reply else tools)
+def _entries(path: str) -> Iterator[Entry | Unreadable]:
+    is_empty = True
+    with open_lines(path) as file:
+        for entry in read_entries(file):
+            is_empty = False
+            if isinstance(entry, Unreadable) or entry.is_first_choice:
+                yield entry
+    if is_empty:
+        raise CommandError(f"{name_of(path)} is empty")
+
+
+def _show(entry: Entry, result: Extraction, arguments: Namespace) -> None:
+    where = f" (line {entry.line})" if arguments.json else ""
+    if arguments.explain:
+        colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+        print(explain(entry.reply.text, result, colour=colour) + where, flush=True)
+        return
+    print(to_json(_message(result)), flush=True)
+    for rejection in result.rejected:
+        print(f"rejected ({rejection.reason}): {to_json(rejection.message)[1:-1]}{where}", file=sys.stderr)
 
 
 def _message(result: Extraction) -> dict[str, Any]:

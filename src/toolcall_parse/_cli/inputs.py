@@ -1,4 +1,4 @@
-"""The files that the command line reads: text, saved replies and tools."""
+"""The files that the command line reads: text, logs and tools."""
 
 from __future__ import annotations
 
@@ -6,37 +6,49 @@ import json
 import re
 import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TextIO
 
-from .._protocols.framing import DONE, ServerSentEvents
-from .._tools.toolset import Toolset
+from .._logs.rows import Entry
+from .._protocols.values import is_list_of_objects
+from .._tools.toolset import Toolset, lenient_toolset
 from .terminal import CommandError
 
-_SSE_START = re.compile(r"\s*(?:data|event|id|retry|):")
 _SPACE = re.compile(r"[\s\ufeff]*")
-
-
-class Stream(list[Any]):
-    """The chunks of one streamed reply."""
 
 
 def name_of(path: str) -> str:
     return "standard input" if path == "-" else path
 
 
-def read_text(path: str) -> str:
+def open_lines(path: str, errors: str = "surrogateescape") -> TextIO:
     try:
-        with open(sys.stdin.fileno() if path == "-" else path, encoding="utf-8-sig", closefd=path != "-") as file:
-            return file.read()
+        return open(
+            sys.stdin.fileno() if path == "-" else path, encoding="utf-8-sig", errors=errors, closefd=path != "-"
+        )
     except OSError as error:
         raise CommandError(f"cannot read {name_of(path)}: {error.strerror}") from None
+
+
+def read_text(path: str) -> str:
+    try:
+        with open_lines(path, errors="strict") as file:
+            return file.read()
     except UnicodeDecodeError:
         raise CommandError(f"{name_of(path)} is not UTF-8 text; save it as UTF-8") from None
 
 
+def toolset_in(entry: Entry) -> Toolset | None:
+    """The row's own tools. One that a server took and we cannot use is left unchecked, as under `wrap`."""
+    if entry.tools is None:
+        return None
+    if not is_list_of_objects(entry.tools):
+        raise TypeError("its tools are not a list of objects")
+    return lenient_toolset(entry.tools)
+
+
 def read_tools(path: str) -> Toolset:
     """A list of tools, one tool, or any object with a `tools` list, such as a saved request."""
-    values = [value for _, value in _json_values(read_text(path), path)]
+    values = list(_json_values(read_text(path), path))
     if not values:
         raise CommandError(f"{name_of(path)} is empty; write [] for no tools")
     tools = values[0].get("tools", values) if len(values) == 1 and isinstance(values[0], dict) else values
@@ -46,41 +58,14 @@ def read_tools(path: str) -> Toolset:
         raise CommandError(f"{name_of(path)}: {error}") from None
 
 
-def read_replies(path: str) -> Iterator[tuple[int, Any]]:
-    """Each saved reply, with the line that it starts on."""
-    text = read_text(path)
-    if not text.strip():
-        raise CommandError(f"{name_of(path)} is empty")
-    if _SSE_START.match(text):
-        yield 1, Stream(_chunks(text, path))
-    else:
-        yield from _json_values(text, path)
-
-
-def _json_values(text: str, path: str) -> Iterator[tuple[int, Any]]:
-    """One value or many, whether each is on a line or indented over several."""
-    decoder, position, line, counted = json.JSONDecoder(), 0, 1, 0
+def _json_values(text: str, path: str) -> Iterator[Any]:
+    """One value or many. Unlike in a log, any fault fails the whole file, since a lost tool would reject its calls."""
+    position = 0
     while (position := _SPACE.match(text, position).end()) < len(text):  # type: ignore[union-attr]
-        line, counted = line + text.count("\n", counted, position), position
         try:
-            value, position = decoder.raw_decode(text, position)
+            value, position = json.JSONDecoder().raw_decode(text, position)
+        except json.JSONDecodeError as error:
+            raise CommandError(f"{name_of(path)}, line {error.lineno}: not JSON ({error.msg})") from None
         except (ValueError, RecursionError) as error:
-            where, problem = getattr(error, "lineno", line), getattr(error, "msg", error)
-            raise CommandError(f"{name_of(path)}, line {where}: not JSON ({problem})") from None
-        yield line, value
-
-
-def _chunks(text: str, path: str) -> Iterator[Any]:
-    reader = ServerSentEvents()
-    for number, line in enumerate(text.split("\n"), 1):
-        # Each line is an event of its own, since captures often lose the blank lines between them.
-        for data in reader.feed(f"{line}\n\n".encode()):
-            if data == DONE:
-                return
-            try:
-                chunk = json.loads(data)
-            except (ValueError, RecursionError):
-                raise CommandError(f"{name_of(path)}, line {number}: the event's data is not JSON") from None
-            if isinstance(chunk, dict) and chunk.get("error"):
-                raise CommandError(f"{name_of(path)}, line {number}: the server sent an error: {chunk['error']}")
-            yield chunk
+            raise CommandError(f"{name_of(path)}: not JSON ({error})") from None
+        yield value

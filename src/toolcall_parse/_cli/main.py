@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 from .._exchange.settings import Emulate
 from .check import run_check
 from .extract import run_extract, run_formats
+from .report import run_report
 from .serve import run_serve
 from .terminal import CommandError, printable
 
@@ -28,6 +29,7 @@ def build_parser() -> ArgumentParser:
     parser.add_argument("--version", action="version", version=version("toolcall-parse"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     _add_extract(commands.add_parser("extract", help="print a reply as a normalised assistant message"))
+    _add_report(commands.add_parser("report", help="see how often logged replies' calls fail, and why"))
     commands.add_parser("formats", help="list the formats").set_defaults(run=run_formats)
     _add_check(commands.add_parser("check", help="see whether a model's tool calls work"))
     _add_serve(commands.add_parser("serve", help="run a proxy that gives any client working tool calls"))
@@ -35,13 +37,22 @@ def build_parser() -> ArgumentParser:
 
 
 def _add_extract(command: ArgumentParser) -> None:
-    command.epilog = "Exits with 1 if a call was rejected, and 2 on a usage or file error."
+    command.epilog = "Exits with 1 if a call was rejected, and 2 on a usage error or input that cannot be read."
     command.set_defaults(run=run_extract)
     add = command.add_argument
     add("file", nargs="?", default="-", metavar="FILE", help="the reply (default: standard input)")
     add("--tools", metavar="FILE", help="the offered tools, as JSON; without it nothing is validated")
-    add("--json", action="store_true", help="FILE is a saved message or completion, an SSE capture, or JSON Lines")
+    add("--json", action="store_true", help="FILE holds saved replies or streams, in any shape that `report` reads")
     add("--explain", action="store_true", help="mark each call in the text, and say what became of it")
+
+
+def _add_report(command: ArgumentParser) -> None:
+    command.epilog = "Exits with 0 whatever the logs hold, and 2 on a usage or file error."
+    command.set_defaults(run=run_report)
+    add = command.add_argument
+    add("files", nargs="+", metavar="FILE", help="a log of replies, in any protocol; - is standard input")
+    add("--tools", metavar="FILE", help="the offered tools, as JSON, for the rows that do not have them")
+    add("--json", action="store_true", help="print all the counts as JSON")
 
 
 def _add_check(command: ArgumentParser) -> None:
@@ -74,6 +85,7 @@ def _add_serve(command: ArgumentParser) -> None:
     add("--formats", metavar="A,B", help="look only for these formats")
     add("--no-repair", dest="repair", action="store_false", help="reject whatever would need a repair")
     add("--stream-arguments", action="store_true", help="send a call's arguments while they arrive")
+    add("--log", metavar="FILE", help="append each reply for `report`; it holds what the model wrote")
 
 
 def _at_least(least: float) -> Callable[[str], float]:

@@ -12,6 +12,7 @@ from argparse import Namespace
 
 from .._exchange.settings import Settings
 from .._formats import record_for
+from .._logs.writer import open_log
 from .terminal import CommandError, missing_extra
 
 _SHUTDOWN_SECONDS = 10
@@ -33,7 +34,8 @@ def run_serve(arguments: Namespace) -> int:
         raise CommandError(str(error)) from None
     except OSError as error:
         raise CommandError(f"cannot listen on {host}:{port}: {error.strerror}") from None
-    config = Config(arguments.upstream, host, arguments.cors_origin, arguments.timeout, {**options, "formats": formats})
+    options["formats"] = formats
+    config = Config(arguments.upstream, host, arguments.cors_origin, arguments.timeout, options, _log(arguments.log))
     os.environ[CONFIG_VARIABLE] = json.dumps(dataclasses.asdict(config))  # each worker builds its own app from it
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # uvicorn raises it again once it has shut down
     uvicorn.run(
@@ -46,3 +48,13 @@ def run_serve(arguments: Namespace) -> int:
         timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
     )
     return 0
+
+
+def _log(path: str | None) -> str | None:
+    """One that cannot be written must fail now, and not at each request."""
+    if path is not None:
+        try:
+            open_log(path).close()
+        except OSError as error:
+            raise CommandError(f"cannot write {path}: {error.strerror}") from None
+    return path

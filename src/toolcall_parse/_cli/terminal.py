@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+_BAR_WIDTH = 30
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -28,3 +29,11 @@ def printable(text: str) -> str:
 
 def to_json(value: object, indent: int | None = None) -> str:
     return printable(json.dumps(value, ensure_ascii=False, indent=indent))
+
+
+def one_line(text: str) -> str:
+    return printable(text).replace("\n", "\\n").replace("\t", "\\t")
+
+
+def progress_bar(done: int, total: int) -> str:
+    return f"[{'#' * (_BAR_WIDTH * min(done, total) // total):{_BAR_WIDTH}}]"

@@ -17,7 +17,7 @@ from .._protocols import protocol_at
 from .._protocols.base import Protocol, Request
 from .._protocols.framing import DONE
 from .._protocols.values import loads
-from .._reply import Json
+from .._reply import Json, Reply
 from .._results import Extraction, verdicts_of
 from .._tools.toolset import index_of, lenient_toolset
 from . import enforcement
@@ -93,8 +93,10 @@ class Exchange:
     def _rewriter(self) -> Rewriter:
         return Rewriter(self._protocol, self._request, self._toolset, self._settings)
 
-    def _extract(self, source: object) -> Extraction:
-        return extract(source, self._toolset, **self._settings.parsing)
+    def _extract(self, reply: Reply) -> Extraction:
+        if self._settings.on_reply:
+            self._settings.on_reply(self._request, reply)
+        return extract(reply, self._toolset, **self._settings.parsing)
 
     # The reply
 
@@ -110,7 +112,7 @@ class Exchange:
     def _attempt_in(self, error: object) -> str | None:
         """The model's text in an error, if there is an attempt at a call in it."""
         text = generation_in(error)
-        return text if text and verdicts_of(self._extract(text)) else None
+        return text if text and verdicts_of(extract(text, self._toolset, **self._settings.parsing)) else None
 
     def _whole(self, whole: object, *, is_made_up: bool) -> Steps[None]:
         protocol = self._protocol
@@ -250,7 +252,9 @@ class Exchange:
             return rewriter.results[0], rewriter.stream.usage
         whole = loads((yield ReadAll()))
         replies = self._protocol.read(whole, request) if isinstance(whole, dict) else []
-        source = replies[0] if replies else generation_in(whole)
-        if source is None:
+        if replies:
+            return self._extract(replies[0]), self._protocol.usage_in(whole)
+        text = generation_in(whole)
+        if text is None:
             raise ConnectionError("the server answered with an error")
-        return self._extract(source), self._protocol.usage_in(whole) if replies else None
+        return self._extract(Reply(text)), None

@@ -10,6 +10,7 @@ from .._protocols.base import Choice, Piece, Protocol, Request, Shown
 from .._reply import Json, Reply
 from .._results import Extraction
 from .._tools.toolset import Toolset, index_of
+from .assembly import assembled
 from .delivery import deliver
 from .flowing import FlowingCalls
 from .settings import Settings
@@ -25,6 +26,8 @@ class _Reading:
     def __init__(self, toolset: Toolset | None, settings: Settings, flowing: FlowingCalls | None) -> None:
         self.parser = StreamParser(toolset, **settings.parsing, previews="json" if flowing else "raw")
         self.flowing = flowing
+        self.pieces: list[Reply] = []
+        """Kept only for `on_reply`."""
         self._server_ids: dict[object, str] = {}
 
     def feed(self, piece: Reply) -> Shown:
@@ -70,6 +73,7 @@ class Rewriter:
     ) -> None:
         self.stream = protocol.stream(request)
         self.results: dict[int, Extraction] = {}
+        self._request = request
         self._toolset = toolset
         self._settings = settings
         self._choice = request.choice if request else Choice()
@@ -94,6 +98,8 @@ class Rewriter:
         for index, reading in self._readings.items():
             yield from self.stream.show(index, reading.close(is_whole=self.is_whole))
             self.results[index] = reading.parser.result
+            if self._settings.on_reply and self._request:
+                self._settings.on_reply(self._request, assembled(reading.pieces, is_whole=self.is_whole))
 
     def finish(self) -> Iterator[Json]:
         strict = self._settings.strict
@@ -111,4 +117,6 @@ class Rewriter:
         if index not in self._readings:
             flowing = FlowingCalls(index_of(self._toolset), self._choice) if self._flows else None
             self._readings[index] = _Reading(self._toolset, self._settings, flowing)
+        if self._settings.on_reply:
+            self._readings[index].pieces.append(piece)
         return self._readings[index].feed(piece)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from .._formats import Formats, select
+from .._protocols.base import Request
 from .._reply import Json, Reply
 from .._results import Extraction
 
@@ -27,6 +28,8 @@ class Settings:
     """The caller is across a connection, where silence runs into its timeout and a stream's break must be told."""
     on_piece: Callable[[Reply], object] | None = None
     """Receives what each event of a stream adds, as the server sent it."""
+    on_reply: Callable[[Request, Reply], object] | None = None
+    """Receives each reply before it is mended, those to retries too."""
 
     def __post_init__(self) -> None:
         if self.emulate not in get_args(Emulate):

@@ -156,6 +156,8 @@ def _reject(attempt: Attempt, name: str | None, reason: Reason, message: str, ca
     if attempt.is_in_content:  # with no `call`, since a wrapped client would pass that on
         target = excerpt(name) if name else "a tool"
         message = f"If you meant to call {target}, nothing was run. {message}"
-        return RejectedCall(reason, name, attempt.raw, message, None, attempt.span, True)
+        return RejectedCall(reason, name, attempt.raw, message, None, attempt.span, True, {}, attempt.format)
     span = attempt.span if attempt.format else None
-    return RejectedCall(reason, name, attempt.raw, message, call, span, False, dict(attempt.extras or {}))
+    return RejectedCall(
+        reason, name, attempt.raw, message, call, span, False, dict(attempt.extras or {}), attempt.format
+    )

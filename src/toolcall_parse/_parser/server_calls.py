@@ -9,7 +9,7 @@ from typing import Any
 from .._grammars.notes import Notes
 from .._grammars.sink import Attempt
 from .._grammars.values import decode
-from .._reply import ServerCall
+from .._reply import Form, ServerCall
 from .._tools.toolset import ToolIndex
 from .previews import Previews
 from .server_arguments import is_parallel, read_call, split_parallel
@@ -25,7 +25,7 @@ class _Pieces:
     id = ""
     name = ""
     number: int | None = None
-    form = "json"
+    form: Form = "json"
 
     def __init__(self) -> None:
         self.texts: list[str] = []
@@ -99,7 +99,7 @@ class ServerCalls:
     def as_sent(self) -> list[ServerCall]:
         """The calls that the pieces add up to, unchecked."""
         calls = enumerate(self._calls)
-        return [ServerCall(index, call.id, call.name, call.text, call.extras) for index, call in calls]
+        return [ServerCall(index, call.id, call.name, call.text, call.extras, call.form) for index, call in calls]
 
     def attempts(self, is_cut_short: bool, read_text: TextReader) -> list[Attempt]:
         """`read_text` finds calls in text, for when the server left a whole one in the name."""

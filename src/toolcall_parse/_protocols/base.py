@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from .._reply import Address, Json, Reply
 from .framing import SSE, Framing
@@ -13,6 +13,7 @@ from .framing import SSE, Framing
 if TYPE_CHECKING:
     from .prompt import Prompt
 
+Place = Literal["first", "middle", "last"]
 _MAX_RECORDS = 1024
 
 
@@ -228,6 +229,10 @@ class Protocol(ABC):
     @abstractmethod
     def recognises(self, data: Mapping[str, Any]) -> bool:
         """Whether this response or event is in it."""
+
+    @abstractmethod
+    def place_in_stream(self, data: Mapping[str, Any]) -> Place | None:
+        """`None` if it is no event."""
 
     @abstractmethod
     def request_of(self, path: str, body: Json) -> Request | None:

@@ -10,6 +10,7 @@ import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import httpx
@@ -22,6 +23,7 @@ from starlette.responses import JSONResponse
 from starlette.routing import Route
 
 from .._exchange.settings import Settings
+from .._logs.writer import write_reply
 from .._reply import Json
 from .._results import Extraction
 from .._warm_up import warm_up
@@ -44,6 +46,7 @@ class Config:
     timeout: float
     options: Json
     """Those of `wrap`."""
+    log: str | None = None
 
 
 def create_app(config: Config) -> Starlette:
@@ -52,7 +55,8 @@ def create_app(config: Config) -> Starlette:
         # A transport of its own keeps HTTP_PROXY and the like from sending requests elsewhere.
         transport=httpx.AsyncHTTPTransport(limits=httpx.Limits(max_connections=None, max_keepalive_connections=20)),
     )
-    settings = Settings(**config.options, on_result=_log_rejections, is_relayed=True)
+    on_reply = partial(write_reply, config.log) if config.log else None
+    settings = Settings(**config.options, on_result=_log_rejections, on_reply=on_reply, is_relayed=True)
     relay = Relay(client, config.upstream, settings)
 
     @asynccontextmanager

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..._reply import Json, Reply
-from ..base import Delivery, EventReader, Protocol, Request, Stream
+from ..base import Delivery, EventReader, Place, Protocol, Request, Stream
 from ..framing import CHAT_SSE
-from ..values import is_list_of_objects
+from ..values import is_list_of_objects, parts_of
 from .reply import ChunkReader, choices_of, new_identity, patch_choice, read_first, read_message, turn_of
 from .request import ChatRequest
 from .stream import ChatStream
@@ -22,6 +22,10 @@ class Chat(Protocol):
 
     def recognises(self, data: Mapping[str, Any]) -> bool:
         return "choices" in data
+
+    def place_in_stream(self, data: Mapping[str, Any]) -> Place | None:
+        has_delta = any("delta" in choice for choice in parts_of(data.get("choices")))
+        return "middle" if has_delta or data.get("object") == "chat.completion.chunk" else None
 
     def request_of(self, path: str, body: Json) -> Request | None:
         is_well_formed = is_list_of_objects(body.get("messages")) and is_list_of_objects(body.get("tools") or [])

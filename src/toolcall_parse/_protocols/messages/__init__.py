@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..._reply import Json, Reply
-from ..base import Delivery, EventReader, Feedback, Outcome, Protocol, Request, Stream
+from ..base import Delivery, EventReader, Feedback, Outcome, Place, Protocol, Request, Stream
 from ..langchain import is_langchains
 from ..values import is_assistants, is_list_of_objects, parts_of, without
 from .events import EVENT_TYPES, MessageEvents
@@ -29,6 +29,10 @@ class Messages(Protocol):
         if data.get("type") == "message":
             return "output_text" not in kinds  # an item of Responses has that type too
         return data.get("type") in EVENT_TYPES or ("tool_use" in kinds and not data.get("tool_calls"))
+
+    def place_in_stream(self, data: Mapping[str, Any]) -> Place | None:
+        places: dict[object, Place] = {"message_start": "first", "message_stop": "last"}
+        return places.get(data["type"], "middle") if data.get("type") in EVENT_TYPES else None
 
     def request_of(self, path: str, body: Json) -> Request | None:
         if not (is_list_of_objects(body.get("messages")) and is_list_of_objects(body.get("tools") or [])):

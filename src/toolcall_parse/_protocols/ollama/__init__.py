@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..._reply import Json, Reply
-from ..base import Delivery, EventReader, Outcome, Protocol, Request, Stream
+from ..base import Delivery, EventReader, Outcome, Place, Protocol, Request, Stream
 from ..framing import NDJSON
 from ..values import is_assistants, is_list_of_objects
 from .reply import LineReader, done_reason_of, new_identity, patch_message, turn_of, usage_of
@@ -22,6 +22,9 @@ class Ollama(Protocol):
 
     def recognises(self, data: Mapping[str, Any]) -> bool:
         return "message" in data and ("done" in data or "created_at" in data)
+
+    def place_in_stream(self, data: Mapping[str, Any]) -> Place | None:
+        return "middle" if data.get("done") is False else "last"
 
     def request_of(self, path: str, body: Json) -> Request | None:
         is_well_formed = is_list_of_objects(body.get("messages")) and is_list_of_objects(body.get("tools") or [])

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..._reply import Json, Reply
-from ..base import Delivery, EventReader, Outcome, Protocol, Request, Stream
+from ..base import Delivery, EventReader, Outcome, Place, Protocol, Request, Stream
 from ..chat import CHAT
 from ..values import is_list_of_objects, parts_of
-from .events import ResponseEvents
+from .events import ENDS, ResponseEvents
 from .items import items_for_history, new_message, patch_items
 from .reply import new_response, patch_response, read_response
 from .request import CountRequest, ResponsesRequest
@@ -26,6 +26,14 @@ class Responses(Protocol):
     def recognises(self, data: Mapping[str, Any]) -> bool:
         kind = str(data.get("type"))
         return isinstance(data.get("output"), list) or kind.startswith("response.") or kind == "keepalive"
+
+    def place_in_stream(self, data: Mapping[str, Any]) -> Place | None:
+        kind = str(data.get("type"))
+        if kind in ENDS:
+            return "last"
+        if kind == "response.created":
+            return "first"
+        return "middle" if kind.startswith("response.") or kind == "keepalive" else None
 
     def request_of(self, path: str, body: Json) -> Request | None:
         items = body.get("input") or []

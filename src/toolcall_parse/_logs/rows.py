@@ -1,0 +1,117 @@
+"""The replies in a log, whatever shape its rows have."""
+
+from __future__ import annotations
+
+import io
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple, TextIO
+
+from .._exchange.server_errors import generation_in, message_in
+from .._protocols import protocol_of, read_reply
+from .._protocols.values import is_assistants, is_list_of_objects, loads
+from .._reply import Json, Reply
+from .streams import SHAPE_ERRORS, Streamed, gather
+from .values import Unreadable, Value, read_values
+from .writer import read_text_row
+
+
+class Entry(NamedTuple):
+    line: int
+    reply: Reply
+    model: object = None
+    tools: Any = None
+    """As the row has them, or `None`."""
+    is_first_choice: bool = True
+
+
+def read_entries(file: TextIO) -> Iterator[Entry | Unreadable]:
+    return _entries(read_values(file), {})
+
+
+def _entries(values: Iterable[Value | Unreadable], request: Json) -> Iterator[Entry | Unreadable]:
+    for found in gather(values):
+        if isinstance(found, Unreadable):
+            yield found
+            continue
+        try:
+            if isinstance(found, Streamed):
+                yield Entry(found.line, found.reply, request.get("model") or found.model, _tools_in(request))
+            else:
+                yield from _in_row(found.line, found.data, request)
+        except SHAPE_ERRORS as error:
+            yield Unreadable(found.line, str(error))
+
+
+def _in_row(line: int, row: str | Json, request: Json) -> list[Entry | Unreadable]:
+    if isinstance(row, str):
+        return [Entry(line, Reply(row))]
+    if row.get("response") is not None:
+        return _in_pair(line, row, request)
+    replies = _replies_in(row, request)
+    model = request.get("model") or row.get("model")
+    tools = _tools_in(request) if "tools" in request else _tools_in(row)
+    return [
+        Entry(line, reply, model, tools, is_first_choice=not (index and "choices" in row))
+        for index, reply in enumerate(replies)
+    ]
+
+
+def _in_pair(line: int, row: Json, outer: Json) -> list[Entry | Unreadable]:
+    """Also a line of Batch output, which has no request, and Ollama's `generate`, whose response is text."""
+    asked = _body_of(row.get("request"))
+    request = {**outer, **row, **(asked if isinstance(asked, dict) else {})}
+    response = _body_of(row["response"])
+    values: Iterable[Value | Unreadable]
+    if isinstance(response, str) and response.lstrip().startswith(("data:", "event:")):
+        values = (value._replace(line=line) for value in read_values(io.StringIO(response, newline=None)))
+    elif isinstance(response, str):
+        return [Entry(line, Reply(response, finish_reason=_finish_in(row)), request.get("model"), _tools_in(request))]
+    elif isinstance(response, dict) or is_list_of_objects(response):
+        values = [Value(line, data) for data in (response if isinstance(response, list) else [response])]
+    else:
+        raise TypeError(f"its response is {type(response).__name__}, not an object, a list of events or text")
+    return list(_entries(values, request)) or [Unreadable(line, "its response is empty")]
+
+
+def _body_of(part: object) -> object:
+    """Loggers keep a body as an object or as JSON text, alone or beside its status."""
+    if isinstance(part, dict) and "body" in part:
+        part = part["body"]
+    decoded = loads(part) if isinstance(part, str) else None
+    is_body = isinstance(decoded, dict) and (protocol_of(decoded).recognises(decoded) or "model" in decoded)
+    return decoded if is_body else part
+
+
+def _replies_in(row: Json, request: Json) -> list[Reply]:
+    protocol = protocol_of(row)
+    if protocol.recognises(row):
+        asked = protocol.request_of(protocol.routes[0], request)
+        return protocol.read(row, asked) or [read_reply(row)]
+    if is_list_of_objects(row.get("messages")):
+        turns = [read_reply(turn) for turn in row["messages"] if is_assistants(turn)]
+        if not turns:
+            raise ValueError("its messages have no turn of the assistant's")
+        return turns
+    if isinstance(row.get("text"), str) and not row.keys() & {"content", "tool_calls"}:
+        return [read_text_row(row, _finish_in(row))]
+    if row.get("error"):
+        text = generation_in(row)
+        if text is None:
+            raise ValueError(f"the server sent an error: {message_in(row)}")
+        return [Reply(text)]
+    return [read_reply(row)]
+
+
+def _finish_in(row: Json) -> str | None:
+    reason = row.get("finish") or row.get("finish_reason") or row.get("done_reason")
+    if not isinstance(reason, str | None):
+        raise TypeError("its finish reason is not text")
+    return reason
+
+
+def _tools_in(row: Json) -> Any:
+    tools = row.get("tools")
+    if tools == [] and "output" in row:  # a server that does not echo them still sends the field
+        return None
+    return json.loads(tools) if isinstance(tools, str) else tools  # data sets keep them as text
