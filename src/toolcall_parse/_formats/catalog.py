@@ -129,10 +129,17 @@ class Catalog:
 
     def line_hint(self, names: frozenset[str]) -> str:
         """A pattern for the start of a line that could begin a call or a turn, given how offered `names` begin."""
+        return f"(?:{hint_for(self._line_starts | names)}|{SPEAKER_HINT})"
+
+    @cached_property
+    def line_start(self) -> Gate:
+        """The same with no names, so that it is compiled once for all tools."""
+        return compiled(self.line_hint(frozenset()))
+
+    @cached_property
+    def _line_starts(self) -> frozenset[str]:
         starts = {*prefixes_of(self.at_line_start.templates), *self.line_channels.prefixes, _FENCES[1], _QUOTE}
-        if self.improvises:
-            starts.update(DRESS_STARTS)
-        return f"(?:{hint_for(starts | names)}|{SPEAKER_HINT})"
+        return frozenset(starts).union(DRESS_STARTS if self.improvises else ())
 
     def prose_hint(self, names: frozenset[str], anywhere: frozenset[str], is_stripped: bool) -> Gate:
         """All in prose that needs a closer look: what could be a marker, such a line, and the names `anywhere`."""

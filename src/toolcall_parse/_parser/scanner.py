@@ -7,7 +7,7 @@ begin a call. Each `_read` method here returns whether it took markup; a line st
 from __future__ import annotations
 
 import re
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from .._events import Event
 from .._formats import channels, turns
@@ -15,7 +15,7 @@ from .._formats.catalog import DRESS_STARTS, Catalog, Meaning, Stop
 from .._formats.channels import Channel
 from .._formats.openers import Opener
 from .._text.buffer import Buffer, Reader
-from .._text.patterns import Choice, Gate, Pattern, compiled, literally
+from .._text.patterns import Choice, Gate, Pattern, literally
 from .._text.templates import any_of
 from .._tools.names import Names
 from .._tools.toolset import ToolIndex
@@ -67,7 +67,7 @@ class Scanner:
         self._in_reasoning = in_reasoning
         self._call_reader = CallReader(self.buffer, catalog, tools, calls, previews)
         self._line = Line(0)
-        self._line_hint = _line_hint(catalog, tools)
+        self._names = tools.names if tools else None
         self._verdicts_wait = previews is None  # with no events, nothing is gained by judging early
 
     def hold_verdicts(self) -> None:
@@ -109,10 +109,11 @@ class Scanner:
     def _cross_prose(self) -> Reader[None]:
         buffer = self.buffer
         stops = self._catalog.stripped_stops if self._is_stripped else self._catalog.stops
-        in_code, in_prose = _hints(self._catalog, self._tools, self._may_name_tool(), self._is_stripped)
+        hints_for = partial(_hints, self._catalog, self._names, self._may_name_tool(), self._is_stripped)
+        in_prose = hints_for(False)
         while True:
             fence = self.prose.around.fence
-            hints = in_code if fence and fence.follows_prose else in_prose
+            hints = hints_for(True) if fence and fence.follows_prose else in_prose
             hint = buffer.skip_to(hints)
             if not hint:
                 if buffer.is_final:
@@ -129,7 +130,7 @@ class Scanner:
                 continue
             if hint[0] != "```":
                 is_markup = yield from self._read_hinted_marker(stops)
-            elif not fence and self._pass_plain_block(in_code):
+            elif not fence and self._pass_plain_block(hints_for(True)):
                 is_markup = False
             elif (yield from self._read_fence()):
                 # After a block that is only text, the search through prose is enough for the next line.
@@ -183,6 +184,7 @@ class Scanner:
     def _read_line_starts(self, after_markup: bool, is_first: bool = False) -> Reader[None]:
         """Try the forms that count only at the start of a line."""
         buffer = self.buffer
+        names = self._names
         while True:
             blanks_start = buffer.at
             while not buffer.skip_to(_VISIBLE):
@@ -195,7 +197,8 @@ class Scanner:
             if is_first and char in "ac":
                 yield from self._detect_stripped()
             is_inline_quote = char in _QUOTES and not self.prose.output.section.is_started
-            if not (buffer.match_now(self._line_hint) or self._is_stripped or is_inline_quote):
+            is_hinted = buffer.match_now(self._catalog.line_start) or (names and buffer.match_now(names.start))
+            if not (is_hinted or self._is_stripped or is_inline_quote):
                 return
             marker = char in self._catalog.line_markers and (yield from buffer.match(self._catalog.stops, True))
             if marker:
@@ -360,16 +363,11 @@ class Scanner:
         return pass_plain_block(buffer, self.prose, hints)
 
 
-@lru_cache(maxsize=256)
-def _hints(catalog: Catalog, tools: ToolIndex | None, seeks_names: bool, is_stripped: bool) -> tuple[Gate, Gate]:
-    """What to stop at in code, where a name must begin its line, and in prose."""
-    exact = tools.names.ahead.prefixes if tools else frozenset()
-    spellings = tools.names.whole.prefixes if tools and seeks_names else frozenset()
-    in_code = catalog.prose_hint(exact | spellings, frozenset(), is_stripped)
-    return in_code, catalog.prose_hint(exact, spellings, is_stripped)
-
-
-@lru_cache(maxsize=256)
-def _line_hint(catalog: Catalog, tools: ToolIndex | None) -> re.Pattern[str]:
-    names = tools.names.ahead.prefixes | tools.names.whole.prefixes if tools else frozenset()
-    return compiled(catalog.line_hint(names))
+@lru_cache(maxsize=512)
+def _hints(catalog: Catalog, names: Names | None, seeks_names: bool, is_stripped: bool, is_in_code: bool) -> Gate:
+    """What to stop at. In code, a name must begin its line. Each new set of tools pays milliseconds for this."""
+    exact = names.ahead.prefixes if names else frozenset()
+    spellings = names.whole.prefixes if names and seeks_names else frozenset()
+    if is_in_code:
+        return catalog.prose_hint(exact | spellings, frozenset(), is_stripped)
+    return catalog.prose_hint(exact, spellings, is_stripped)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 
-from .._text.patterns import Pattern, either
+from .._text.patterns import Gate, Pattern, compiled, either, hint_for
 
 _MAX_NAME = 512
 _MARKUP = re.compile(r"<\|channel\|>\w*|<\|constrain\|>\w*|<[^<>]*>|\[[A-Z_]+\]|[\"'`*]|\(\)")
@@ -55,6 +55,11 @@ class Names:
         source = rf"{_NAME_START}(?:{_MCP_PREFIX})??(?i:{names}){_NAME_END}"
         starts = [start for name in self._spellings for start in _usual_starts(name)]
         return Pattern(source, [_MCP_START, *starts])
+
+    @cached_property
+    def start(self) -> Gate:
+        """Matches where `ahead` or `whole` could."""
+        return compiled(hint_for(self.ahead.prefixes | self.whole.prefixes))
 
     @cached_property
     def closing_tag(self) -> Pattern:
