@@ -53,8 +53,10 @@ def is_explained_call(buffer: Buffer) -> bool:
 def pass_plain_block(buffer: Buffer, prose: Prose, hints: Gate) -> bool:
     """Pass a whole block in one step, if it follows prose and none of `hints` is in it. Most blocks are such."""
     start = buffer.at
-    prose.hand_over(start)
-    is_opened = prose.output.section.is_started and buffer.take_now(_PLAIN_OPENER)
+    section = prose.output.section
+    if not section.is_started:
+        prose.hand_over(start)
+    is_opened = section.is_started and buffer.take_now(_PLAIN_OPENER)
     if is_opened and buffer.skip_to(hints) and buffer.take_now(_PLAIN_CLOSER):
         prose.note_block_end()
         return True

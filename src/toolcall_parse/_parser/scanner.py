@@ -7,7 +7,7 @@ begin a call. Each `_read` method here returns whether it took markup; a line st
 from __future__ import annotations
 
 import re
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache
 
 from .._events import Event
 from .._formats import channels, turns
@@ -109,11 +109,10 @@ class Scanner:
     def _cross_prose(self) -> Reader[None]:
         buffer = self.buffer
         stops = self._catalog.stripped_stops if self._is_stripped else self._catalog.stops
-        hints_for = partial(_hints, self._catalog, self._names, self._may_name_tool(), self._is_stripped)
-        in_prose = hints_for(False)
+        own = _hints(self._catalog, self._names, self._may_name_tool(), self._is_stripped)
         while True:
             fence = self.prose.around.fence
-            hints = hints_for(True) if fence and fence.follows_prose else in_prose
+            hints = own.in_code if fence and fence.follows_prose else own.in_prose
             hint = buffer.skip_to(hints)
             if not hint:
                 if buffer.is_final:
@@ -130,7 +129,7 @@ class Scanner:
                 continue
             if hint[0] != "```":
                 is_markup = yield from self._read_hinted_marker(stops)
-            elif not fence and self._pass_plain_block(hints_for(True)):
+            elif not fence and self._pass_plain_block(own.in_code):
                 is_markup = False
             elif (yield from self._read_fence()):
                 # After a block that is only text, the search through prose is enough for the next line.
@@ -363,11 +362,23 @@ class Scanner:
         return pass_plain_block(buffer, self.prose, hints)
 
 
-@lru_cache(maxsize=512)
-def _hints(catalog: Catalog, names: Names | None, seeks_names: bool, is_stripped: bool, is_in_code: bool) -> Gate:
-    """What to stop at. In code, a name must begin its line. Each new set of tools pays milliseconds for this."""
-    exact = names.ahead.prefixes if names else frozenset()
-    spellings = names.whole.prefixes if names and seeks_names else frozenset()
-    if is_in_code:
-        return catalog.prose_hint(exact | spellings, frozenset(), is_stripped)
-    return catalog.prose_hint(exact, spellings, is_stripped)
+class _Hints:
+    """What to stop at. Each takes milliseconds to compile for a new set of tools, so it waits for its first use."""
+
+    def __init__(self, catalog: Catalog, names: Names | None, seeks_names: bool, is_stripped: bool) -> None:
+        self._catalog = catalog
+        self._exact = names.ahead.prefixes if names else frozenset()
+        self._spellings = names.whole.prefixes if names and seeks_names else frozenset()
+        self._is_stripped = is_stripped
+
+    @cached_property
+    def in_prose(self) -> Gate:
+        return self._catalog.prose_hint(self._exact, self._spellings, self._is_stripped)
+
+    @cached_property
+    def in_code(self) -> Gate:
+        """There, a name must begin its line."""
+        return self._catalog.prose_hint(self._exact | self._spellings, frozenset(), self._is_stripped)
+
+
+_hints = lru_cache(maxsize=256)(_Hints)
