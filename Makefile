@@ -31,9 +31,9 @@ safety: .venv/.dev  ## Measure repair fidelity, false calls and the cost of host
 	$(BIN)/python bench/false_calls.py
 	$(BIN)/python bench/hostile.py
 
-docs: .venv/.dev  ## Write the format table and the picture of --explain
+docs: .venv/.dev  ## Write the format table and the pictures
 	$(BIN)/python scripts/format_table.py
-	$(BIN)/python scripts/explain_picture.py
+	$(BIN)/python scripts/pictures.py
 
 llama: .venv/.dev .build/llama $(MODELS) .build/node_modules  ## Run on a real llama-server (needs micromamba)
 	$(BIN)/pytest -q -s integration/test_llama.py integration/test_node.py -k llama

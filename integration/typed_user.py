@@ -26,9 +26,10 @@ def whole(client: OpenAI, messages: list[Any]) -> None:
     assert_type(tp.normalize(reply, tools), ChatCompletion)
     result = tp.extract(reply, [ping], finish_reason="stop", in_reasoning=False, formats=["hermes"], repair=False)
     messages += [result.to_message(), *result.feedback()]
+    messages += result.to_history() + tools.run(result, api="chat") + tools.to_tools("messages")
     for call in result.tool_calls:
         assert_type(call, tp.ToolCall)
-        print(call.id, call.function.name, call.args["host"], call.format, call.repairs, call.span)
+        print(call.id, call.name, call.function.name, call.args["host"], call.format, call.repairs, call.span)
     for rejection in result.rejected:
         assert_type(rejection, tp.RejectedCall)
         print(rejection.reason, rejection.name, rejection.raw, rejection.message, rejection.call)
@@ -52,6 +53,7 @@ async def streamed(client: AsyncOpenAI, held: list[ChatCompletionChunk]) -> None
             case tp.CallDropped():
                 assert_type(event.index, int)
     assert_type(parser.result.content, str | None)
+    assert_type(await tp.Toolset([ping]).arun(parser.result), list[Any])
 
 
 def fuzzed() -> None:

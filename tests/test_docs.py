@@ -42,10 +42,11 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
-@pytest.mark.parametrize("name", ["format_table.py", "explain_picture.py"])
-def test_what_is_generated_is_current(name):
-    script = runpy.run_path(str(ROOT / "scripts" / name))
-    assert script["PAGE"].read_text(encoding="utf-8") == script["page"](), "run `make docs`"
+def test_what_is_generated_is_current():
+    table = runpy.run_path(str(ROOT / "scripts" / "format_table.py"))
+    pictures = runpy.run_path(str(ROOT / "scripts" / "pictures.py"))
+    for path, text in {table["PAGE"]: table["page"](), **pictures["pages"]()}.items():
+        assert path.read_text(encoding="utf-8") == text, "run `make docs`"
 
 
 def test_the_example_agent_reaches_a_final_answer(server):

@@ -1,7 +1,9 @@
-"""Draw docs/explain.svg from the real output of `--explain`."""
+"""Draw the pictures in the docs from the real output of `extract --explain` and `report`."""
 
 from __future__ import annotations
 
+import contextlib
+import io
 import json
 import re
 from html import escape
@@ -9,9 +11,10 @@ from pathlib import Path
 
 from toolcall_parse import extract
 from toolcall_parse._cli.explain import explain
+from toolcall_parse._cli.main import main
 
 ROOT = Path(__file__).parent.parent
-PAGE = ROOT / "docs" / "explain.svg"
+RECORDINGS = ROOT / "tests" / "recordings"
 REPLY = """I'll check both.
 <tool_call>{"name": "get_weather", "arguments": {'city': 'Oslo',}</tool_call>
 <function=set_timer><parameter=seconds>90</parameter></function>
@@ -20,10 +23,19 @@ COLOURS = {"0": "#e6edf3", "2": "#9198a1", "31": "#ff7b72", "32": "#7ee787"}
 LINE_HEIGHT = 19
 
 
-def page() -> str:
-    tools = json.loads((ROOT / "tests" / "recordings" / "tools.json").read_bytes())
-    output = explain(REPLY, extract(REPLY, tools), colour=True)
-    lines = f"$ toolcall-parse extract reply.txt --tools tools.json --explain\n{output}".split("\n")
+def pages() -> dict[Path, str]:
+    tools = json.loads((RECORDINGS / "tools.json").read_bytes())
+    explained = explain(REPLY, extract(REPLY, tools), colour=True)
+    with contextlib.redirect_stdout(io.StringIO()) as report:
+        main(["report", str(RECORDINGS / "proxy-log.jsonl")])
+    return {
+        ROOT / "docs" / "explain.svg": picture("extract reply.txt --tools tools.json --explain", explained),
+        ROOT / "docs" / "report.svg": picture("report proxy-log.jsonl", report.getvalue().rstrip()),
+    }
+
+
+def picture(command: str, output: str) -> str:
+    lines = f"$ toolcall-parse {command}\n{output}".split("\n")
     rows = []
     for number, line in enumerate(lines, 1):
         code = re.match(r"\x1b\[(\d+)m", line)
@@ -38,4 +50,5 @@ def page() -> str:
 
 
 if __name__ == "__main__":
-    PAGE.write_text(page(), encoding="utf-8")
+    for path, text in pages().items():
+        path.write_text(text, encoding="utf-8")
