@@ -3,6 +3,7 @@
 import json
 import re
 import runpy
+import shlex
 import subprocess
 import sys
 import threading
@@ -79,3 +80,10 @@ def test_the_coding_agent_shows_a_file_while_it_arrives_and_stays_in_its_folder(
     assert told[:2] == ['["todo.txt"]', "Write a poem."]
     assert "'path' is a required property" in told[2]
     assert "outside the folder" in told[3]
+
+
+def test_the_commands_on_their_page_run():
+    page = (ROOT / "docs" / "cli.md").read_text(encoding="utf-8")
+    for command in re.findall(r"^```sh\n(.*?)^```$", page, re.DOTALL | re.MULTILINE):
+        command = command.replace("toolcall-parse ", f"{shlex.quote(sys.executable)} -m toolcall_parse ")
+        assert re.search(r"[1-9] (accepted|attempts)", subprocess.check_output(command, shell=True, cwd=ROOT).decode())

@@ -133,6 +133,13 @@ def test_a_schema_that_we_cannot_use_leaves_only_its_tool_unchecked(ask, server,
     assert "'cmd' is a required" in caplog.text
 
 
+def test_among_very_many_tools_a_call_is_checked_all_the_same(ask, server, caplog):
+    tools = [*(tool(f"job{number}") for number in range(300)), tool("odd", size={"$ref": "#/far"}), *TOOLS]
+    server.play(hermes("run", cmd="ls", timeout="5") + hermes("odd", size=1) + hermes("run"))
+    assert calls(ask(tools=tools))[:2] == [("run", {"cmd": "ls", "timeout": 5}), ("odd", {"size": 1})]
+    assert "'cmd' is a required" in caplog.text
+
+
 def test_a_custom_tool_beside_functions(original, server):
     custom = {"id": "c", "type": "custom", "custom": {"name": "sql", "input": 'select "a"'}}
     server.play(completion(LS + hermes("sql", input="drop"), tool_calls=[custom]))

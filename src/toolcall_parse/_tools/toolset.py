@@ -20,6 +20,7 @@ from .offers import Offer, aliases_of, name_of_built_in, offers_in
 from .shapes import EVERY_TYPE, Shapes
 
 _log = logging.getLogger("toolcall_parse.tools")
+_MANY_TOOLS = 256
 _UNUSABLE = (ValueError, TypeError, RecursionError)
 
 
@@ -146,6 +147,25 @@ class _LenientToolset(Toolset):
             return _unchecked(name, schema, str(error))
 
 
+class _LateTool(Tool):
+    """Is compiled when a call first needs it."""
+
+    def __init__(self, name: str, schema: str) -> None:
+        self._name = name
+        self._source = schema
+
+    def __getattr__(self, attribute: str) -> Any:
+        compiled = _LenientToolset._compile(self._name, self._source)
+        vars(self).update(vars(compiled))
+        return getattr(compiled, attribute)
+
+
+class _LargeToolset(Toolset):
+    """Few of so many tools are ever called. Compiled, they would make each garbage collection stall a proxy."""
+
+    _compile = staticmethod(_LateTool)
+
+
 Tools = Toolset | Iterable[Any] | None
 
 
@@ -170,7 +190,8 @@ def toolset_of(tools: Tools) -> Toolset | None:
 
 def lenient_toolset(tools: list[Json]) -> Toolset:
     """For a request on its way, which a schema that only we cannot use must not fail."""
-    return _lenient_from_data(marshal.dumps(tools, 2))
+    data = marshal.dumps(tools, 2)
+    return _large_from_data(data) if len(tools) > _MANY_TOOLS else _lenient_from_data(data)
 
 
 @overload
@@ -190,6 +211,11 @@ def _from_data(data: bytes) -> Toolset:
 @lru_cache(maxsize=128)
 def _lenient_from_data(data: bytes) -> Toolset:
     return _LenientToolset(marshal.loads(data))
+
+
+@lru_cache(maxsize=8)
+def _large_from_data(data: bytes) -> Toolset:
+    return _LargeToolset(marshal.loads(data))
 
 
 @lru_cache(maxsize=128)
