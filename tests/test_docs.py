@@ -30,7 +30,7 @@ def test_examples_run(page, server):
     names = {"__name__": "example"}
     for example in examples(page):
         example = example.replace("http://127.0.0.1:8080/v1", server.url)
-        exec(compile(example, str(page), "exec", dont_inherit=True), names)
+        exec(compile(example, f"<{page.name}>", "exec", dont_inherit=True), names)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
