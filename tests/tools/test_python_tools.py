@@ -12,7 +12,7 @@ from typing import Annotated, Generic, Literal, TypeVar
 
 import openai
 import pytest
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, WithJsonSchema, field_validator
 
 from tests import sdks
 from tests.support import hermes, parse_both_ways
@@ -56,7 +56,7 @@ class Span(BaseModel):
 
 @pytest.mark.parametrize("style", SECTIONS)
 def test_parameters_are_described_by_the_docstring(style):
-    def move(old: str, new: Annotated[str, Field(description="Its own.")]): ...
+    def move(old: str, new: Annotated[str, WithJsonSchema({"description": "Its own."})]): ...
 
     move.__doc__ = f"{SUMMARY}\n\n{SECTIONS[style]}"
     function = offered(move)

@@ -51,7 +51,7 @@ def test_the_servers_own_call_flows_with_its_id_and_fields():
     rest = [{"index": 0, "function": {"arguments": text}} for text in ('{"cmd": "l', "s -", 'l"}')]
     stream = [*(chunk(tool_calls=[part]) for part in [first, *rest]), chunk("tool_calls")]
     ((sent, pieces),) = sent_calls(stream)
-    assert (sent["id"], pieces[1:5]) == ("call_1", ['{"cmd": "l', "s -", 'l"', "}"])
+    assert (sent["id"], pieces[:4]) == ("call_1", ['{"cmd": "l', "s -", 'l"', "}"])
     assert '"extra_content": {"s": 1}' in json.dumps(list(normalize_stream(stream, TOOLS, stream_arguments=True)))
 
 

@@ -5,7 +5,7 @@ Every other field of the server's chunk is sent once, since clients add up those
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from ..._reply import Json
 from ..base import Delivery, Parse, Piece, Request, Shown, Stream
@@ -99,7 +99,7 @@ class ChatStream(Stream):
         if shown.text:
             delta["content"] = shown.text
         if shown.pieces:
-            delta["tool_calls"] = [_write_piece(piece, choice) for piece in shown.pieces]
+            delta["tool_calls"] = [_write_piece(piece, choice) for piece in _one_for_each_call(shown.pieces)]
         return delta
 
     def _finish_choice(self, index: int, delivery: Delivery, is_whole: bool) -> Iterator[Json]:
@@ -121,6 +121,15 @@ class ChatStream(Stream):
     def _chunk(self, index: int, delta: Json, fields: Json | None = None, choice_fields: Json | None = None) -> Json:
         choice = {"index": index, "delta": delta, "finish_reason": None, **(choice_fields or {})}
         return {**(fields or {}), **self._identity, "choices": [choice]}
+
+
+def _one_for_each_call(pieces: Sequence[Piece]) -> list[Piece]:
+    """Some accumulators, such as the SDK's in version 1, garble a chunk that has an index twice."""
+    joined: dict[str, Piece] = {}
+    for piece in pieces:
+        earlier = joined.get(piece.id)
+        joined[piece.id] = earlier._replace(arguments=earlier.arguments + piece.arguments) if earlier else piece
+    return list(joined.values())
 
 
 def _write_piece(piece: Piece, choice: _Choice) -> Json:
