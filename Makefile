@@ -56,7 +56,7 @@ frameworks: .venv/.dev .venv/.local  ## Run the framework recipes
 	$(OFFLINE) $(BIN)/pytest -q integration/test_transformers.py
 
 sdks: .venv/.dev  ## Run the wrapper's tests on each major version of the OpenAI SDK
-	for major in 1 2 3; do $(RUN) --with "openai==$$major.*" pytest -q tests/wrap tests/normalize || exit; done
+	for major in 1 2 3; do $(RUN) --with httpx --with "openai==$$major.*" pytest -q tests/wrap tests/normalize || exit; done
 
 e2e: .venv/.dev .venv/.local  ## Run `check` on the smallest real model
 	$(BIN)/pytest -q integration/test_local.py
