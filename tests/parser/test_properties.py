@@ -58,8 +58,11 @@ def test_a_cut_reply_has_no_call_that_the_whole_one_lacks(format, data, finish_r
         # A raw value that is cut right after a closer in it reads like one whose own closer is missing.
         finish_reason = "length"
     for end in range(len(reply.text)):
-        found = calls_of(extract(reply.text[:end], TOOLS, finish_reason=finish_reason))
-        assert exact(found) == exact(reply.calls[: len(found)]), reply.text[:end]
+        result = extract(reply.text[:end], TOOLS, finish_reason=finish_reason)
+        found = calls_of(result)
+        # An earlier call may be missing only if a rejection stands for it.
+        expected = iter(map(exact, reply.calls[: len(found) + len(result.rejected)]))
+        assert all(exact(call) in expected for call in found), reply.text[:end]
 
 
 @every_format
@@ -70,7 +73,9 @@ def test_damaged_syntax_gives_the_same_values_or_a_rejection(format, data):
     result = parse_both_ways(reply.text, chunks=data.draw(chunkings(reply.text)))
     expected = iter(map(exact, reply.calls))
     assert all(exact(call) in expected for call in calls_of(result))
-    assert len(result.tool_calls) == len(reply.calls) or result.rejected or result.content != reply.content
+    # A call that has lost its end, and whose arguments the next one repeats, was abandoned.
+    abandoned = sum("restarted" in call.repairs for call in result.tool_calls)
+    assert len(result.tool_calls) + abandoned == len(reply.calls) or result.rejected or result.content != reply.content
 
 
 @settings(max_examples=settings().max_examples * 7)
