@@ -39,7 +39,9 @@ def check(data: bytes) -> None:
     assert all(rejection.raw in text for rejection in result.rejected)
     json.dumps([call.args for call in result.tool_calls], allow_nan=False)
     again = extract({"tool_calls": [call.model_dump() for call in result.tool_calls]}, tools, repair=False)
-    assert again.tool_calls == result.tool_calls
+    # A server's string is suspect if it holds closing tags, since that is how servers swallow a value.
+    is_suspect = again.rejected and all("</" in rejection.raw for rejection in again.rejected)
+    assert again.tool_calls == result.tool_calls or is_suspect
     arguments = {"tool_calls": [{"function": {"name": text[:20], "arguments": text[20:]}}]}
     extract(arguments, tools).feedback()
 

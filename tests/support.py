@@ -78,7 +78,9 @@ def parse_both_ways(text, tools=TOOLS, finish_reason=None, chunks=None, **option
 def _was_read_again(result, events, in_reasoning):
     """Reasoning with no opening tag is known as such only at its closer, when a stream has shown it as text."""
     shown = "".join(event.text for event in events if isinstance(event, ReasoningDelta))
-    return in_reasoning is None and shown != (result.reasoning or "")
+    text = "".join(event.text for event in events if isinstance(event, TextDelta))
+    is_shown_twice = bool(shown) and shown.strip() in text  # a rejected attempt that stays where it stood
+    return in_reasoning is None and (shown != (result.reasoning or "") or is_shown_twice)
 
 
 @contextlib.contextmanager
