@@ -197,15 +197,19 @@ def test_the_proxy_passes_on_ollamas_other_routes(proxied):
 @pytest.mark.parametrize(
     ("api", "sign"), [("responses", '"keepalive"'), ("messages", "event: ping"), ("ollama", '"content":""')]
 )
-def test_a_held_call_is_no_silence(api, sign, server):
+def test_a_held_call_is_no_silence(api, sign, server, monkeypatch):
+    monkeypatch.setattr("toolcall_parse._exchange.pulse.QUIET_SECONDS", -1)
     events = wire.events(api, Said(LEAK))
     go_on = threading.Event()
     server.play([*events[:8], go_on, *events[8:]])
-    threading.Timer(0.7, go_on.set).start()
     request = {**sdks.request_for(api), "stream": True}
-    with httpx.Client(timeout=DEADLINE) as client:
-        body = wrap(client).post(server.url.removesuffix("/v1") + PATHS[api], json=request).content
-    assert sign in body.decode()
+    url = server.url.removesuffix("/v1") + PATHS[api]
+    body = b""
+    with httpx.Client(timeout=DEADLINE) as client, wrap(client).stream("POST", url, json=request) as response:
+        for piece in response.iter_bytes():
+            body += piece
+            if sign.encode() in body:  # the server holds the rest of the call until then
+                go_on.set()
     server.play([body])
     with sdks.client_for(api, server.url) as client:
         assert sdks.ask(api, client, sdks.request_for(api), is_streamed=True).calls == [LS]
