@@ -11,9 +11,9 @@ from typing import Any
 from .._api import extract
 from .._formats import FORMATS, IMPROVISED
 from .._logs.rows import Entry, read_entries
-from .._logs.streams import SHAPE_ERRORS
 from .._logs.values import Unreadable
 from .._protocols.chat.reply import REASONING_FIELDS
+from .._protocols.values import SHAPE_ERRORS
 from .._reply import Reply
 from .._results import Extraction
 from .explain import explain

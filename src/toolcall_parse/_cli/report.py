@@ -10,9 +10,9 @@ from typing import TextIO
 
 from .._api import extract
 from .._logs.rows import read_entries
-from .._logs.streams import SHAPE_ERRORS
 from .._logs.tally import Tally
 from .._logs.values import Unreadable
+from .._protocols.values import SHAPE_ERRORS
 from .._tools.toolset import Toolset
 from .inputs import open_lines, read_tools, toolset_in
 from .screen import screen

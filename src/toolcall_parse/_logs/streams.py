@@ -9,11 +9,9 @@ from typing import NamedTuple
 from .._exchange.assembly import assembled
 from .._exchange.server_errors import message_in
 from .._protocols import protocol_of
+from .._protocols.values import SHAPE_ERRORS
 from .._reply import Json, Reply
 from .values import END_OF_STREAM, Unreadable, Value
-
-SHAPE_ERRORS = (TypeError, ValueError, LookupError, AttributeError, RecursionError)
-"""What reading raises where a field has another type than its protocol gives it."""
 
 
 class Streamed(NamedTuple):
@@ -53,8 +51,10 @@ class _Stream:
         # Some servers give each chunk an id of its own.
         if self._ids[self._last_id] > 1 and event.get("id") not in (self._last_id, None, ""):
             return True
+        if not self.has_finished:
+            return False
         piece = self._reader.read(event)
-        return self.has_finished and bool(piece.text or piece.reasoning or piece.calls)
+        return bool(piece.text or piece.reasoning or piece.calls)
 
     def _count(self, chunk_id: object) -> None:
         if chunk_id != self._last_id and chunk_id in self._ids and not self.is_broken:

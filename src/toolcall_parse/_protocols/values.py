@@ -10,6 +10,8 @@ from .._grammars.literals import is_too_deep
 from .._grammars.notes import MAX_DEPTH
 from .._reply import Json
 
+SHAPE_ERRORS = (TypeError, ValueError, LookupError, AttributeError, RecursionError)
+"""What reading raises where a field has another type than its protocol gives it."""
 _MODEL_ROLES = ("", "assistant", "model", "ai", "chatbot")
 
 

@@ -10,6 +10,7 @@ from .._protocols.base import Protocol
 from .._protocols.chat import CHAT
 from .._protocols.messages import MESSAGES
 from .._protocols.ollama import OLLAMA
+from .._protocols.values import SHAPE_ERRORS
 from .._results import ToolCallError
 
 
@@ -42,7 +43,7 @@ def error_for(error: Exception, *, has_begun: bool) -> ProxyError:
         return ProxyError(502, "upstream_unreachable", "The upstream server cannot be reached.")
     if isinstance(error, httpx.HTTPError | ConnectionError):
         return ProxyError(502, "upstream_broke_off", "The upstream server broke off its reply.")
-    is_about_data = isinstance(error, ValueError | TypeError | LookupError | AttributeError | RecursionError)
+    is_about_data = isinstance(error, SHAPE_ERRORS)
     if is_about_data and has_begun:
         return ProxyError(502, "upstream_unreadable", "The upstream server sent an event that cannot be read.")
     if is_about_data:

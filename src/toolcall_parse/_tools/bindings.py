@@ -8,13 +8,12 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from .._grammars.notes import excerpt
 from .._reply import Json
 from .._results import ToolCall
+from .problems import problem_at
 
 _log = logging.getLogger("toolcall_parse.tools")
 _MAX_PROBLEMS = 3
-_MAX_MESSAGE = 200
 
 
 class Binding(NamedTuple):
@@ -52,7 +51,4 @@ def function_definition(name: str, description: str | None, parameters: Json) ->
 
 
 def _describe(path: tuple[str | int, ...], message: str) -> str:
-    text = message.removeprefix("Value error, ").rstrip(".")
-    if path:
-        text = f"{excerpt('.'.join(map(str, path)))}: {text}"
-    return text if len(text) <= _MAX_MESSAGE else f"{text[:_MAX_MESSAGE]}…"
+    return problem_at(path, message.removeprefix("Value error, ").rstrip("."))

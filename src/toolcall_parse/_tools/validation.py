@@ -8,15 +8,14 @@ from typing import Any
 from jsonschema import ValidationError
 from referencing import Registry
 
-from .._grammars.notes import excerpt
 from .keywords import BoundedValidator
 from .linking import LinkedSchema
 from .plain import plainly_fits
+from .problems import problem_at
 from .run import CURRENT_RUN, Run
 from .soundness import check_soundness
 
 VALIDATION_SECONDS = 1
-_MAX_MESSAGE = 200
 _MAX_QUOTE = 40
 
 
@@ -61,7 +60,4 @@ def _describe(error: ValidationError) -> str:
     quoted = repr(error.instance)
     if len(quoted) > _MAX_QUOTE:
         text = text.replace(quoted, f"{quoted[:_MAX_QUOTE]}…")
-    where = ".".join(map(str, error.path))
-    if where:
-        text = f"{excerpt(where)}: {text}"
-    return text if len(text) <= _MAX_MESSAGE else f"{text[:_MAX_MESSAGE]}…"
+    return problem_at(error.path, text)
