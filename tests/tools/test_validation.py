@@ -1,7 +1,9 @@
 """Keywords that look at several members at once, unions, and the limits."""
 
 import inspect
+import itertools
 import sys
+import time
 from typing import Annotated, Literal
 
 import pytest
@@ -9,6 +11,7 @@ from pydantic import BaseModel, Field
 
 from tests.support import exact, hermes, tool
 from toolcall_parse import Toolset, extract
+from toolcall_parse._tools.patterns import Pattern
 
 LETTERS_ONLY = {"allOf": [{"patternProperties": {r"^\p{L}+$": True}}], "unevaluatedProperties": False}
 EITHER_KEY = {
@@ -43,14 +46,33 @@ def test_keywords(schema, good, bad, message):
     assert message in problem(schema, bad)
 
 
-def test_the_time_limit_covers_unevaluated_properties():
+def test_the_limit_for_patterns_covers_unevaluated_properties():
     schema = {"unevaluatedProperties": False, "patternProperties": {"^(a|a)+$": True}}
     assert "limit of 1 s" in problem(schema, {"a" * 60 + "!": 1})
 
 
-def test_the_time_limit_covers_work_without_patterns():
+def test_work_without_patterns_has_a_limit():
     schema = {"items": {"allOf": [{"minimum": -bound} for bound in range(300)]}}
-    assert "limit of 1 s" in problem(schema, [1] * 100_000)
+    assert "limit of 2,000,000 steps" in problem(schema, [1] * 100_000)
+
+
+def test_the_wall_clock_has_no_say(monkeypatch):
+    hours = itertools.count(step=3600)
+    monkeypatch.setattr(time, "monotonic", lambda: next(hours))
+    assert problem({"items": {"pattern": "^a", "maxLength": 3}}, ["abc"] * 100) is None
+
+
+def test_a_search_that_other_threads_have_timed_out_is_tried_again(monkeypatch):
+    search = Pattern.is_found_in
+
+    def crowded(self, text, seconds):
+        if seconds < 8:
+            raise TimeoutError
+        return search(self, text, seconds)
+
+    monkeypatch.setattr(Pattern, "is_found_in", crowded)
+    assert problem({"pattern": "^a"}, "abc") is None
+    assert "does not match" in problem({"pattern": "^a"}, "cba")
 
 
 def filter_tool(discriminator):

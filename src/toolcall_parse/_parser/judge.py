@@ -100,13 +100,12 @@ class Judge:
             arguments = type_tagged(arguments, shape, notes)
         invalidity = None
         if tool:
-            deadline = tool.validator.deadline()
-            invalidity = tool.validator.problem(arguments, deadline)
+            invalidity = tool.validator.problem(arguments)
             if invalidity and self._repair:
                 coerced = coerce(arguments, shape, notes)
                 if "coerced_type" in notes.repairs:
                     arguments = coerced
-                    invalidity = tool.validator.problem(arguments, deadline)
+                    invalidity = tool.validator.problem(arguments)
         if notes.repairs or attempt.format is None:
             check_one_reading(arguments, name or "", shape, notes, is_from_server=attempt.format is None)
         if notes.repairs and not self._repair:

@@ -47,5 +47,5 @@ class ProxyLink(AsyncLink, httpx.AsyncByteStream):
             await self.aclose()
 
     async def _next(self, answer: object) -> Step | None:
-        """Any step may compile schemas or patterns, or validate for up to a second."""
+        """Any step may compile schemas or patterns, or validate for seconds."""
         return await in_thread(lambda: self._advance(answer))

@@ -18,6 +18,9 @@ from .unions import any_of, one_of
 Errors = Iterator[ValidationError]
 Keyword = Callable[[Any, Any, Any, Any], Errors]
 
+_STEPS_OF_A_KEYWORD = 4
+"""One that jsonschema applies costs about as much as that many plain values."""
+
 
 def _reference(validator: Any, name: str, instance: Any, schema: Any) -> Errors:
     run = CURRENT_RUN.get()
@@ -34,9 +37,9 @@ def _pattern(validator: Any, pattern: str, instance: Any, schema: Any) -> Errors
 def _properties(validator: Any, properties: dict[str, Any], instance: Any, schema: Any) -> Errors:
     if not isinstance(instance, dict):
         return
-    deadline = CURRENT_RUN.get().deadline
+    budget = CURRENT_RUN.get().budget
     for key, value in instance.items():
-        if key in properties and not plainly_fits(value, properties[key], deadline):
+        if key in properties and not plainly_fits(value, properties[key], budget):
             yield from _descend(validator, value, properties[key], key)
 
 
@@ -79,7 +82,7 @@ def _unique_items(validator: Any, unique: bool, instance: Any, schema: Any) -> E
     run = CURRENT_RUN.get()
     seen = set()
     for item in json.loads(json.dumps(instance), parse_float=_whole_if_possible):
-        run.seconds_left()
+        run.budget.spend()
         text = json.dumps(item, sort_keys=True)
         if text in seen:
             yield ValidationError(f"{instance!r} has repeated items")
@@ -92,9 +95,9 @@ def _whole_if_possible(text: str) -> float:
     return int(number) if number.is_integer() else number
 
 
-def _timed(keyword: Keyword) -> Keyword:
+def _counted(keyword: Keyword) -> Keyword:
     def apply(validator: Any, value: Any, instance: Any, schema: Any) -> Errors:
-        CURRENT_RUN.get().seconds_left()
+        CURRENT_RUN.get().budget.spend(_STEPS_OF_A_KEYWORD)
         return keyword(validator, value, instance, schema)
 
     return apply
@@ -123,6 +126,6 @@ _KEYWORDS: dict[str, Any] = {
 
 BoundedValidator = validators.extend(  # type: ignore[no-untyped-call]
     Draft202012Validator,
-    {name: _timed(keyword) for name, keyword in _KEYWORDS.items()},
+    {name: _counted(keyword) for name, keyword in _KEYWORDS.items()},
     type_checker=_TypeChecker(),
 )

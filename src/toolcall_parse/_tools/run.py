@@ -1,13 +1,14 @@
-"""What the keywords share while one value is validated: the time limit, and the results so far."""
+"""What the keywords share while one value is validated: the budget, and the results so far."""
 
 from __future__ import annotations
 
-import time
 from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 from jsonschema import ValidationError
 
+from .budget import Budget
 from .patterns import compile_pattern
 from .plain import plainly_fits
 
@@ -16,26 +17,19 @@ CURRENT_RUN: ContextVar[Run] = ContextVar("current_run")
 
 
 class Run:
-    def __init__(self, targets: dict[str, Any], deadline: float) -> None:
+    def __init__(self, targets: dict[str, Any], budget: Budget) -> None:
         self.targets = targets
-        self.deadline = deadline
+        self.budget = budget
         self._results: dict[tuple[int, int], ValidationError | None] = {}
 
-    def seconds_left(self) -> float:
-        """Raises `TimeoutError` when there are none."""
-        seconds = self.deadline - time.monotonic()
-        if seconds <= 0:
-            raise TimeoutError
-        return seconds
-
     def matches(self, pattern: str, text: str) -> bool:
-        return compile_pattern(pattern).is_found_in(text, self.seconds_left())
+        return self.budget.search(partial(compile_pattern(pattern).is_found_in, text))
 
     def first_error(self, validator: Any, instance: Any, schema: Any) -> ValidationError | None:
         """Remembered, or each branch of a recursive union would check all that lies below it again."""
         key = (id(schema), id(instance))  # both outlive the run, so no id is used twice
         if key not in self._results:
-            if plainly_fits(instance, schema, self.deadline):
+            if plainly_fits(instance, schema, self.budget):
                 return None
             self._results[key] = next(validator.descend(instance, schema), None)
         error = self._results[key]

@@ -1,4 +1,4 @@
-"""`unevaluatedProperties` and `unevaluatedItems`. jsonschema's match patterns with `re`, and have no time limit."""
+"""`unevaluatedProperties` and `unevaluatedItems`. jsonschema's match patterns with `re`, and have no limit."""
 
 from __future__ import annotations
 

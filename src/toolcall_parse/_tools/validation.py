@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import time
 from typing import Any
 
 from jsonschema import ValidationError
 from referencing import Registry
 
+from .budget import Budget, OverBudgetError
 from .keywords import BoundedValidator
 from .linking import LinkedSchema
 from .plain import plainly_fits
@@ -15,7 +15,6 @@ from .problems import problem_at
 from .run import CURRENT_RUN, Run
 from .soundness import check_soundness
 
-VALIDATION_SECONDS = 1
 _MAX_QUOTE = 40
 
 
@@ -27,28 +26,23 @@ class Validator:
         self._schema = schema
         self._validator = BoundedValidator(schema.root, registry=Registry())
 
-    def deadline(self) -> float:
-        """When the time is up for a call whose validation starts now."""
-        return time.monotonic() + VALIDATION_SECONDS
-
-    def problem(self, arguments: dict[str, Any], deadline: float | None = None) -> str | None:
-        """Why the arguments are invalid, in a few words. Checks that are given one `deadline` share the time limit."""
-        if deadline is None:
-            deadline = self.deadline()
+    def problem(self, arguments: dict[str, Any]) -> str | None:
+        """Why the arguments are invalid, in a few words."""
+        budget = Budget()
         try:
-            if plainly_fits(arguments, self._schema.root, deadline):
+            if plainly_fits(arguments, self._schema.root, budget):
                 return None
-            error = self._first_error(arguments, deadline)
+            error = self._first_error(arguments, budget)
             return None if error is None else _describe(error)
-        except TimeoutError:
-            return f"checking them took longer than the limit of {VALIDATION_SECONDS} s"
+        except OverBudgetError as error:
+            return str(error)
         except RecursionError:
             return "they nest too deeply for the schema to be checked"
         except MemoryError:  # `regex` limits its backtracking stack
             return "they are too long for the schema to be checked"
 
-    def _first_error(self, arguments: dict[str, Any], deadline: float) -> ValidationError | None:
-        token = CURRENT_RUN.set(Run(self._schema.targets, deadline))
+    def _first_error(self, arguments: dict[str, Any], budget: Budget) -> ValidationError | None:
+        token = CURRENT_RUN.set(Run(self._schema.targets, budget))
         try:
             return next(self._validator.iter_errors(arguments), None)
         finally:
