@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import json
 import logging
 from urllib.parse import urlsplit
 
@@ -19,6 +18,7 @@ from .._protocols.framing import DONE
 from .._protocols.values import loads
 from .._reply import Json, Reply
 from .._results import Extraction, verdicts_of
+from .._text import exact_json
 from .._tools.toolset import index_of, lenient_toolset
 from . import enforcement
 from .delivery import deliver, restrict
@@ -130,9 +130,9 @@ class Exchange:
             patched = protocol.with_usage(patched, usage)
         self._request.record(patched, self._added_calls)
         if self.pulse:
-            yield json.dumps(patched).encode()
+            yield exact_json.dumps(patched).encode()
         else:
-            yield Answer(json.dumps(patched).encode() if is_made_up or patched != whole else None)
+            yield Answer(exact_json.dumps(patched).encode() if is_made_up or patched != whole else None)
 
     def _stream(self, text: str | None) -> Steps[None]:
         """Pass on the server's stream, or else make one of the `text` from its error."""
@@ -182,7 +182,7 @@ class Exchange:
             if data == DONE:
                 rewriter.is_whole = True
                 break
-            event = json.loads(data)
+            event = exact_json.loads(data)
             if not isinstance(event, dict):
                 raise ValueError("the server sent an event that is not a JSON object")
             if event.get("error"):

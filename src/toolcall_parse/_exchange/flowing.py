@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator
 
 from .._events import ArgumentsDelta, CallReady, CallStarted, Event
@@ -10,6 +9,7 @@ from .._ids import new_id
 from .._protocols.base import Choice, Piece
 from .._protocols.values import loads
 from .._results import Extraction, ToolCall
+from .._text.exact_json import canonical
 from .._tools.toolset import ToolIndex
 
 
@@ -34,7 +34,7 @@ class _Flow:
     def adds_up_to(self, call: ToolCall) -> bool:
         """A repair may have changed what was sent."""
         sent = loads("".join(self._sent) + "}")
-        return call.function.name == self.name and _canonical(sent) == _canonical(call.args)
+        return call.function.name == self.name and canonical(sent) == canonical(loads(call.function.arguments))
 
 
 class FlowingCalls:
@@ -83,7 +83,3 @@ class FlowingCalls:
         is_allowed = self._choice.names is None or name in self._choice.names
         is_plain = self._tools is None or (name in self._tools.by_name and name not in self._tools.addresses)
         return is_allowed and is_plain and not (self._is_one_at_most and self._flows)
-
-
-def _canonical(value: object) -> str:
-    return json.dumps(value, sort_keys=True)  # == would take true for 1

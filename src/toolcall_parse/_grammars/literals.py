@@ -8,6 +8,7 @@ import re
 from typing import Any
 
 from .._text.buffer import Buffer
+from .._text.exact_json import number as exact_number
 from .notes import MAX_DEPTH, Notes
 
 NOTHING: Any = object()
@@ -50,12 +51,20 @@ def literal(word: str, *, python: bool = False) -> Any:
 
 def _python_number(word: str) -> Any:
     if _PYTHON_FLOAT.fullmatch(word):
-        return _finite(word)
+        return _finite(_as_json(word))
     if not _PYTHON_INTEGER.fullmatch(word):
         return NOTHING
     number = int(word, 0)
     # Hexadecimal can spell a number that has too many digits to be written as JSON.
     return number if abs(number) < _TOO_LARGE else NOTHING
+
+
+def _as_json(python_float: str) -> str:
+    """`+.5` as `0.5`, `1_000.` as `1000.0`."""
+    mantissa, letter, exponent = python_float.replace("_", "").lower().partition("e")
+    whole, _, fraction = mantissa.lstrip("+-").partition(".")
+    sign = "-" if mantissa.startswith("-") else ""
+    return f"{sign}{whole.lstrip('0') or 0}.{fraction or 0}{letter}{exponent}"
 
 
 def take_regular_value(buffer: Buffer, notes: Notes, python: bool) -> Any:
@@ -136,7 +145,7 @@ def _is_too_long(number: str) -> bool:
 
 
 def _finite(text: str) -> float:
-    number = float(text)
+    number = exact_number(text)
     if _is_too_long(text) or not math.isfinite(number):
         raise ValueError(text)
     return number

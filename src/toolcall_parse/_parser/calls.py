@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
 
 from .._grammars.sink import Attempt
 from .._results import ToolCall, Verdict, call_in
+from .._text.exact_json import canonical, loads
 from .._tools.toolset import ToolIndex
 from .abandoned import was_abandoned
 from .judge import Judge
@@ -86,4 +86,4 @@ class CallList:
 
 def _identity(verdict: Verdict) -> str | None:
     call = call_in(verdict)
-    return json.dumps([call.function.name, json.loads(call.function.arguments)], sort_keys=True) if call else None
+    return canonical([call.function.name, loads(call.function.arguments)]) if call else None

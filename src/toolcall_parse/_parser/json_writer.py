@@ -6,7 +6,6 @@ in a damaged call, is left out.
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +15,7 @@ from .._grammars.preview import NO_FLOW, Preview, Spelling, TextFlow
 from .._grammars.sink import Untyped
 from .._grammars.values import TextBounds, read_value
 from .._text.buffer import Buffer
+from .._text.exact_json import dumps
 from .._tools.conversion import stays_text, type_tagged
 from .._tools.shapes import Shape
 from .judge import sendable
@@ -219,4 +219,4 @@ def _ignore(text: str) -> None:
 
 
 def _encode(value: Any) -> str:
-    return sendable(json.dumps(value, ensure_ascii=False))
+    return sendable(dumps(value, ensure_ascii=False))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import logging
 import re
 from collections.abc import Callable
@@ -14,6 +13,7 @@ from .._grammars.notes import MAX_DEPTH, Notes, excerpt
 from .._grammars.sink import Attempt
 from .._ids import new_id
 from .._results import Reason, RejectedCall, ToolCall, Verdict
+from .._text.exact_json import dumps
 from .._tools.conversion import coerce, type_tagged
 from .._tools.placement import unwrap
 from .._tools.shapes import UNKNOWN
@@ -23,7 +23,6 @@ from .second_readings import check_one_reading
 _log = logging.getLogger("toolcall_parse")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _validate_call: Callable[[dict[str, Any]], ToolCall] = ToolCall.__pydantic_validator__.validate_python
-_encode = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 
 
 class Judge:
@@ -116,7 +115,11 @@ class Judge:
         return arguments, invalidity
 
     def _call_of(self, attempt: Attempt, name: str, arguments: dict[str, Any], repairs: tuple[str, ...]) -> ToolCall:
-        text = attempt.source if attempt.source and arguments is attempt.arguments else _encode(arguments)
+        text = (
+            attempt.source
+            if attempt.source and arguments is attempt.arguments
+            else dumps(arguments, ensure_ascii=False)
+        )
         if not (name.isascii() and text.isascii()):
             name = sendable(name)
             text = sendable(text)

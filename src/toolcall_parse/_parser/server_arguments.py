@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from typing import Any
 
@@ -12,6 +11,7 @@ from .._grammars.notes import Notes, excerpt
 from .._grammars.sink import Attempt, Sink
 from .._grammars.values import decode, set_arguments
 from .._text.buffer import Buffer
+from .._text.exact_json import canonical, dumps
 from .._tools.toolset import ToolIndex
 
 # Only markup that says nothing itself. A plain tag could be a parameter's name, as in <config>{"a": 1}</config>.
@@ -38,7 +38,7 @@ def read_call(name: str, text: str, form: str, *, may_be_cut: bool) -> Attempt:
     call = Sink(None, 0)
     call.name = name
     if form == "text":
-        text = json.dumps({"input": text}, ensure_ascii=False)
+        text = dumps({"input": text}, ensure_ascii=False)
     if may_be_cut and (form != "json" or not text.strip()):
         call.cut()
     elif form == "lost":
@@ -86,10 +86,10 @@ def _sole_object(text: str, notes: Notes) -> dict[str, Any] | None:
     first, end = _object_after(text, 0)
     if first is None or not _VISIBLE.search(text, end):
         return first
-    spelling = _canonical(first)
+    spelling = canonical(first)
     while _VISIBLE.search(text, end):
         copy, end = _object_after(text, end)
-        if _canonical(copy) != spelling:
+        if canonical(copy) != spelling:
             return None
     notes.repair("repeated_arguments")
     return first
@@ -98,10 +98,6 @@ def _sole_object(text: str, notes: Notes) -> dict[str, Any] | None:
 def _object_after(text: str, position: int) -> tuple[dict[str, Any] | None, int]:
     visible = _VISIBLE.search(text, position)
     return decode_object(text, visible.start()) if visible else (None, position)
-
-
-def _canonical(value: Any) -> str:
-    return json.dumps(value, sort_keys=True)  # == would take true for 1
 
 
 def is_parallel(name: str, tools: ToolIndex | None) -> bool:
@@ -129,7 +125,7 @@ def _read_use(use: Any, wrapper: Attempt, tools: ToolIndex | None) -> Attempt:
     else:
         call.fail("it names no recipient")
     written = use if call.fault else use.get("parameters", {})
-    text = json.dumps(written, ensure_ascii=False)
+    text = dumps(written, ensure_ascii=False)
     if not call.fault:
         _take_arguments(call, written, text)
     return _attempt_of(call, text)._replace(extras=wrapper.extras)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from .._reply import Address, Json, Reply
+from .._text import exact_json
 from .framing import SSE, Framing
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ class Call(NamedTuple):
 
     @property
     def args(self) -> Json:
-        args: Json = json.loads(self.arguments)
+        args: Json = exact_json.loads(self.arguments)
         return args
 
 

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from .._reply import Json
+from .._text.exact_json import dumps
 
 DONE = "[DONE]"
 COMMENT = b": keep-alive\n\n"
@@ -67,7 +68,7 @@ class Framing(NamedTuple):
 
 def _line(event: Json) -> bytes:
     """ASCII, since some SDKs split lines at a raw U+2028."""
-    return json.dumps(event, separators=(",", ":")).encode() + b"\n"
+    return dumps(event, separators=(",", ":")).encode() + b"\n"
 
 
 def _data(event: Json) -> bytes:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Sequence
 from typing import Any
 
 from .._reply import Json
+from .._text.exact_json import dumps
 from .base import Choice
 from .values import loads, without
 
@@ -69,7 +69,7 @@ class Prompt:
 
 def _inert(value: Any) -> str:
     """One line of JSON that can neither close our framing nor pose as a turn."""
-    return _defused(json.dumps(value, ensure_ascii=False))
+    return _defused(dumps(value, ensure_ascii=False))
 
 
 def _inert_text(text: str) -> str:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
 from .._grammars.literals import is_too_deep
 from .._grammars.notes import MAX_DEPTH
 from .._reply import Json
+from .._text import exact_json
 
 SHAPE_ERRORS = (TypeError, ValueError, LookupError, AttributeError, RecursionError)
 """What reading raises where a field has another type than its protocol gives it."""
@@ -29,7 +29,7 @@ def as_dict(source: Any) -> Mapping[str, Any] | None:
 def loads(body: str | bytes) -> Any:
     """The JSON in a body, or `None`: what is not ours to read passes through."""
     try:
-        return json.loads(body)
+        return exact_json.loads(body)
     except (ValueError, RecursionError):
         return None
 
@@ -68,7 +68,7 @@ def arguments_as_text(arguments: Any) -> str:
         return arguments
     if isinstance(arguments, dict | list) and is_too_deep(arguments):  # `json` could overflow the stack
         return "[" * (MAX_DEPTH + 1)
-    return json.dumps(arguments, ensure_ascii=False)
+    return exact_json.dumps(arguments, ensure_ascii=False)
 
 
 def is_assistants(message: Mapping[str, Any]) -> bool:

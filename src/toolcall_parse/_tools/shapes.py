@@ -8,11 +8,14 @@ from __future__ import annotations
 from functools import cached_property
 from typing import Any
 
+from .._text.exact_json import Digits
+
 EVERY_TYPE = frozenset(("string", "integer", "number", "boolean", "null", "array", "object"))
 TYPE_OF = {
     str: "string",
     int: "integer",
     float: "number",
+    Digits: "number",
     bool: "boolean",
     type(None): "null",
     list: "array",

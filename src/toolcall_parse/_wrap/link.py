@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import json
 import logging
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -15,6 +14,7 @@ from typing import Any
 from .._exchange.exchange import Exchange
 from .._exchange.steps import Answer, Get, Head, ReadAll, ReadMore, Send, Step
 from .._reply import Json
+from .._text.exact_json import dumps
 
 Signer = Callable[[Any], Any]
 """The SDK's hook that signs a request. It is a coroutine function if the client is async."""
@@ -57,7 +57,7 @@ class _Link:
 
     def _rewritten(self, body: Json) -> Any:
         original = self._request
-        content = json.dumps(body).encode()
+        content = dumps(body).encode()
         headers = self._library.Headers([*_other_headers(original), ("content-type", "application/json")])
         # Another body is another request, but the same one each time that the SDK repeats the original.
         for name in filter(headers.get, _IDEMPOTENCY_HEADERS):

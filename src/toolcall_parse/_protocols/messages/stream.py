@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator, Mapping
 
 from ..._reply import Json
+from ..._text.exact_json import dumps
 from ..base import Call, Delivery, Parse, Request, Shown, Stream
 from ..values import others_in, without
 from .events import Block, MessageEvents, events_within
@@ -112,7 +112,7 @@ class MessagesStream(Stream):
 
     def _write_call(self, call: Call) -> Iterator[Json]:
         block = write_call(call, self._events.blocks)
-        arguments = json.dumps(block["input"])  # the SDK's parser is stricter than Python's about control characters
+        arguments = dumps(block["input"])  # the SDK's parser is stricter than Python's about control characters
         yield from self._write({**block, "input": {}}, {"type": "input_json_delta", "partial_json": arguments})
         yield from self._close()
 
