@@ -142,7 +142,7 @@ def test_one_unescaped_path_casts_doubt_on_another():
     ],
 )
 def test_a_comment_is_one_only_where_it_cannot_be_more_of_a_string(arguments, expected):
-    (found,) = arguments_of(f"<function=save>{arguments}</function>")
+    (found,) = arguments_of(f"<function=save>{arguments}</function>", [tool("save")])
     assert found == expected or (expected, found) == ("malformed", "truncated")
 
 
@@ -191,7 +191,7 @@ def test_a_lone_undeclared_wrapper(format, key):
         assert (call.args, call.repairs) == ({"path": "a"}, ("wrapped_arguments",))
     text = render([("f", {key: {"path": "a"}})], format)
     assert arguments_of(text, [tool("f", **{key: "object"})]) == [{key: {"path": "a"}}]
-    assert arguments_of(render([("save", {key: "words"})], format)) == ["malformed"]
+    assert arguments_of(render([("save", {key: "words"})], format)) == ["invalid_arguments"]
 
 
 @pytest.mark.parametrize(

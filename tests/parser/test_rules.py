@@ -166,9 +166,9 @@ def test_is_only_text(text, finish_reason):
     ],
 )
 def test_repairs_mend_syntax_and_are_named(arguments, expected, repair):
-    (call,) = parse_both_ways(wrapped(arguments)).tool_calls
+    (call,) = parse_both_ways(wrapped(arguments), [tool("save")]).tool_calls
     assert (exact(call.args), call.repairs) == (exact(expected), (repair,))
-    strict = parse_both_ways(wrapped(arguments), repair=False)
+    strict = parse_both_ways(wrapped(arguments), [tool("save")], repair=False)
     assert (strict.tool_calls, reasons(strict)) == ([], ["malformed"])
 
 
@@ -350,7 +350,7 @@ def test_nesting_has_a_limit(text):
 
 
 def test_nesting_up_to_the_limit_is_read():
-    assert extract(wrapped('{"a": ' + "[" * 127 + "]" * 127 + "}"), TOOLS).tool_calls
+    assert extract(wrapped('{"a": ' + "[" * 127 + "]" * 127 + "}"), [tool("save")]).tool_calls
 
 
 def test_size_has_a_limit():
@@ -405,5 +405,5 @@ def test_a_marker_before_the_end_token_is_truncated(text):
 )
 def test_a_key_of_the_call_is_not_taken_from_a_tool_that_has_such_a_parameter(beside, is_call):
     text = f'<tool_call>{{"name": "f", "arguments": {{"a": 1}}, {beside}}}</tool_call>'
-    assert bool(parse_both_ways(text, [tool("f", id={}, type={}, index={})]).tool_calls) == is_call
+    assert bool(parse_both_ways(text, [tool("f", a={}, id={}, type={}, index={})]).tool_calls) == is_call
     assert parse_both_ways(text, [tool("f")]).tool_calls

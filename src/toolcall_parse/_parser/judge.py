@@ -15,7 +15,7 @@ from .._ids import new_id
 from .._results import Reason, RejectedCall, ToolCall, Verdict
 from .._text.exact_json import dumps
 from .._tools.conversion import coerce, type_tagged
-from .._tools.placement import unwrap
+from .._tools.placement import respell_keys, unwrap
 from .._tools.shapes import UNKNOWN
 from .._tools.toolset import Tool, ToolIndex
 from .second_readings import check_one_reading
@@ -95,6 +95,7 @@ class Judge:
         shape = tool.shape if tool else UNKNOWN
         if tool and len(arguments) == 1:
             arguments = unwrap(arguments, shape, notes)
+        arguments = respell_keys(arguments, shape, notes)
         if attempt.is_untyped:
             arguments = type_tagged(arguments, shape, notes)
         invalidity = None

@@ -9,6 +9,7 @@ from .._grammars.literals import NOTHING, literal
 from .._grammars.notes import Notes
 from .._grammars.sink import Untyped
 from .._grammars.values import decode
+from .placement import respell_keys
 from .shapes import TYPE_OF, Shape
 
 _OTHER_VALUE = re.compile(r"\s*(?:[\d\[{(.+-]|true|false|null|none)", re.IGNORECASE)
@@ -19,7 +20,7 @@ _PYTHON_SPELLINGS = {"single_quotes", "python_literal"}
 def type_tagged(value: Any, shape: Shape, notes: Notes) -> Any:
     """Give every tag's text its type. That is reading, not a repair."""
     if isinstance(value, Untyped):
-        return _read_tag(value, shape, notes)
+        return respell_keys(_read_tag(value, shape, notes), shape, notes)
     if isinstance(value, dict):
         return {key: type_tagged(item, shape.member(key), notes) for key, item in value.items()}
     if isinstance(value, list):
@@ -33,7 +34,7 @@ def coerce(value: Any, shape: Shape, notes: Notes) -> Any:
         if (converted := _parse(value, shape.types, notes, is_closed=False)) is NOTHING:
             return value
         notes.repair("coerced_type")
-        value = converted
+        value = respell_keys(converted, shape, notes)
     if isinstance(value, dict):
         return {key: coerce(item, shape.member(key), notes) for key, item in value.items()}
     if isinstance(value, list):

@@ -1,13 +1,15 @@
-"""Whether the arguments stand where the schema expects them."""
+"""Whether the arguments stand where the schema expects them, and under the keys that it declares."""
 
 from __future__ import annotations
 
+from collections.abc import Collection, Iterable
+from operator import is_
 from typing import Any
 
 from .._grammars.notes import Notes
 from .._grammars.sink import Untyped
 from .._grammars.values import decode
-from .shapes import Shape
+from .shapes import UNKNOWN, Shape
 
 _WRAPPERS = ("arguments", "input")
 _OTHER_WRAPPERS = ("args", "parameters", "params", "properties", "kwargs")
@@ -15,21 +17,54 @@ _OTHER_WRAPPERS = ("args", "parameters", "params", "properties", "kwargs")
 
 
 def unwrap(arguments: dict[str, Any], shape: Shape, notes: Notes) -> dict[str, Any]:
-    """Take the arguments out of a lone `arguments` or `input` that the tool does not declare."""
+    """Take the arguments out of a lone `arguments` or `input` that the tool cannot take as one of them."""
     while len(arguments) == 1:
         ((key, value),) = arguments.items()
-        if key in shape.properties or key not in (*_WRAPPERS, *_OTHER_WRAPPERS):
+        may_be_argument = key in shape.keys or (shape.takes_other_keys and not shape.required)
+        if may_be_argument or key not in (*_WRAPPERS, *_OTHER_WRAPPERS):
             break
         trial = Notes()
         inner = _object_in(value, trial)
-        if inner is None and key in _WRAPPERS and shape.properties and not shape.required:
-            notes.fail(f"{key!r} is not one of its parameters, and does not hold them")
         if inner is None or not (key in _WRAPPERS or (inner and shape.properties.issuperset(inner))):
             break
         arguments = inner
         for repair in ("wrapped_arguments", *trial.repairs):
             notes.repair(repair)
     return arguments
+
+
+def respell_keys(value: Any, shape: Shape, notes: Notes) -> Any:
+    """Write `dryRun` as `dry_run`, at any depth. Returns `value` itself if no key changes."""
+    if shape is UNKNOWN or not isinstance(value, dict | list):
+        return value
+    if isinstance(value, list):
+        items = [respell_keys(item, shape.member(index), notes) for index, item in enumerate(value)]
+        return value if all(map(is_, items, value)) else items
+    declared_as = respellings(value, shape)
+    members = {}
+    for written, item in value.items():
+        key: str = declared_as.get(written) or written
+        members[key] = respell_keys(item, shape.member(key), notes) if isinstance(item, dict | list) else item
+    if declared_as:
+        notes.repair("argument_name")
+    return members if declared_as or not all(map(is_, members.values(), value.values())) else value
+
+
+def respellings(written: Collection[str], shape: Shape) -> dict[str, str]:
+    """For each undeclared key, the one absent key that it differs from only in letter case, `_` or `-`."""
+    if shape.keys.issuperset(written):
+        return {}
+    undeclared = _by_letters(key for key in written if key not in shape.keys)
+    absent = _by_letters(shape.keys.difference(written))
+    pairs = ((keys, absent.get(letters, [])) for letters, keys in undeclared.items())
+    return {keys[0]: declared[0] for keys, declared in pairs if len(keys) == len(declared) == 1}
+
+
+def _by_letters(keys: Iterable[str]) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for key in keys:
+        groups.setdefault(key.casefold().replace("_", "").replace("-", ""), []).append(key)
+    return groups
 
 
 def _object_in(value: Any, trial: Notes) -> dict[str, Any] | None:

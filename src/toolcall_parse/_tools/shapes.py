@@ -22,6 +22,8 @@ TYPE_OF = {
     dict: "object",
 }
 
+_OTHER_KEYS = ("additionalProperties", "unevaluatedProperties", "patternProperties", "propertyNames")
+
 _Slot = str | int | None
 """A declared key, an index, or `None` for any other key."""
 
@@ -50,6 +52,21 @@ class Shape:
     def properties(self) -> frozenset[str]:
         own = frozenset(self._schema.get("properties", ()))
         return own.union(*(other.properties for other in self._others))
+
+    @cached_property
+    def keys(self) -> frozenset[str]:
+        """The properties, and the keys that are named only in a condition or as required."""
+        named = self.properties.union(self._schema.get("required", ()))
+        for keyword in ("dependentRequired", "dependentSchemas"):
+            named = named.union(self._schema.get(keyword, ()))
+        named = named.union(*self._schema.get("dependentRequired", {}).values())
+        return named.union(*(other.keys for other in [*self._others, *self._conditionals]))
+
+    @cached_property
+    def takes_other_keys(self) -> bool:
+        """Whether it allows more keys in so many words, or lists none and forbids none."""
+        stated = self._rules_for_other_keys
+        return True in stated or not (stated or self.properties)
 
     @cached_property
     def required(self) -> frozenset[str]:
@@ -97,6 +114,17 @@ class Shape:
     @property
     def _others(self) -> list[Shape]:
         return self._parts + [branch for union in self._unions for branch in union]
+
+    @property
+    def _conditionals(self) -> list[Shape]:
+        schemas = [self._schema[key] for key in ("if", "then", "else") if key in self._schema]
+        return [self._shapes.of(schema) for schema in [*schemas, *self._schema.get("dependentSchemas", {}).values()]]
+
+    @cached_property
+    def _rules_for_other_keys(self) -> frozenset[bool]:
+        """For each keyword that speaks of undeclared keys, whether it allows any."""
+        own = frozenset(self._schema[keyword] is not False for keyword in _OTHER_KEYS if keyword in self._schema)
+        return own.union(*(other._rules_for_other_keys for other in [*self._others, *self._conditionals]))
 
     @property
     def _listed(self) -> list[Any]:

@@ -33,8 +33,8 @@ class Tool:
         if not isinstance(schema, dict):
             raise ValueError("its parameters are not an object")
         self.schema = link(schema)
-        self.validator = Validator(self.schema)
         self.shape = Shapes(self.schema.targets).of(self.schema.root)
+        self.validator = Validator(self.schema, self.shape)
 
 
 class ToolIndex:

@@ -7,12 +7,14 @@ from typing import Any
 from jsonschema import ValidationError
 from referencing import Registry
 
+from .._grammars.notes import excerpt
 from .budget import Budget, OverBudgetError
 from .keywords import BoundedValidator
 from .linking import LinkedSchema
 from .plain import plainly_fits
 from .problems import problem_at
 from .run import CURRENT_RUN, Run
+from .shapes import Shape
 from .soundness import check_soundness
 
 _MAX_QUOTE = 40
@@ -21,13 +23,25 @@ _MAX_QUOTE = 40
 class Validator:
     """Raises `ValueError` for a schema that cannot be used, so that no call can raise later."""
 
-    def __init__(self, schema: LinkedSchema) -> None:
+    def __init__(self, schema: LinkedSchema, shape: Shape) -> None:
         check_soundness(schema)
         self._schema = schema
+        self._shape = shape
         self._validator = BoundedValidator(schema.root, registry=Registry())
 
     def problem(self, arguments: dict[str, Any]) -> str | None:
         """Why the arguments are invalid, in a few words."""
+        return self._undeclared_key(arguments) or self._schema_problem(arguments)
+
+    def _undeclared_key(self, arguments: dict[str, Any]) -> str | None:
+        """JSON Schema would let it pass, but a model that invents `dry_run` counts on it."""
+        shape = self._shape
+        if shape.takes_other_keys or shape.keys.issuperset(arguments):
+            return None
+        key = next(key for key in arguments if key not in shape.keys)
+        return problem_at((), f"{excerpt(key)} is not one of the properties {sorted(shape.keys)}")
+
+    def _schema_problem(self, arguments: dict[str, Any]) -> str | None:
         budget = Budget()
         try:
             if plainly_fits(arguments, self._schema.root, budget):

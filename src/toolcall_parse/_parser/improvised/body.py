@@ -19,7 +19,7 @@ from ..._grammars.tokens import next_token, skip_rest
 from ..._grammars.values import read_arguments, read_value
 from ..._text.buffer import Buffer, Reader
 from ..._text.patterns import GAP, Pattern
-from ..._tools.placement import unwrap
+from ..._tools.placement import respellings, unwrap
 from ..._tools.toolset import ToolIndex
 from ..frame import Frame
 from ..opening import Opening
@@ -90,10 +90,10 @@ class Body:
         arguments = call.arguments or {}
         if arguments.get("type") == "object" and ("properties" in arguments or "type" not in declared):
             raise NotACall
-        if self._frame.parameters(call.name) is None:
-            return call  # `mcp__other__search` need not be our `search`, so it is rejected as an unknown tool
-        for key in (key for key in arguments if key not in declared):
-            call.fail(f"the tool has no parameter {excerpt(key)}")
+        tool = self._tools.find(call.name or "")
+        if tool and tool.shape.takes_other_keys:  # for any other tool, validation reports such a key
+            for key in sorted(arguments.keys() - tool.shape.keys - respellings(arguments, tool.shape).keys()):
+                call.fail(f"the tool has no parameter {excerpt(key)}")
         return call
 
     def _use(self, record: Record) -> None:

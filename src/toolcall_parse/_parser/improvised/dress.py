@@ -97,6 +97,8 @@ class Dress:
         return not is_attribute
 
     def _open_tag(self, token: str) -> bool:
+        if self.is_in_tag and self._last_word in map(str.lower, self.odd_words):
+            return False  # a broken parameter, such as <parameter=timeout1</parameter>
         self._tag = token
         self._is_tag_odd = token in ("<", "</")
         self._last_word = ""
