@@ -51,7 +51,6 @@ if __name__ == "__main__":
     if len(sys.argv) != 4:
         sys.exit(__doc__)
     base_url, model, question = sys.argv[1:]
-    # With `strict`, only calls that passed validation reach the loop.
-    client = wrap(OpenAI(base_url=base_url, api_key=os.environ.get("API_KEY", "none")), retries=1, strict=True)
+    client = wrap(OpenAI(base_url=base_url, api_key=os.environ.get("API_KEY", "none")))
     for turn in run_agent(client, model, question):
         print(json.dumps(turn))

@@ -67,6 +67,17 @@ def test_held_back_text_reasoning_and_half_calls_stay_in_the_content(parse, text
     assert parse(text, TOOLS) == (text, [])
 
 
+@both_ways
+def test_a_call_that_only_a_clean_finish_would_complete_is_not_delivered(parse):
+    text = hermes("run", cmd="ls").removesuffix("}\n</tool_call>")
+    assert parse(text, TOOLS) == (text, [])
+
+
+@both_ways
+def test_no_call_is_delivered_after_a_rejected_one(parse):
+    assert parse(hermes("run") + hermes("ping"), TOOLS)[1] == []
+
+
 def test_special_tokens_are_kept():
     assert request_with(TOOLS).skip_special_tokens is False
 

@@ -38,10 +38,10 @@ def check(data: bytes) -> None:
     result = parse_both_ways(text, tools, finish_reason, chunks, in_reasoning=in_reasoning)
     assert all(rejection.raw in text for rejection in result.rejected)
     json.dumps([call.args for call in result.tool_calls], allow_nan=False)
-    again = extract({"tool_calls": [call.model_dump() for call in result.tool_calls]}, tools, repair=False)
-    # A server's string is suspect if it holds closing tags, since that is how servers swallow a value.
-    is_suspect = again.rejected and all("</" in rejection.raw for rejection in again.rejected)
-    assert again.tool_calls == result.tool_calls or is_suspect
+    for call in result.tool_calls:
+        assert extract({"tool_calls": [call.model_dump()]}, tools, repair=False).tool_calls == [call]
+    if result.tool_calls and not result.rejected:
+        assert extract({**result.to_message(), "content": None}, tools).tool_calls == result.tool_calls
     arguments = {"tool_calls": [{"function": {"name": text[:20], "arguments": text[20:]}}]}
     extract(arguments, tools).feedback()
 

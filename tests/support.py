@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import socket
 import subprocess
 import sys
@@ -10,6 +11,8 @@ import urllib.request
 from pathlib import Path
 
 from toolcall_parse import CallReady, CallRejected, ReasoningDelta, StreamParser, TextDelta, extract
+from toolcall_parse._formats.channels import REASONING_CLOSERS
+from toolcall_parse._text.templates import any_of
 
 ROOT = Path(__file__).parent.parent
 RECORDINGS = ROOT / "tests" / "recordings"
@@ -69,18 +72,28 @@ def parse_both_ways(text, tools=TOOLS, finish_reason=None, chunks=None, **option
     assert outcome(streamed) == outcome(whole)
     assert [event.call for event in events if isinstance(event, CallReady)] == streamed.tool_calls
     assert [event.rejection for event in events if isinstance(event, CallRejected)] == streamed.rejected
-    shown = "".join(event.text for event in events if isinstance(event, TextDelta))
-    if not _was_read_again(whole, events, options.get("in_reasoning")):
-        assert shown == (whole.content or "")
+    check_text_events(text, whole, events, options.get("in_reasoning"))
     return whole
 
 
-def _was_read_again(result, events, in_reasoning):
-    """Reasoning with no opening tag is known as such only at its closer, when a stream has shown it as text."""
-    shown = "".join(event.text for event in events if isinstance(event, ReasoningDelta))
-    text = "".join(event.text for event in events if isinstance(event, TextDelta))
-    is_shown_twice = bool(shown) and shown.strip() in text  # a rejected attempt that stays where it stood
-    return in_reasoning is None and (shown != (result.reasoning or "") or is_shown_twice)
+def check_text_events(text, result, events, in_reasoning):
+    shown = "".join(event.text for event in events if isinstance(event, TextDelta))
+    thought = "".join(event.text for event in events if isinstance(event, ReasoningDelta))
+    content, reasoning = result.content or "", result.reasoning or ""
+    if (shown, thought) == (content, reasoning):
+        return
+    # Reasoning with no opening tag is known as such only at its closer, when a stream has shown its start as text.
+    assert in_reasoning is None
+    closer = any_of(REASONING_CLOSERS).exact.search(text)
+    assert closer
+    assert shown.endswith(content)
+    assert reasoning.endswith(thought)
+    too_early = shown.removesuffix(content)
+    before = text[: closer.start()]
+    if re.fullmatch(r"[\w .,!?]*", before) and "assistant" not in before:  # none of it can have been held back
+        assert too_early.startswith(before.rstrip())
+    unread = iter(text)
+    assert all(char in unread for char in "".join((too_early + thought).split())), "nothing is made up or shown twice"
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""Every public name, argument, flag and route is a promise. A change here must only add."""
+"""Every public name, argument, flag and route is a promise. A change here must only add, or stand in the changelog."""
 
 import inspect
 import subprocess
@@ -16,9 +16,9 @@ SIGNATURES = {
     "extract": f"(source, tools=None, *, finish_reason=None, {OPTIONS})",
     "StreamParser": f"(tools=None, *, {OPTIONS})",
     "Toolset": "(tools)",
-    "wrap": f"(client, *, retries=0, strict=False, emulate='auto', on_result=None, {OPTIONS})",
-    "normalize": f"(completion, tools, *, strict=False, {OPTIONS})",
-    "normalize_stream": f"(chunks, tools, *, strict=False, {OPTIONS})",
+    "wrap": f"(client, *, retries=None, strict=True, emulate='auto', on_result=None, {OPTIONS})",
+    "normalize": f"(completion, tools, *, strict=True, {OPTIONS})",
+    "normalize_stream": f"(chunks, tools, *, strict=True, {OPTIONS})",
     "ToolCallError": "(result)",
     "TextDelta": "(text)",
     "ReasoningDelta": "(text)",
@@ -58,6 +58,10 @@ SIGNATURES["normalize_stream"] = SIGNATURES["normalize_stream"].replace(")", ", 
 MEMBERS["Extraction"] = MEMBERS["Extraction"].replace("to_message", "to_history to_message")
 MEMBERS["Toolset"] = f"arun run {MEMBERS['Toolset']} to_tools"
 FLAGS["serve"] += " --stream-arguments --log"
+
+# Added in 0.3.0
+MEMBERS["RejectedCall"] += " span"
+FLAGS["serve"] = FLAGS["serve"].replace("--strict", "--strict --no-strict")
 FLAGS["report"] = "--tools --json"
 
 

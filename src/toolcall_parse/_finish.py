@@ -28,6 +28,11 @@ def standard(reason: str | None) -> str | None:
     return "length" if reason and reason.strip().lower() in _TOKEN_LIMIT else reason
 
 
+def is_stopped(reason: str | None) -> bool:
+    """Whether the server says that it cut the reply short, at the token limit or by a failure."""
+    return bool(reason and reason.strip().lower() in _FAILURES)
+
+
 def with_calls(reason: str | None) -> str:
     """The finish reason of a reply that has calls. A cut or a failure stays visible."""
-    return reason if reason and reason.strip().lower() in _FAILURES else "tool_calls"
+    return reason if reason and is_stopped(reason) else "tool_calls"

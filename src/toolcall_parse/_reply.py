@@ -7,7 +7,7 @@ from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
 Json = dict[str, Any]
-Form = Literal["json", "object", "text", "lost"]
+Form = Literal["json", "text", "lost"]
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
 
 
@@ -44,7 +44,7 @@ class ServerCall(NamedTuple):
     arguments: str
     extras: Json
     form: Form = "json"
-    """How the arguments came. An object and free text show no sign of a cut; "lost" is a call that was discarded."""
+    """How the arguments came. "text" is a custom tool's free text, and "lost" a call that was discarded."""
     replaces: bool = False
     """These are all of its arguments, whatever the earlier pieces said."""
 

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import copy
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from ._finish import with_calls
+from ._finish import is_stopped, with_calls
 from ._protocols import dialect_named
 from ._protocols.base import Call, Delivery
 from ._reply import Address, Origin
 
-Reason = Literal["truncated", "malformed", "unknown_tool", "invalid_arguments"]
+Reason = Literal["truncated", "malformed", "unknown_tool", "invalid_arguments", "unconfirmed", "repeated"]
 NO_ANSWER = "(no answer)"
 """Stands in the history for a reply that the server discarded. Some refuse an empty turn."""
 
@@ -68,9 +69,10 @@ class RejectedCall:
     raw: str
     message: str
     call: ToolCall | None = None
-    _span: tuple[int, int] | None = field(default=None, repr=False, compare=False)
+    span: tuple[int, int] | None = field(default=None, repr=False, compare=False)
+    """Where it stands in the text. `None` if the server had parsed it."""
     _is_in_content: bool = field(default=False, repr=False, compare=False)
-    _server_fields: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
+    _as_sent: ToolCall | None = field(default=None, repr=False, compare=False)
     _format: str | None = field(default=None, repr=False, compare=False)
 
 
@@ -89,6 +91,7 @@ class Extraction:
     _extras: dict[str, Any] | None = field(default=None, repr=False, compare=False)
     _verdicts: Sequence[Verdict] = field(default=(), repr=False, compare=False)
     _origin: Origin | None = field(default=None, repr=False, compare=False)
+    _sent_finish: str | None = field(default=None, repr=False, compare=False)
 
     def to_message(self) -> dict[str, Any]:
         """The assistant's turn for the history. With no valid call, the rejected text stays in it."""
@@ -111,13 +114,11 @@ class Extraction:
         """One user message that tells the model why its calls were rejected, or `[]` if none was."""
         if not self.rejected:
             return []
-        problems = "\n".join(dict.fromkeys(rejection.message for rejection in self.rejected))
-        others = " Your other calls were accepted; do not repeat them." if self.tool_calls else ""
-        return [{"role": "user", "content": f"{problems}\nWhat was rejected did not run.{others}"}]
+        return [{"role": "user", "content": feedback_text(self, holds_back=False)}]
 
 
 class ToolCallError(Exception):
-    """Under `strict=True`, a call stayed rejected. `result` is the reply's `Extraction`."""
+    """A call stayed rejected, and the reply has no call and no answer to deliver. `result` is its `Extraction`."""
 
     def __init__(self, result: Extraction) -> None:
         super().__init__(result)
@@ -132,39 +133,78 @@ def call_in(verdict: Verdict) -> ToolCall | None:
     return verdict.call if isinstance(verdict, RejectedCall) else verdict
 
 
-def span_of(verdict: Verdict) -> tuple[int, int] | None:
-    """Where it stands in the text. `None` if the server had parsed it."""
-    return verdict.span if isinstance(verdict, ToolCall) else verdict._span
-
-
 def format_of(verdict: Verdict) -> str | None:
     """`None` if the server had parsed it."""
     return verdict.format if isinstance(verdict, ToolCall) else verdict._format
 
 
-def text_of_attempt(rejection: RejectedCall) -> str:
-    """The attempt as the model should see it again. Of a server's call, `raw` is only the arguments."""
-    is_as_written = rejection._span or not (rejection.name or rejection.raw)
-    return rejection.raw if is_as_written else f"{rejection.name or ''}({rejection.raw})"
+def as_sent(verdict: Verdict) -> ToolCall | None:
+    """A rejected call that the server parsed, with its name and its arguments untouched."""
+    return verdict if isinstance(verdict, ToolCall) else verdict._as_sent
 
 
-def server_fields_of(verdict: Verdict) -> dict[str, Any]:
-    """The server's own fields on a call that it parsed. Changing them changes the verdict."""
-    call = call_in(verdict)
-    if call is None and isinstance(verdict, RejectedCall):
-        return verdict._server_fields
-    assert call
-    assert call.model_extra is not None
-    return call.model_extra
+def sent_finish_of(result: Extraction) -> str | None:
+    """The server's own reason. `finish_reason` is also "length" where the model left a call unfinished by itself."""
+    return result._sent_finish
+
+
+def up_to_first_rejection(result: Extraction) -> tuple[list[ToolCall], list[Verdict]]:
+    """The calls that may run, and the rest. A delete may depend on the copy before it, but not on a repeat."""
+    verdicts = [verdict for verdict in verdicts_of(result) if not is_copy(verdict)]
+    calls: list[ToolCall] = []
+    for verdict in verdicts:
+        if isinstance(verdict, RejectedCall):
+            break
+        calls.append(verdict)
+    return calls, verdicts[len(calls) :]
+
+
+def is_copy(verdict: Verdict) -> bool:
+    return isinstance(verdict, RejectedCall) and verdict.reason == "repeated"
+
+
+def is_unconfirmed(verdict: Verdict) -> bool:
+    return isinstance(verdict, RejectedCall) and verdict.reason == "unconfirmed"
+
+
+def feedback_text(result: Extraction, *, holds_back: bool) -> str:
+    """With `holds_back`, the calls after the first rejected one were not run."""
+    lines = list(dict.fromkeys(rejection.message for rejection in result.rejected))
+    earlier, rest = up_to_first_rejection(result)
+    if holds_back and any(isinstance(verdict, ToolCall) for verdict in rest):
+        accepted = " The calls before it were accepted; do not repeat them." if earlier else ""
+        lines.append(f"What was rejected did not run, and neither did the calls after it.{accepted}")
+    elif result.tool_calls:
+        lines.append("What was rejected did not run. Your other calls were accepted; do not repeat them.")
+    elif not all(map(is_unconfirmed, result.rejected)):
+        lines.append("What was rejected did not run.")
+    return "\n".join(lines)
 
 
 def taken_from_content(result: Extraction) -> list[RejectedCall]:
-    """The rejections whose text is no longer in the content."""
-    return [rejection for rejection in result.rejected if not rejection._is_in_content]
+    """The rejections whose text is no longer in the content, less the copies."""
+    return [rejection for rejection in result.rejected if not (rejection._is_in_content or is_copy(rejection))]
+
+
+def attempts_for_history(result: Extraction) -> str:
+    """The rejected attempts that left the content, as the model should see them again."""
+    return "\n".join(filter(None, map(_text_for_history, taken_from_content(result))))
+
+
+def _text_for_history(rejection: RejectedCall) -> str:
+    """A history has no finish reason, so a cut call must not look whole in it. In a fence after a hedge, it is talk."""
+    is_from_server = rejection.span is None
+    text = f"{rejection.name}({rejection.raw})" if is_from_server and rejection.name else rejection.raw
+    may_look_valid = rejection.reason == "truncated" or (is_from_server and rejection.reason == "malformed")
+    if not (text and may_look_valid):
+        return text
+    fence = "`" * max(3, *(len(ticks) + 1 for ticks in re.findall("`*", text)))
+    return f"\nThis call was not run, since it is not whole:\n{fence}\n{text}\n{fence}"
 
 
 def content_with_rejected(result: Extraction) -> str:
-    return "\n".join(filter(None, [result.content, *map(text_of_attempt, taken_from_content(result))]))
+    attempts = attempts_for_history(result)
+    return f"{result.content}\n{attempts}" if result.content and attempts else result.content or attempts.lstrip("\n")
 
 
 def verdicts_of(result: Extraction) -> Sequence[Verdict]:
@@ -182,17 +222,17 @@ def call_to_write(call: ToolCall, result: Extraction, api: str) -> Call:
     return Call(call.id, address, call.function.arguments, dict(call.model_extra or {}) if origin.api == api else {})
 
 
-def delivery_of(result: Extraction, calls: Sequence[ToolCall], unparsed: Sequence[RejectedCall], api: str) -> Delivery:
-    """For the protocol named `api`, with these calls, and with the text of the `unparsed` after the content."""
+def delivery_of(result: Extraction, calls: Sequence[ToolCall], api: str) -> Delivery:
+    """For the protocol named `api`, with these calls."""
     origin = origin_of(result)
-    attempts = "\n".join(filter(None, map(text_of_attempt, unparsed)))
+    without_calls = "stop" if result.finish_reason == "tool_calls" else result.finish_reason
     return Delivery(
         text=result.content or "",
-        unparsed=f"\n{attempts}" if attempts and result.content else attempts,
+        unparsed="",
         reasoning=result.reasoning or "",
         calls=[call_to_write(call, result, api) for call in calls],
         rejections=[rejection.reason for rejection in result.rejected],
-        finish_reason=with_calls(result.finish_reason) if calls else result.finish_reason,
+        finish_reason=with_calls(result._sent_finish) if calls else without_calls,
         extras=(result._extras or {}) if origin.api == api else {},
         items=origin.items if origin.api == api else (),
     )
@@ -200,11 +240,14 @@ def delivery_of(result: Extraction, calls: Sequence[ToolCall], unparsed: Sequenc
 
 def as_attempt(result: Extraction, calls: Sequence[ToolCall], api: str) -> Delivery:
     """For the history. With no call, the rejected text stays in it, so that the model sees what it tried."""
-    delivery = delivery_of(result, calls, () if calls else taken_from_content(result), api)._replace(reasoning="")
-    return delivery._replace(text=NO_ANSWER) if result.rejected and not (calls or delivery.content) else delivery
+    delivery = delivery_of(result, calls, api)._replace(reasoning="")
+    if calls or not result.rejected:
+        return delivery
+    return delivery._replace(text=content_with_rejected(result) or NO_ANSWER)
 
 
-def with_verdicts(result: Extraction, verdicts: Sequence[Verdict], finish_reason: str) -> Extraction:
+def with_verdicts(result: Extraction, verdicts: Sequence[Verdict]) -> Extraction:
+    finish_reason = result._sent_finish
     return extraction_of(verdicts, result.content, result.reasoning, finish_reason, result._extras, result._origin)
 
 
@@ -216,16 +259,18 @@ def extraction_of(
     extras: dict[str, Any] | None,
     origin: Origin | None,
 ) -> Extraction:
+    sent_finish = finish_reason
     calls = []
     rejected = []
     for verdict in verdicts:
         if isinstance(verdict, RejectedCall):
             rejected.append(verdict)
-            finish_reason = "length" if verdict.reason == "truncated" else finish_reason
+            if verdict.reason == "truncated" and not is_stopped(finish_reason):
+                finish_reason = "length"
         else:
             calls.append(verdict)
     if calls:
         finish_reason = with_calls(finish_reason) if finish_reason else "tool_calls"
     elif not finish_reason or finish_reason in ("tool_calls", "function_call"):
         finish_reason = "stop"
-    return Extraction(calls, rejected, content, reasoning, finish_reason, extras, verdicts, origin)
+    return Extraction(calls, rejected, content, reasoning, finish_reason, extras, verdicts, origin, sent_finish)

@@ -14,13 +14,15 @@ from vllm.tool_parsers.utils import get_function_tools
 
 from ._api import StreamParser, extract
 from ._events import Event, ReasoningDelta, TextDelta
-from ._results import Extraction
+from ._results import Extraction, ToolCall, taken_from_content, up_to_first_rejection
 from ._tools.toolset import Toolset, lenient_toolset
 from ._warm_up import warm_up
 
 __all__: list[str] = []
 
 _log = init_logger("vllm.toolcall_parse")  # vLLM shows only the loggers under its own
+_MAY_BE_CUT = "length"
+"""vLLM does not tell a parser why generation ended, so every reply is read as strictly as one that was cut."""
 
 
 class _Parser(ToolParser):  # type: ignore[misc]
@@ -38,10 +40,10 @@ class _Parser(ToolParser):  # type: ignore[misc]
     def extract_tool_calls(self, model_output: str, request: Any) -> Any:
         if not _offers_tools(request):
             return protocol.ExtractedToolCallInformation(tools_called=False, tool_calls=[], content=model_output)
-        result = extract(model_output, _shown_to_model(request))
+        result = extract(model_output, _shown_to_model(request), finish_reason=_MAY_BE_CUT)
         thought = f"<think>{result.reasoning}</think>" if result.reasoning else ""
         content = thought + (result.content or "") + _rejected_text(result)
-        calls = [protocol.ToolCall(**call.model_dump()) for call in result.tool_calls]
+        calls = [protocol.ToolCall(**call.model_dump()) for call in _calls_to_deliver(result)]
         return protocol.ExtractedToolCallInformation(
             tools_called=bool(calls), tool_calls=calls, content=content or None
         )
@@ -66,9 +68,10 @@ class _Parser(ToolParser):  # type: ignore[misc]
         if self._stream is None:
             return None
         stream, self._stream = self._stream, None
-        text = self._text_of([*stream.close(), TextDelta(_rejected_text(stream.result))])
+        text = self._text_of([*stream.close(_MAY_BE_CUT), TextDelta(_rejected_text(stream.result))])
         calls = [
-            protocol.DeltaToolCall(index=n, **call.model_dump()) for n, call in enumerate(stream.result.tool_calls)
+            protocol.DeltaToolCall(index=n, **call.model_dump())
+            for n, call in enumerate(_calls_to_deliver(stream.result))
         ]
         return protocol.DeltaMessage(content=text or None, tool_calls=calls) if text or calls else None
 
@@ -94,10 +97,15 @@ def _shown_to_model(request: Any) -> Toolset:
     return lenient_toolset([tool.model_dump(by_alias=True, exclude_unset=True) for tool in shown])
 
 
+def _calls_to_deliver(result: Extraction) -> list[ToolCall]:
+    calls, _ = up_to_first_rejection(result)
+    return calls
+
+
 def _rejected_text(result: Extraction) -> str:
     for rejection in result.rejected:
         _log.debug("rejected a tool call as %s: %s", rejection.reason, rejection.message)
-    return "".join(f"\n{rejection.raw}" for rejection in result.rejected)[0 if result.content else 1 :]
+    return "".join(f"\n{rejection.raw}" for rejection in taken_from_content(result))[0 if result.content else 1 :]
 
 
 warm_up()  # vLLM imports a plugin before it takes requests

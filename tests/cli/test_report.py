@@ -274,7 +274,9 @@ def test_a_terminal_gets_a_progress_bar(folder):
 
 def test_the_proxys_log_is_read_back(server, tmp_path, report):
     log = tmp_path / "log"
-    with running_proxy(server.url, "--log", log, "--formats", "hermes", "--emulate", "never") as (_, url):
+    with running_proxy(
+        server.url, "--log", log, "--formats", "hermes", "--emulate", "never", "--retries", "0", "--no-strict"
+    ) as (_, url):
         for api in APIS:
             with sdks.client_for(api, url) as client:
                 for is_streamed in False, True:

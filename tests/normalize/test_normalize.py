@@ -59,11 +59,11 @@ def test_strict_and_misuse():
     "stream",
     [
         [chunk(tool_calls=[call('{"cmd": "a"}', id="x"), call('{"cmd": "b"}', id="y")], finish_reason="stop")],
-        [chunk(role="assistant", tool_calls=[call({"cmd": cmd}, index=0, id="0")]) for cmd in "ab"],
+        [chunk(role="assistant", tool_calls=[call({"cmd": cmd}, index=0, id="0")]) for cmd in "ab"] + [chunk("stop")],
         [chunk(tool_calls=[call('{"cmd": "a"}', index=1)]), chunk("tool_calls", content=hermes("run", cmd="b"))],
         [{"choices": [{"delta": {"content": hermes("run", cmd=cmd)}}]} for cmd in "ab"],
     ],
-    ids=["no index, stop", "objects, index 0, no finish", "first index 1", "bare chunks"],
+    ids=["no index, stop", "objects, index 0", "first index 1", "bare chunks"],
 )
 def test_any_stream_comes_out_in_the_shape_that_the_sdk_needs(stream):
     pieces = list(normalize_stream([{**stream[0], "usage": USAGE}, *stream[1:]], TOOLS))
@@ -80,7 +80,9 @@ def test_any_stream_comes_out_in_the_shape_that_the_sdk_needs(stream):
 
 @pytest.mark.parametrize("half", [chunk(content=LS[:-14]), chunk(tool_calls=[call("", "ping", index=0)])])
 def test_a_stream_that_just_ends_delivers_no_half_call(half):
-    pieces = list(normalize_stream([half], TOOLS))
+    with pytest.raises(ToolCallError, match="cut off"):
+        list(normalize_stream([half], TOOLS))
+    pieces = list(normalize_stream([half], TOOLS, strict=False))
     assert not any("tool_calls" in delta for delta in deltas(pieces))
     assert pieces[-1]["choices"][0]["finish_reason"] == "length"
 

@@ -77,51 +77,61 @@ def test_is_a_call_that_counts_as_a_repair(text):
     assert (strict.tool_calls, len(strict.rejected)) == ([], 1)
 
 
+@pytest.mark.parametrize("lead", ["let me look\n", "I will look. ", "I will make the call. ", "I will do it now: "])
+def test_is_a_call_after_a_sentence_that_announces_it(lead):
+    result = read(f'{lead}run_job(cmd="ls")')
+    assert (calls_of(result), result.rejected, result.content) == ([LS], [], lead.strip())
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ('run_job(cmd="rm a");\ndry_run=True', "malformed"),
+        ('run_job({"cmd": "rm a"}, {"dry_run": true})', "malformed"),
+        ('<run_job>{"cmd": "rm a"}</run_job>\n<dry_run>true</dry_run>', "malformed"),
+        ('<call dry_run="true">run_job(cmd="rm a")</call>', "malformed"),
+        ('run_job(cmd="ls", force=True);', "invalid_arguments"),
+        ("run_job(max_lines=3);", "invalid_arguments"),
+        ('run_job("ls")', "malformed"),
+        ("<run_job>ls</run_job>", "malformed"),
+        ('[run\\_job(cmd="a\\_b")]', "malformed"),
+        ("['run_job(cmd=\"a\\\\nb\")']", "malformed"),
+        ('mcp__jobs__run_job(cmd="ls")', "unknown_tool"),
+        ("I will look.\n<parameter=cmd>\nls\n</parameter>\n</function>", "malformed"),
+    ],
+)
+def test_is_rejected(text, reason):
+    result = read(text)
+    assert (result.tool_calls, [rejection.reason for rejection in result.rejected]) == ([], [reason])
+
+
 @pytest.mark.parametrize(
     "text",
     [
-        'run_job(cmd="rm a");\ndry_run=True',
-        'run_job({"cmd": "rm a"}, {"dry_run": true})',
-        '<run_job>{"cmd": "rm a"}</run_job>\n<dry_run>true</dry_run>',
-        '<call dry_run="true">run_job(cmd="rm a")</call>',
-        'run_job(cmd="ls", force=True);',
-        "run_job(max_lines=3);",
-        'run_job("ls")',
         '- run_job(cmd="ls")',
-        'let me look\nrun_job(cmd="ls")',
         'My next tool: run_job(cmd="ls")',
         '[run_job(cmd="ls") for _ in range(2)]',
-        "<run_job>ls</run_job>",
-        '[run\\_job(cmd="a\\_b")]',
-        "['run_job(cmd=\"a\\\\nb\")']",
-        'I will look. run_job(cmd="ls")',
-        'Like so: {"name": "run_job", "arguments": {"cmd": "ls"}}',
-        'Never run this:\nrun_job(cmd="rm a")',
-        'Try this:\nrun_job(cmd="ls")',
         '{"type": "search", "name": "maps"}',
-        'mcp__jobs__run_job(cmd="ls")',
+        '```js\nsearch("maps");\n```',
         'I will look.\nCalling mcp__my_jobs__run_job({"cmd": "ls"})',
         'Executing run_job(cmd="ls")',
         'Executing `run_job(cmd="ls")`',
         'Running run_job(cmd="ls") now.',
         'I will look. Now calling the run_job tool with {"cmd": "ls"}',
-        'I will make the call. run_job(cmd="ls")',
-        'I will do it now: run_job(cmd="ls")',
         'await tools.run_job({cmd: "ls"});',
         '$ run_job --cmd "ls"',
-        'I will look.\n\n**Tool call:** `run_job(cmd="ls")`',
         'I will look.\n```\nSearch(query="maps")\n```',
+        'Calling the tool:\n```python\nrun_job(cmd="ls")\n```\nThat is how it is done.',
         '<Search query="maps" />',
         'run_job(cmd="ls");\nprint(result)',
         'run_job(cmd="ls")\nsearch(query="maps")\nx = 1',
         'run_job(cmd="ls")\nsearch is next',
-        "I will look.\n<parameter=cmd>\nls\n</parameter>\n</function>",
     ],
 )
-def test_is_rejected_and_stays_where_it_stood(text):
+def test_is_unconfirmed_and_stays_where_it_stood(text):
     result = read(text)
     assert (result.tool_calls, result.content) == ([], text)
-    assert [rejection.message[:20] for rejection in result.rejected] == ["If you meant to call"]
+    assert {rejection.reason for rejection in result.rejected} == {"unconfirmed"}
     assert result.to_message()["content"] == text
     reply = {"choices": [{"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"}]}
     assert normalize(reply, TOOLS)["choices"][0]["message"] == {"role": "assistant", "content": text}
@@ -150,7 +160,9 @@ def test_is_rejected_and_stays_where_it_stood(text):
         'Using `run_job(cmd="ls")`',
         'Run run_job(cmd="ls") to see them.',
         'Run:\n```python\nrun_job(cmd="ls")\n```\nThat lists them.',
-        'Calling the tool:\n```python\nrun_job(cmd="ls")\n```\nThat is how it is done.',
+        'Like so: {"name": "run_job", "arguments": {"cmd": "ls"}}',
+        'Never run this:\nrun_job(cmd="rm a")',
+        'Try this:\nrun_job(cmd="ls")',
         '```python\nrun_job(cmd="ls")\nprint(result)\n```',
         'The call was\n`run_job(cmd="ls")`\nand it worked.',
         "My tools:\n1. run_job(cmd, dry_run)\n2. search(query)",
@@ -171,7 +183,7 @@ def test_is_talk(text):
     assert (result.tool_calls, result.rejected, result.content) == ([], [], text)
 
 
-@pytest.mark.parametrize("text", ['run_job("ls")', "<thinking>Hm."])
+@pytest.mark.parametrize("text", ['Executing run_job("ls")', "<thinking>Hm."])
 def test_a_stream_shows_what_follows_reasoning_that_the_prompt_opened(text):
     assert read(f"</think>{text}").content == text
 
@@ -209,8 +221,8 @@ def test_a_list_of_formats_must_name_it():
     assert calls_of(read(text, formats=["hermes", "Improvised"])) == [LS]
 
 
-def test_repeats_in_one_run_count_and_an_echo_after_prose_does_not():
-    assert calls_of(read('run_job(cmd="ls"); run_job(cmd="ls");')) == [LS, LS]
+def test_a_call_that_is_written_again_counts_once():
+    assert calls_of(read('run_job(cmd="ls"); run_job(cmd="ls");')) == [LS]
     assert calls_of(read(f'run_job(cmd="ls");\nThat is:\n<tool_call>{json.dumps(LS)}</tool_call>')) == [LS]
 
 

@@ -8,6 +8,7 @@ LS = ("run", {"cmd": "ls"})
 PING = ("ping", {})
 ARGS = '{"cmd": "ls"}'
 LLAMA = '{"name": "run", "parameters": {"cmd": "ls"}}'
+LLAMA_PING = '{"name": "ping", "parameters": {}}'
 RECIPIENT = "\n<|from|>assistant\n<|recipient|>"
 V25 = "<|reserved_special_token_249|>"
 MINICPM = '<|tool_call_start|>\n```python\nrun(cmd="ls")\nping()\n```\n<|tool_call_end|>'
@@ -33,7 +34,7 @@ def pairs(result):
         ("functionary-v32", f">>>all\nOn it.>>>run\n{ARGS}>>>ping\n{{}}", [LS, PING], "On it."),
         ("functionary-v32", f"On it.\n>>>run\n{ARGS}", [LS], "On it."),
         ("minicpm3", MINICPM, [LS, PING], None),
-        ("llama4-json", f"<|python_start|><|python_end|>{LLAMA}{LLAMA}<|eot|>", [LS, LS], None),
+        ("llama4-json", f"<|python_start|><|python_end|>{LLAMA}{LLAMA_PING}<|eot|>", [LS, PING], None),
         ("llama4-json", f"<|python_start|>On it.<|python_end|>{LLAMA}<|eot|>", [LS], "On it."),
         ("llama4-pythonic", '<|python_start|>[run(cmd="ls")]<|python_end|>', [LS], None),
         ("grok", "On it. " + GROK.format("parameter"), [LS], "On it."),

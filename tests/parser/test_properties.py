@@ -75,7 +75,7 @@ def test_damaged_syntax_gives_the_same_values_or_a_rejection(format, data):
     assert all(exact(call) in expected for call in calls_of(result))
     # A call that has lost its end, and whose arguments the next one repeats, was abandoned.
     abandoned = sum("restarted" in call.repairs for call in result.tool_calls)
-    assert len(result.tool_calls) + abandoned == len(reply.calls) or result.rejected or result.content != reply.content
+    assert len(result.tool_calls) + abandoned == len(reply.calls) or result.rejected
 
 
 @settings(max_examples=settings().max_examples * 7)
@@ -88,7 +88,7 @@ def _damaged_reply_is_recovered(outcomes, data):
 def test_most_damaged_replies_are_recovered():
     outcomes = []
     _damaged_reply_is_recovered(outcomes)
-    assert sum(outcomes) >= 0.7 * len(outcomes)
+    assert sum(outcomes) >= 0.87 * len(outcomes)
 
 
 @every_format

@@ -233,6 +233,7 @@ def test_is_malformed_and_keeps_its_text(text):
         "<start_function_call>call:plan-trip{stops:[<escape>a<escape>,<e",
         "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>function<｜tool▁sep｜>ping\n```",
         "<|channel|>commentary to=functions.ru",
+        '<function name="ping"></func',
     ],
 )
 @pytest.mark.parametrize("finish_reason", ["stop", "length"])
@@ -283,7 +284,7 @@ def test_a_tagged_value_may_quote_a_whole_call_of_its_own_format():
         ("<think>A</think>Yes </think> no.", {}, [], "A", "Yes </think> no."),
         (f"Maybe {CALL} no.</think>Yes.", {}, [], f"Maybe {CALL} no.", "Yes."),
         (f"Hm. {CALL}</think>", {}, [LS], "Hm.", None),
-        (f"<think>{CALL}\n{CALL}</think><|im_end|>", {}, [LS, LS], None, None),
+        (f"<think>{CALL}\n{hermes('ping')}</think><|im_end|>", {}, [LS, PING], None, None),
         (f"<think>{CALL}</think>", {"finish_reason": "length"}, [], CALL, None),
         (f"<think>{CALL}</think>Yes.", {}, [], CALL, "Yes."),
         (f"<think>{hermes('ping')}</think>{OBJECT}", {}, [LS], hermes("ping"), None),

@@ -120,7 +120,8 @@ def test_each_is_a_repair(name, text):
 @pytest.mark.parametrize(("ids", "count"), [("aa", 1), ("aaa", 1), ("ab", 2), ("00", 2), (["", ""], 2)])
 def test_a_streamed_call_sent_again_under_its_id_is_one(ids, count):
     result, _ = stream([chunk(id, name="run", arguments=LS) for id in ids])
-    assert (calls_of(result), result.rejected) == (BOTH[:1] * count, [])
+    assert calls_of(result) == BOTH[:1]
+    assert [rejection.reason for rejection in result.rejected] == ["repeated"] * (count - 1)
 
 
 @pytest.mark.parametrize("tools", [TOOLS, None])
@@ -184,7 +185,8 @@ def test_a_copy_of_a_wrapped_call_in_the_content_is_dropped():
 def test_the_wrapped_calls_are_delivered():
     text = uses(RUN, PING)
     completion = normalize({"choices": [{"message": message(PARALLEL, text), "finish_reason": "tool_calls"}]}, TOOLS)
-    deltas = [sent["choices"][0]["delta"] for sent in normalize_stream(chunks(PARALLEL, text), TOOLS)]
+    stream = [*chunks(PARALLEL, text), {"choices": [{"delta": {}, "finish_reason": "tool_calls"}]}]
+    deltas = [sent["choices"][0]["delta"] for sent in normalize_stream(stream, TOOLS)]
     streamed = [call for delta in deltas for call in delta.get("tool_calls", ())]
     assert [call["index"] for call in streamed] == [0, 1]
     for calls in (completion["choices"][0]["message"]["tool_calls"], streamed):

@@ -23,7 +23,7 @@ def is_streamed(request):
 def ask(server, is_streamed):
     """Asks once through a wrapped SDK client."""
 
-    def ask(api, options=None, **request):
+    def ask(api, options=None, /, **request):
         with sdks.client_for(api, server.url) as client:
             return sdks.ask(
                 api, wrap(client, **options or {}), sdks.request_for(api, **request), is_streamed=is_streamed

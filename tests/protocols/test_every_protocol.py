@@ -43,8 +43,8 @@ def test_any_deltas_give_what_extract_gives(reply, data):
         assert outcome(stream(events, in_reasoning=False)[0]) == outcome(expected)
         assert outcome(extract(wire.whole(api, said), TOOLS, in_reasoning=False)) == outcome(expected)
 
-        mended = list(normalize_stream(events, TOOLS, in_reasoning=False))
-        whole = sdks.seen_in(api, normalize(wire.whole(api, said), TOOLS, in_reasoning=False))
+        mended = list(normalize_stream(events, TOOLS, strict=False, in_reasoning=False))
+        whole = sdks.seen_in(api, normalize(wire.whole(api, said), TOOLS, strict=False, in_reasoning=False))
         for seen in whole, sdks.accumulated(api, mended):
             assert seen.text.startswith((expected.content or "").rstrip())
             assert seen.reasoning.strip() == (expected.reasoning or "").strip()
@@ -77,9 +77,9 @@ def test_a_call_that_ends_the_reasoning_counts(api, ask, server):
     assert api == "chat" or seen.reasoning == f"So: {LEAK}"  # it may be signed
 
 
-def test_a_cut_keeps_the_whole_call_and_shows_the_other_as_text(api, ask, server):
+def test_a_cut_keeps_the_whole_call_before_it(api, ask, server):
     server.play(Said(f"{LEAK}\n{LEAK[:-17]}", is_cut=True))
-    assert ask(api)[:4] == (LEAK[:-17], [LS], "", True)
+    assert ask(api)[:4] == ("", [LS], "", True)
 
 
 def test_a_retry_mends_a_rejected_call(api, ask, server):
@@ -91,9 +91,10 @@ def test_a_retry_mends_a_rejected_call(api, ask, server):
     assert "List the files." in feedback["content"]
 
 
-def test_a_retry_after_a_cut_ends_cleanly(api, ask, server):
+def test_a_reply_that_the_limit_cut_is_not_retried(api, ask, server):
     server.play(Said(LEAK[:-17], is_cut=True), LEAK)
-    assert ask(api, {"retries": 1})[:4] == ("", [LS], "", False)
+    assert ask(api)[:4] == (LEAK[:-17], [], "", True)
+    assert len(server.requests) == 1
 
 
 def test_strict_raises(api, ask, server):
@@ -105,8 +106,9 @@ def test_strict_raises(api, ask, server):
 @pytest.mark.parametrize("api", NEW_APIS)
 def test_a_swallowed_call_is_logged_and_asked_for_again(api, ask, server, caplog):
     server.play(Said(tokens=29))
-    assert ask(api)[:2] == ("", [])
-    assert "discarded" in caplog.text
+    with pytest.raises(ToolCallError, match="discarded"):
+        ask(api)
+    assert "malformed" in caplog.text
     server.play(Said(tokens=29), LEAK)
     assert ask(api, {"retries": 1}).calls == [LS]
 
@@ -130,7 +132,7 @@ def test_tools_are_emulated_where_the_server_refuses_them(api, ask, server):
     [("responses", {"type": "function", "name": "run"}), ("messages", {"type": "tool", "name": "run"})],
 )
 def test_a_named_choice_holds_and_is_enforced_under_emulation(api, choice, ask, server):
-    server.play(hermes("ping") + LEAK)
+    server.play(hermes("ping") + LEAK, LEAK)
     assert ask(api, tool_choice=choice).calls == [LS]
     server.play('{"name": "run", "arguments": {"cmd": "ls"}}')
     assert ask(api, {"emulate": "always"}, tool_choice=choice).calls == [LS]
@@ -157,7 +159,7 @@ def test_a_named_choice_holds_and_is_enforced_under_emulation(api, choice, ask, 
     ],
 )
 def test_other_choices(api, options, calls, ask, server):
-    server.play(hermes("ping") + LEAK)
+    server.play(hermes("ping") + LEAK, LEAK)
     assert ask(api, **options).calls == calls
 
 

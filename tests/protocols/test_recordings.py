@@ -1,5 +1,6 @@
 """Real replies of llama-server and Ollama, through the real SDKs."""
 
+import contextlib
 import json
 
 import pytest
@@ -38,7 +39,8 @@ def recording(request):
 
 
 def test_a_leak_becomes_the_call_and_a_cut_gives_none(recording, replay):
-    recording.check(replay(recording.api, recording.reply, recording.request, recording.is_streamed))
+    with pytest.raises(Exception, match="discarded") if recording.kind == "swallowed" else contextlib.nullcontext():
+        recording.check(replay(recording.api, recording.reply, recording.request, recording.is_streamed))
 
 
 def test_extract_and_the_stream_parser_read_them(recording):
@@ -60,7 +62,11 @@ def test_the_sdks_own_objects_are_read_and_come_back_in_their_types(recording, s
     result = stream(sent, tools)[0] if recording.is_streamed else extract(reply, tools)
     assert [rejection.reason for rejection in result.rejected] == REJECTIONS[recording.kind]
 
-    mended = list(normalize_stream(sent, tools)) if recording.is_streamed else [normalize(reply, tools)]
+    mended = (
+        list(normalize_stream(sent, tools, strict=False))
+        if recording.is_streamed
+        else [normalize(reply, tools, strict=False)]
+    )
     types = {getattr(each, "type", None): type(each) for each in sent}
     for each in mended:
         assert type(each) is types.get(getattr(each, "type", None), type(each))

@@ -170,7 +170,9 @@ def test_arguments_flow(said):
 
 def test_a_rejected_call_that_has_flowed_never_parses():
     events = list(
-        normalize_stream(wire.events("responses", Said(hermes("run", timeout=5))), TOOLS, stream_arguments=True)
+        normalize_stream(
+            wire.events("responses", Said(hermes("run", timeout=5))), TOOLS, strict=False, stream_arguments=True
+        )
     )
     assert sdks.accumulated("responses", events).calls == []
     (item,) = (event["item"] for event in events if event["type"].endswith("item.done") and "call_id" in event["item"])
@@ -225,8 +227,8 @@ def test_the_proxy_refuses_a_result_whose_call_it_does_not_remember(proxied):
 
 def test_a_retry_is_not_stored_and_never_joins_a_conversation(ask, server):
     server.play(hermes("run"))
-    ask("responses", {"retries": 1}, conversation="conv_1")
-    ask("responses", {"retries": 1})
+    ask("responses", {"strict": False}, conversation="conv_1")
+    ask("responses", {"retries": 1, "strict": False})
     assert [request.get("store") for request in server.requests] == [None, None, False]
 
 

@@ -191,7 +191,7 @@ def test_workers_serve_and_log_neither_keys_nor_text(web, server):
         reply = web.post(f"{url}/chat/completions?key=private-key", json=ASK, headers={"authorization": "private-key"})
         process.terminate()
         log = process.stdout.read()
-    assert reply.json()["choices"][0]["finish_reason"] == "tool_calls"
+    assert reply.json()["error"]["code"] == "tool_call_rejected"
     assert "invalid_arguments" in log
     assert "private" not in log
 

@@ -40,7 +40,8 @@ def test_each_piece_of_a_slow_call_is_answered_with_a_sign_of_life(running):
 def test_a_retry_is_not_silent(running, stream, sign):
     server, url = running
     heard = threading.Event()
-    server.play(hermes("run"), lambda request: heard.wait(PATIENCE) and LS)
+    # A whole reply can begin only once its status is known, as it is with a call to deliver.
+    server.play(hermes("ping") + hermes("run"), lambda request: heard.wait(PATIENCE) and LS)
     text = ""
     with httpx.stream("POST", f"{url}/chat/completions", json={**ASK, "stream": stream}, timeout=PATIENCE) as response:
         for piece in response.iter_text():

@@ -85,8 +85,27 @@ def test_a_generator_is_run_to_its_end():
 
 
 def test_an_exception_is_logged_and_told_and_the_next_call_runs(caplog):
+    caplog.set_level("DEBUG", "toolcall_parse.tools")
     assert contents(LOOP_TOOLS, hermes("fail") + GOOD) == ["Error: FileNotFoundError: no such file", "a"]
-    assert caplog.records[0].exc_info[0] is FileNotFoundError
+    warning, details, *_ = (record for record in caplog.records if record.name == "toolcall_parse.tools")
+    assert (warning.levelname, warning.exc_info, "FileNotFoundError" in warning.message) == ("WARNING", None, True)
+    assert (details.levelname, details.exc_info[0]) == ("DEBUG", FileNotFoundError)
+
+
+def test_the_calls_after_a_rejected_one_are_not_run_and_their_results_say_so():
+    ran = []
+
+    def remove(path: str):
+        ran.append(path)
+
+    tools = Toolset([remove])
+    result = extract(
+        hermes("remove", path="a") * 2 + hermes("remove", path="b") + hermes("copy") + hermes("remove", path="c"), tools
+    )
+    for turns in tools.run(result), asyncio.run(tools.arun(result)):
+        assert [turn["content"][:7] for turn in turns[:3]] == ["null", "null", "Not run"]
+        assert "neither did the calls after it" in turns[-1]["content"]
+    assert ran == ["a", "b"] * 2
 
 
 def test_an_interrupt_is_no_result():

@@ -75,7 +75,7 @@ def test_each_choice_is_parsed_and_unknown_fields_survive(original, server):
 def test_strict_is_not_multiplied_by_the_sdks_retries(original, server):
     server.play(hermes("run"))
     with pytest.raises(ToolCallError):
-        wrap(original, strict=True).chat.completions.create(**ASK)
+        wrap(original, retries=0).chat.completions.create(**ASK)
     assert len(server.requests) == 1
 
 

@@ -158,7 +158,12 @@ def test_the_callers_own_format_stays(ask, server):
 
 @pytest.mark.parametrize(
     ("first", "allowed"),
-    [(hermes("run"), ["run"]), (hermes("fly"), None), (hermes("run") * 2, None), ('Try this:\nrun(cmd="ls")', None)],
+    [
+        (hermes("run"), ["run"]),
+        (hermes("fly"), None),
+        (hermes("run") + hermes("fly"), None),
+        ('The list:\nrun(cmd="ls")', None),
+    ],
 )
 def test_a_retry_is_forced_only_to_the_one_call_that_the_model_meant(ask, server, first, allowed):
     server.play(first, LS)

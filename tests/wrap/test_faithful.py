@@ -11,7 +11,7 @@ import pytest
 from tests.server import BREAK, DONE, chunk, completion
 from tests.support import TOOLS, hermes, tool
 from tests.wrap.conftest import QUESTION
-from toolcall_parse import extract, normalize_stream, wrap
+from toolcall_parse import ToolCallError, extract, normalize_stream, wrap
 
 LS = hermes("run", cmd="ls")
 ASK = {"model": "m", "messages": QUESTION, "tools": TOOLS}
@@ -105,9 +105,9 @@ def test_streams_share_a_connection(server):
 
 @pytest.mark.parametrize("choice", [NAMED, ALLOWED])
 def test_recovered_calls_are_held_to_the_tool_choice(ask, server, choice):
-    server.play(hermes("ping") + LS)
-    reply = ask(tool_choice=choice)
-    assert (calls(reply), reply.choices[0].message.content) == ([("run", {"cmd": "ls"})], "ping({})")
+    server.play(hermes("ping") + LS, LS)
+    assert calls(ask(tool_choice=choice)) == [("run", {"cmd": "ls"})]
+    assert "Only 'run' may be called" in server.requests[1]["messages"][-1]["content"]
 
 
 def test_recovered_calls_are_held_to_one(ask, server, caplog):
@@ -128,16 +128,16 @@ def test_a_schema_that_we_cannot_use_leaves_only_its_tool_unchecked(ask, server,
     odd = tool("odd", input="string", size={"$ref": "#/nowhere", "description": request.node.name})
     server.play("<function=odd>\n<parameter=input>\n1.10\n</parameter>\n</function>", hermes("run"))
     assert calls(ask({"strict": True}, tools=[odd, *TOOLS])) == [("odd", {"input": "1.10"})]
-    ask(tools=[*TOOLS, odd])
+    with pytest.raises(ToolCallError, match="'cmd' is a required"):
+        ask(tools=[*TOOLS, odd])
     assert caplog.text.count("'odd' are not checked") == 1
-    assert "'cmd' is a required" in caplog.text
 
 
 def test_among_very_many_tools_a_call_is_checked_all_the_same(ask, server, caplog):
     tools = [*(tool(f"job{number}") for number in range(300)), tool("odd", size={"$ref": "#/far"}), *TOOLS]
     server.play(hermes("run", cmd="ls", timeout="5") + hermes("odd", size=1) + hermes("run"))
-    assert calls(ask(tools=tools))[:2] == [("run", {"cmd": "ls", "timeout": 5}), ("odd", {"size": 1})]
-    assert "'cmd' is a required" in caplog.text
+    assert calls(ask(tools=tools)) == [("run", {"cmd": "ls", "timeout": 5}), ("odd", {"size": 1})]
+    assert "invalid_arguments" in caplog.text
 
 
 def test_a_custom_tool_beside_functions(original, server):
@@ -178,7 +178,7 @@ def test_a_demand_for_reasoning_is_no_refusal_of_it(ask, server):
 @pytest.mark.parametrize("second", [[chunk(content=LS[:9]), BREAK], [BREAK], [b"data: oops\n\n"]])
 def test_a_retry_that_dies_leaves_the_first_reply(ask, server, second):
     server.play(hermes("ping") + hermes("run"), second)
-    assert calls(ask({"retries": 1})) == [("ping", {}), ("run", {})]
+    assert calls(ask({"retries": 1})) == [("ping", {})]
 
 
 @pytest.mark.parametrize("arguments", ["{}", '{"cmd": 1 + 1}'])

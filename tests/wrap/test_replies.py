@@ -41,27 +41,27 @@ def test_without_tools_on_offer_nothing_is_parsed(ask, server, arguments):
     assert ask(**arguments).choices[0].message.content == LS
 
 
-def test_a_call_that_parsed_is_delivered_and_the_rest_goes_back_into_the_content(ask, server, caplog):
+def test_under_no_option_is_a_rejected_call_made_out_of_text(ask, server, caplog):
     broken = '<tool_call>{"name": "run", "arguments": {"cmd": 1 + 1}}</tool_call>'
     server.play(f"Ok.{hermes('run')}{broken}{LS}")
     seen = []
-    reply = ask({"on_result": seen.append})
-    assert calls(reply) == [("run", {}), ("run", {"cmd": "ls"})]
-    assert reply.choices[0].message.content == f"Ok.\n{broken}"
+    reply = ask({"on_result": seen.append, "strict": False, "retries": 0})
+    assert calls(reply) == []
+    assert reply.choices[0].message.content == f"Ok.\n{hermes('run')}\n{broken}"
     assert [record.levelname for record in caplog.records] == ["WARNING"] * 2
     assert [len(result.rejected) for result in seen] == [2]
 
 
 def test_a_cut_off_call_is_never_delivered(ask, server):
     server.play(LS[:-17])
-    choice = ask().choices[0]
+    choice = ask({"strict": False}).choices[0]
     assert (choice.message.tool_calls, choice.message.content, choice.finish_reason) == (None, LS[:-17], "length")
 
 
 def test_strict_raises(ask, server):
     server.play(hermes("run"))
     with pytest.raises(ToolCallError, match="'cmd' is a required") as raised:
-        ask({"strict": True})
+        ask()
     assert raised.value.result.rejected[0].reason == "invalid_arguments"
 
 
@@ -70,10 +70,10 @@ def test_the_callers_mistake_raises_as_itself(ask):
         ask(tools=RECORDED_TOOLS * 2)
 
 
-def test_a_retry_mends_the_call_and_keeps_the_others(ask, server):
-    server.play(hermes("runn", cmd="ls") + hermes("ping"), hermes("ping") + hermes("save") + LS)
-    reply = ask({"retries": 2, "strict": True})
-    assert calls(reply) == [("run", {"cmd": "ls"}), ("ping", {})]
+def test_a_retry_mends_the_call_and_keeps_those_before_it(ask, server):
+    server.play(hermes("ping") + hermes("runn", cmd="ls"), hermes("ping") + LS)
+    reply = ask()
+    assert calls(reply) == [("ping", {}), ("run", {"cmd": "ls"})]
     assert reply.usage.total_tokens == 2 * USAGE["total_tokens"]
     _, attempt, feedback = server.requests[1]["messages"]
     assert attempt == {"role": "assistant", "content": hermes("runn", cmd="ls")}
@@ -82,10 +82,11 @@ def test_a_retry_mends_the_call_and_keeps_the_others(ask, server):
     assert len(server.requests) == 2
 
 
-@pytest.mark.parametrize("second", [hermes("save"), "Sorry.", (500, {"error": {"message": "boom"}})])
+@pytest.mark.parametrize("second", [hermes("save"), (500, {"error": {"message": "boom"}})])
 def test_a_retry_that_switches_tool_or_fails_is_discarded(ask, server, second):
     server.play(hermes("run"), second)
-    assert calls(ask({"retries": 1})) == [("run", {})]
+    with pytest.raises(ToolCallError, match="'cmd' is a required"):
+        ask({"retries": 1})
     assert len(server.requests) == 2
 
 

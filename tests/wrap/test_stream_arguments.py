@@ -41,8 +41,9 @@ def those_that_parse(calls):
 @pytest.mark.parametrize("format", ["hermes", "qwen-xml"])
 def test_a_file_arrives_in_pieces(format):
     call = {"name": "save", "arguments": {"path": "a.py", "body": BODY.strip()}}
-    calls = sent_calls(chunks(testing.render([call, call], format))[:-1])
-    assert those_that_parse(calls) == [call, call]
+    other = {"name": "save", "arguments": {"path": "b.py", "body": BODY.strip()}}
+    calls = sent_calls(chunks(testing.render([call, other], format))[:-1])
+    assert those_that_parse(calls) == [call, other]
     assert all(len(pieces) > 50 and pieces[-1] == "}" for _, pieces in calls)
 
 
@@ -61,11 +62,12 @@ def test_the_servers_own_call_flows_with_its_id_and_fields():
         (SAVE[:-20], "length"),
         (hermes("run", timeout=1), "stop"),
         (hermes("fly"), "stop"),
+        (hermes("fly") + SAVE, "stop"),
         (f"{SAVE}</think>No.", "stop"),
     ],
 )
 def test_a_rejected_call_or_a_draft_never_parses(text, finish_reason):
-    assert those_that_parse(sent_calls(chunks(text, finish_reason)[:-1])) == []
+    assert those_that_parse(sent_calls(chunks(text, finish_reason)[:-1], strict=False)) == []
 
 
 def test_a_call_that_a_repair_changed_is_sent_again():

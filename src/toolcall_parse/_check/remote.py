@@ -58,7 +58,7 @@ class RemoteModel:
         if sampling.seed is not None:  # some services refuse the field
             body["seed"] = sampling.seed + trial.sample
         url = f"{self._url}/chat/completions"
-        exchange = exchange_for(url, body, Settings(on_piece=trial.feed), self._memory)
+        exchange = exchange_for(url, body, Settings(retries=0, strict=False, on_piece=trial.feed), self._memory)
         assert exchange
         failure = _Link(url, body).carry_out(exchange.run())
         if failure:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._results import Extraction, RejectedCall, ToolCall, span_of, verdicts_of
+from .._results import Extraction, RejectedCall, ToolCall, verdicts_of
 from .terminal import printable
 
 _GREEN, _RED, _DIM = "32", "31", "2"
@@ -12,11 +12,11 @@ def explain(text: str, result: Extraction, *, colour: bool) -> str:
     def paint(code: str, piece: str) -> str:
         return f"\x1b[{code}m{piece}\x1b[0m" if colour else piece
 
-    verdicts = sorted(verdicts_of(result), key=lambda verdict: span_of(verdict) or (-1, -1))
+    verdicts = sorted(verdicts_of(result), key=lambda verdict: verdict.span or (-1, -1))
     marked, notes, position = [], [], 0
     for number, verdict in enumerate(verdicts, 1):
         code = _GREEN if isinstance(verdict, ToolCall) else _RED
-        if span := span_of(verdict):
+        if span := verdict.span:
             marked += [printable(text[position : span[0]]), paint(code, f"⟦{number} {printable(text[slice(*span)])}⟧")]
             position = span[1]
         headline, details = _describe(verdict)

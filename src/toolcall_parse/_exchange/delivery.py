@@ -1,20 +1,29 @@
-"""From an extraction to what the caller gets, as a server with working tools would have given it."""
+"""From an extraction to what the caller gets: valid calls, or the model's answer, or an error."""
 
 from __future__ import annotations
 
 import logging
+from dataclasses import replace
 
+from .._finish import is_clean, is_stopped
+from .._protocols import dialect_named
 from .._protocols.base import Choice, Delivery
+from .._protocols.values import loads
 from .._results import (
     Extraction,
     RejectedCall,
     ToolCall,
     ToolCallError,
     Verdict,
-    call_in,
+    as_sent,
     delivery_of,
+    format_of,
+    is_copy,
+    is_unconfirmed,
     origin_of,
+    sent_finish_of,
     taken_from_content,
+    up_to_first_rejection,
     verdicts_of,
     with_verdicts,
 )
@@ -28,43 +37,59 @@ def restrict(result: Extraction, choice: Choice) -> Extraction:
         return result
     verdicts = [_allowed(verdict, choice) for verdict in verdicts_of(result)]
     if choice.is_single and len(verdicts) > 1:
-        own = [verdict for verdict in verdicts if _is_the_servers(verdict)]
-        kept = own or [min(verdicts, key=lambda verdict: isinstance(verdict, RejectedCall))]
+        kept = [verdict for verdict in verdicts if format_of(verdict) is None] or verdicts[:1]
         if len(kept) < len(verdicts):
             _log.warning("left out %d of the model's calls, since the request allows one", len(verdicts) - len(kept))
         verdicts = kept
-    return with_verdicts(result, verdicts, result.finish_reason)
-
-
-def _is_the_servers(verdict: Verdict) -> bool:
-    call = call_in(verdict)
-    return call is not None and call.format is None
+    return with_verdicts(result, verdicts)
 
 
 def _allowed(verdict: Verdict, choice: Choice) -> Verdict:
-    call = call_in(verdict)
-    if call is None or choice.names is None or call.function.name in choice.names or _is_the_servers(call):
+    if choice.names is None or verdict.name in (None, *choice.names) or format_of(verdict) is None:
         return verdict
     message = f"Only {' or '.join(map(repr, choice.names))} may be called now."
-    return RejectedCall("unknown_tool", call.function.name, call.function.arguments, message)
+    if isinstance(verdict, ToolCall):
+        return RejectedCall("unknown_tool", verdict.name, verdict.function.arguments, message)
+    return verdict if is_unconfirmed(verdict) else replace(verdict, reason="unknown_tool", message=message)
+
+
+def is_answer(result: Extraction) -> bool:
+    """Whether it has no attempt at a call, apart from any that it may only show."""
+    return all(is_unconfirmed(verdict) or is_copy(verdict) for verdict in verdicts_of(result))
+
+
+def has_failed(result: Extraction) -> bool:
+    """Whether no call and no answer is left. A reply that the server cut short says so by its finish reason."""
+    calls, _ = up_to_first_rejection(result)
+    return not (calls or is_answer(result) or is_stopped(sent_finish_of(result)))
 
 
 def deliver(result: Extraction, *, strict: bool, only_valid: bool = False) -> Delivery:
-    """As with OpenAI, a call that parsed goes to the caller's own validation, even if it failed ours."""
+    """Unless `strict` or `only_valid`, the server's own invalid calls pass, for the caller's validation."""
     for rejection in result.rejected:
-        _log.warning("rejected a tool call as %s: %s", rejection.reason, rejection.message)
-    if strict and result.rejected:
+        _log.warning("rejected a tool call as %s", rejection.reason)
+    if strict and has_failed(result):
         raise ToolCallError(result)
-    addresses = origin_of(result).addresses
+    calls, rest = up_to_first_rejection(result)
+    for verdict in () if strict or only_valid else rest:
+        call = _as_the_server_sent(verdict, result)
+        if call is None:
+            break
+        calls.append(call)
+    delivery = delivery_of(result, calls, origin_of(result).api)
+    if calls:
+        return delivery
+    # What the model wrote as text is text again. A server's call never was text.
+    attempts = "\n".join(rejection.raw for rejection in taken_from_content(result) if rejection.span)
+    return delivery._replace(unparsed=f"\n{attempts}" if attempts and delivery.text else attempts)
 
-    def is_delivered(verdict: Verdict) -> bool:
-        if isinstance(verdict, ToolCall):
-            return True
-        if verdict.call is None or only_valid:
-            return False
-        address = addresses.get(verdict.call.function.name)
-        return not (address and address.is_custom)  # such a call has room for nothing but its one text
 
-    calls = [call for call in map(call_in, filter(is_delivered, verdicts_of(result))) if call]
-    unparsed = [rejection for rejection in taken_from_content(result) if not is_delivered(rejection)]
-    return delivery_of(result, calls, unparsed, origin_of(result).api)
+def _as_the_server_sent(verdict: Verdict, result: Extraction) -> ToolCall | None:
+    """`None` for a call that we found in text, one that was cut, and one that its protocol cannot hold."""
+    call = as_sent(verdict)
+    if call is None or call.format is not None:
+        return None
+    if isinstance(verdict, RejectedCall) and verdict.reason == "truncated" and not is_clean(sent_finish_of(result)):
+        return None
+    has_text_arguments = dialect_named(origin_of(result).api).has_text_arguments
+    return call if has_text_arguments or isinstance(loads(call.function.arguments), dict) else None

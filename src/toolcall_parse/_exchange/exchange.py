@@ -21,10 +21,10 @@ from .._results import Extraction, verdicts_of
 from .._text import exact_json
 from .._tools.toolset import index_of, lenient_toolset
 from . import enforcement
-from .delivery import deliver, restrict
+from .delivery import deliver, has_failed, restrict
 from .memory import Memory
 from .pulse import Pulse
-from .retries import add_usage, ask_again, merge, tool_to_force
+from .retries import add_usage, ask_again, best_of, is_worth_asking, tool_to_force
 from .rewriter import Rewriter
 from .sender import Sender
 from .server_errors import generation_in
@@ -93,7 +93,9 @@ class Exchange:
     def _rewriter(self) -> Rewriter:
         return Rewriter(self._protocol, self._request, self._toolset, self._settings)
 
-    def _extract(self, reply: Reply) -> Extraction:
+    def _extract(self, reply: Reply, usage: Json | None = None) -> Extraction:
+        if usage and self._request.is_used_up_by(usage):
+            reply = reply._replace(finish_reason="length")
         if self._settings.on_reply:
             self._settings.on_reply(self._request, reply)
         return extract(reply, self._toolset, **self._settings.parsing)
@@ -123,7 +125,7 @@ class Exchange:
         usage = protocol.usage_in(whole)
         deliveries = []
         for reply in replies:
-            result, usage = yield from self._settle(self._extract(reply), usage)
+            result, usage = yield from self._settle(self._extract(reply, protocol.usage_in(whole)), usage)
             deliveries.append(deliver(result, strict=self._settings.strict))
         patched = protocol.patch(whole, deliveries)
         if usage:
@@ -147,7 +149,7 @@ class Exchange:
                 return
         else:
             yield from pulse.send(rewriter.start_again(text))
-        if self._settings.is_relayed and not (rewriter.is_whole or rewriter.stream.has_finished):
+        if rewriter.has_broken_off:
             raise ConnectionError("the stream ended with no finish reason")
         yield from pulse.send(rewriter.close())
         for index, result in rewriter.results.items():
@@ -204,16 +206,17 @@ class Exchange:
     # Retries
 
     def _settle(self, result: Extraction, usage: Json | None) -> Steps[tuple[Extraction, Json | None]]:
-        retries = self._settings.retries
+        retries = self._settings.most_retries
         tools = index_of(self._toolset)
         result = self._report(result)
+        tries = [result]
         # A server with tools would force a required call, so there is always one more try for it.
-        for tries in range(max(retries, 1)):
+        while len(tries) <= max(retries, 1):
             lacks_call = self.is_emulating and self._request.choice.mode == "required" and not result.tool_calls
-            if not (lacks_call or (result.rejected and tries < retries)):
+            if not (lacks_call or (len(tries) <= retries and is_worth_asking(tries, result))):
                 break
             forced = tool_to_force(result, tools) or (() if lacks_call else None)
-            yield from self._begin_retry()
+            yield from self._begin_retry(result)
             try:
                 retry, more = yield from self._retry(ask_again(self._request, result), forced)
             except Exception as error:
@@ -221,7 +224,8 @@ class Exchange:
                 break
             finally:
                 self.is_retrying = False
-            result = merge(result, self._report(retry), tools)
+            tries.append(self._report(retry))
+            result = best_of(tries, tools)
             usage = add_usage(usage, more)
         return result, usage
 
@@ -231,10 +235,10 @@ class Exchange:
             self._settings.on_result(result)
         return result
 
-    def _begin_retry(self) -> Steps[None]:
+    def _begin_retry(self, result: Extraction) -> Steps[None]:
         """Without a sign of life, two waits that each fit the caller's timeout would add up."""
         self.is_retrying = True
-        status_is_known = not self._settings.strict
+        status_is_known = not (self._settings.strict and has_failed(result))
         if self.pulse is None and self._settings.is_relayed and status_is_known:
             self.pulse = Pulse(self._protocol.framing, None)
             yield Answer(b"", continues=True)
@@ -247,13 +251,14 @@ class Exchange:
             rewriter = self._rewriter()
             error = yield from self._read_events(rewriter)
             list(rewriter.close())
-            if error or not rewriter.results:
+            if error or rewriter.has_broken_off or not rewriter.results:
                 raise ConnectionError("the server answered with an error")
             return rewriter.results[0], rewriter.stream.usage
         whole = loads((yield ReadAll()))
         replies = self._protocol.read(whole, request) if isinstance(whole, dict) else []
         if replies:
-            return self._extract(replies[0]), self._protocol.usage_in(whole)
+            usage = self._protocol.usage_in(whole)
+            return self._extract(replies[0], usage), usage
         text = generation_in(whole)
         if text is None:
             raise ConnectionError("the server answered with an error")

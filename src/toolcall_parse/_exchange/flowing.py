@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from .._events import ArgumentsDelta, CallReady, CallStarted, Event
 from .._ids import new_id
-from .._protocols.base import Choice, Piece
+from .._protocols.base import Choice, Delivery, Piece
 from .._protocols.values import loads
-from .._results import Extraction, ToolCall
+from .._results import ToolCall
 from .._text.exact_json import canonical
 from .._tools.toolset import ToolIndex
 
@@ -75,9 +75,9 @@ class FlowingCalls:
             elif flow.ready and flow.ready.id == flow.id:
                 flow.ready.id = new_id()
 
-    def last_braces(self, result: Extraction) -> list[Piece]:
+    def last_braces(self, delivery: Delivery) -> list[Piece]:
         begun = {flow.id for flow in self._flows.values()}
-        return [Piece(call.id, None, "}") for call in result.tool_calls if call.id in begun]
+        return [Piece(call.id, None, "}") for call in delivery.calls if call.id in begun]
 
     def _may_flow(self, name: str) -> bool:
         is_allowed = self._choice.names is None or name in self._choice.names

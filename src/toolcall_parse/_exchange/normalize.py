@@ -25,14 +25,15 @@ def normalize(
     completion: T,
     tools: Tools,
     *,
-    strict: bool = False,
+    strict: bool = True,
     in_reasoning: bool | None = None,
     formats: Formats | None = None,
     repair: bool = True,
 ) -> T:
     """The response as a server with working tools would have sent it, in its protocol and type. It is not changed.
 
-    With `strict`, a rejected call raises `ToolCallError`. The other options are those of `extract`.
+    Raises `ToolCallError` if a rejected call leaves no call and no answer. With `strict=False` it does not, and the
+    server's own invalid calls pass. The other options are those of `extract`.
     """
     whole = _wire(completion)
     toolset = toolset_of(tools)
@@ -50,7 +51,7 @@ def normalize_stream(
     chunks: AsyncIterable[T],
     tools: Tools,
     *,
-    strict: bool = False,
+    strict: bool = True,
     in_reasoning: bool | None = None,
     formats: Formats | None = None,
     repair: bool = True,
@@ -61,7 +62,7 @@ def normalize_stream(
     chunks: Iterable[T],
     tools: Tools,
     *,
-    strict: bool = False,
+    strict: bool = True,
     in_reasoning: bool | None = None,
     formats: Formats | None = None,
     repair: bool = True,
@@ -71,7 +72,7 @@ def normalize_stream(
     chunks: Iterable[T] | AsyncIterable[T],
     tools: Tools,
     *,
-    strict: bool = False,
+    strict: bool = True,
     in_reasoning: bool | None = None,
     formats: Formats | None = None,
     repair: bool = True,

@@ -1,7 +1,11 @@
-"""Asking again for a call that was rejected."""
+"""Asking again for a call that was rejected, and what then stands as the reply."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import replace
+
+from .._finish import is_stopped
 from .._ids import new_id
 from .._protocols.base import Request
 from .._protocols.prompt import MUST_CALL
@@ -9,18 +13,32 @@ from .._reply import Json
 from .._results import (
     NO_ANSWER,
     Extraction,
-    RejectedCall,
     ToolCall,
     Verdict,
     as_attempt,
-    call_in,
+    as_sent,
+    feedback_text,
     origin_of,
-    server_fields_of,
+    sent_finish_of,
     taken_from_content,
+    up_to_first_rejection,
     verdicts_of,
     with_verdicts,
 )
+from .._text.exact_json import canonical
 from .._tools.toolset import ToolIndex
+from .delivery import is_answer
+
+
+def is_worth_asking(tries: Sequence[Extraction], best: Extraction) -> bool:
+    """A rejected call is asked for until the model answers in words, and an unconfirmed one once."""
+    last = tries[-1]
+    _, rest = up_to_first_rejection(best)
+    if not rest or is_stopped(sent_finish_of(last)):
+        return False
+    if len(tries) == 1:
+        return True
+    return not (_is_words(last) or (is_answer(tries[0]) and is_answer(last)))
 
 
 def ask_again(request: Request, result: Extraction) -> Request:
@@ -28,7 +46,7 @@ def ask_again(request: Request, result: Extraction) -> Request:
 
     The question is restated, since small models otherwise lose it: told that `city` is missing, they invent one.
     """
-    problem = result.feedback()[0]["content"] if result.rejected else MUST_CALL
+    problem = feedback_text(result, holds_back=True) if result.rejected else MUST_CALL
     feedback = f"{problem}\n\nMy request was: {request.question}" if request.question else problem
     attempt = as_attempt(result, (), origin_of(result).api)
     return request.followed_by(attempt if attempt.content else attempt._replace(text=NO_ANSWER), feedback)
@@ -36,49 +54,67 @@ def ask_again(request: Request, result: Extraction) -> Request:
 
 def tool_to_force(result: Extraction, tools: ToolIndex) -> list[str] | None:
     """The tool that a retry is sure to be for. A forced call is one call, and must be one that the model meant."""
-    if len(result.rejected) != 1 or not taken_from_content(result):
+    _, rest = up_to_first_rejection(result)
+    if len(rest) != 1 or not taken_from_content(result):
         return None
-    name = tools.names.resolve(result.rejected[0].name or "")
+    name = tools.names.resolve(rest[0].name or "")
     return [name] if name else None
 
 
-def merge(result: Extraction, retry: Extraction, tools: ToolIndex) -> Extraction:
-    """Put the retry's calls in the place of the rejected ones that they mend, and discard its others."""
-    verdicts = list(verdicts_of(result)) or list(verdicts_of(retry))
-    kept = [(call.function.name, call.args) for call in result.tool_calls]
-    offers: list[Verdict] = [call for call in retry.tool_calls if (call.function.name, call.args) not in kept]
-    offers += retry.rejected
-    for position, verdict in enumerate(verdicts_of(result)):
-        if not isinstance(verdict, RejectedCall):
-            continue
-        offer = next((offer for offer in offers if _mends(offer, verdict, tools)), None)
-        if offer is not None:
-            offers = [other for other in offers if other is not offer]
-            verdicts[position] = _in_place_of(verdict, offer, result)
-    is_mended = any(isinstance(verdict, ToolCall) and verdict not in result.tool_calls for verdict in verdicts)
-    finish_reason = retry.finish_reason if is_mended else result.finish_reason
-    return with_verdicts(result, verdicts, finish_reason)
+def best_of(tries: Sequence[Extraction], tools: ToolIndex) -> Extraction:
+    first, *retries = tries
+    best = first
+    for retry in retries:
+        best = _with_retry(best, retry, tools)
+    calls, _ = up_to_first_rejection(best)
+    return first if is_answer(first) and not calls else best
 
 
-def _mends(offer: Verdict, rejection: RejectedCall, tools: ToolIndex) -> bool:
-    name = offer.function.name if isinstance(offer, ToolCall) else offer.name
-    if not rejection.name:
-        named = [known for known in tools.by_name if known in rejection.raw]
-        return name in named or (not named and isinstance(offer, ToolCall))
-    if rejection.name in tools.by_name and rejection.reason == "unknown_tool":  # `tool_choice` wanted another
-        return isinstance(offer, ToolCall)
-    return name is not None and name == (tools.names.resolve(rejection.name) or tools.names.nearest(rejection.name))
+def _with_retry(result: Extraction, retry: Extraction, tools: ToolIndex) -> Extraction:
+    """The calls before the first rejected one stand, and the retry's take the place of the rest."""
+    calls, rest = up_to_first_rejection(result)
+    accepted = set(map(_identity, calls))
+    offers = [verdict for verdict in verdicts_of(retry) if _identity(verdict) not in accepted]
+    if is_answer(retry) and retry.content and not calls:
+        return replace(with_verdicts(result, offers), content=retry.content, finish_reason=retry.finish_reason)
+    if is_answer(retry) or not _is_about(rest, offers, tools):
+        return result
+    _inherit(offers, calls, rest)
+    return with_verdicts(result, [*calls, *offers])
 
 
-def _in_place_of(rejection: RejectedCall, offer: Verdict, result: Extraction) -> Verdict:
-    call = call_in(offer)
-    if call and any(other and other.id == call.id for other in map(call_in, verdicts_of(result))):
-        call.id = new_id()  # some servers number the calls of every reply from 0
+def _is_words(result: Extraction) -> bool:
+    return bool(result.content) and not verdicts_of(result)
+
+
+def _identity(verdict: Verdict) -> str | None:
+    return canonical([verdict.name, verdict.args]) if isinstance(verdict, ToolCall) else None
+
+
+def _is_about(rest: Sequence[Verdict], offers: Sequence[Verdict], tools: ToolIndex) -> bool:
+    """Told that a call failed, a small model may call any other tool. That is no answer, if we know which it meant."""
+    meant = set().union(*(_tools_meant_by(verdict, tools) for verdict in rest))
+    return bool(offers) and (not meant or any(meant & _tools_meant_by(offer, tools) for offer in offers))
+
+
+def _tools_meant_by(verdict: Verdict, tools: ToolIndex) -> set[str]:
+    if isinstance(verdict, ToolCall):
+        return {verdict.name}
+    if not verdict.name:
+        return {name for name in tools.by_name if name in verdict.raw}
+    if verdict.name in tools.by_name and verdict.reason == "unknown_tool":  # `tool_choice` wanted another
+        return set()
+    return set(filter(None, [tools.names.resolve(verdict.name) or tools.names.nearest(verdict.name)]))
+
+
+def _inherit(offers: Sequence[Verdict], calls: Sequence[ToolCall], rest: Sequence[Verdict]) -> None:
+    for call in filter(None, map(as_sent, offers)):
+        if any(call.id == earlier.id for earlier in calls):
+            call.id = new_id()  # some servers number the calls of every reply from 0
     # Gemini signs only a reply's first call, and wants that signature back.
-    inherited = server_fields_of(offer)
-    for key, value in server_fields_of(rejection).items():
-        inherited.setdefault(key, value)
-    return offer
+    old, new = as_sent(rest[0]) if rest else None, as_sent(offers[0])
+    if old and new and new.model_extra is not None:
+        new.model_extra.update({**(old.model_extra or {}), **new.model_extra})
 
 
 def add_usage(total: Json | None, more: object) -> Json | None:

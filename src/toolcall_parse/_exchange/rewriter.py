@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 from .._api import StreamParser
 from .._events import Event, ReasoningDelta, TextDelta
-from .._protocols.base import Choice, Piece, Protocol, Request, Shown
+from .._protocols.base import Choice, Delivery, Piece, Protocol, Request, Shown
 from .._reply import Json, Reply
-from .._results import Extraction
+from .._results import Extraction, ToolCallError
 from .._tools.toolset import Toolset, index_of
 from .assembly import assembled
-from .delivery import deliver
+from .delivery import deliver, is_answer
 from .flowing import FlowingCalls
 from .settings import Settings
 
@@ -45,9 +45,10 @@ class _Reading:
                 pieces += self.flowing.pieces(previews, self._server_ids.get(call.slot))
         return self._shown(events, pieces)
 
-    def close(self, *, is_whole: bool) -> Shown:
+    def close(self, *, is_whole: bool, is_used_up: bool) -> Shown:
         # A stream that broke off is read as strictly as one that reached the token limit.
-        events = self.parser.close(None if self._has_finished or is_whole else "length")
+        is_cut = is_used_up or not (self._has_finished or is_whole)
+        events = self.parser.close("length" if is_cut else None)
         pieces = []
         if self.flowing:
             pieces = list(self.flowing.continued(events))
@@ -77,8 +78,12 @@ class Rewriter:
         self._toolset = toolset
         self._settings = settings
         self._choice = request.choice if request else Choice()
-        self._flows = settings.stream_arguments and protocol.streams_arguments
+        self._flows = settings.stream_arguments and protocol.has_text_arguments
         self._readings: dict[int, _Reading] = {}
+
+    @property
+    def has_broken_off(self) -> bool:
+        return not (self.is_whole or self.stream.has_finished)
 
     def feed(self, event: Json) -> list[Json]:
         events = list(self.stream.feed(event, self._parse))
@@ -95,21 +100,29 @@ class Rewriter:
 
     def close(self) -> Iterator[Json]:
         """Pass on the text that was held back, and fill `results`."""
+        usage = self.stream.usage
+        is_used_up = bool(usage and self._request and self._request.is_used_up_by(usage))
         for index, reading in self._readings.items():
-            yield from self.stream.show(index, reading.close(is_whole=self.is_whole))
+            yield from self.stream.show(index, reading.close(is_whole=self.is_whole, is_used_up=is_used_up))
             self.results[index] = reading.parser.result
             if self._settings.on_reply and self._request:
                 self._settings.on_reply(self._request, assembled(reading.pieces, is_whole=self.is_whole))
 
     def finish(self) -> Iterator[Json]:
-        strict = self._settings.strict
-        deliveries = {
-            index: deliver(result, strict=strict, only_valid=self._flows) for index, result in self.results.items()
-        }
+        deliveries = {index: self._delivery(index, result) for index, result in self.results.items()}
         for index, reading in self._readings.items():
             if reading.flowing:
-                yield from self.stream.show(index, Shown(pieces=reading.flowing.last_braces(self.results[index])))
+                yield from self.stream.show(index, Shown(pieces=reading.flowing.last_braces(deliveries[index])))
         yield from self.stream.finish(deliveries, is_whole=self.is_whole)
+
+    def _delivery(self, index: int, result: Extraction) -> Delivery:
+        delivery = deliver(result, strict=self._settings.strict, only_valid=self._flows)
+        if self._settings.strict and self.has_broken_off and not (delivery.calls or is_answer(result)):
+            raise ToolCallError(result)
+        shown = self._readings[index].parser.result.content
+        if result.content == shown:
+            return delivery
+        return delivery._replace(unparsed=f"\n\n{delivery.content}" if shown else delivery.content)  # a retry's answer
 
     def _parse(self, index: int, piece: Reply) -> Shown:
         if self._settings.on_piece:

@@ -12,12 +12,14 @@ from .._reply import Json, Reply
 from .._results import Extraction
 
 Emulate = Literal["auto", "always", "never"]
+_DEFAULT_RETRIES = 2
 
 
 @dataclass
 class Settings:
-    retries: int = 0
-    strict: bool = False
+    retries: int | None = None
+    """`None` stands for the default, which depends on `stream_arguments`."""
+    strict: bool = True
     emulate: Emulate = "auto"
     on_result: Callable[[Extraction], object] | None = None
     in_reasoning: bool | None = None
@@ -25,7 +27,7 @@ class Settings:
     repair: bool = True
     stream_arguments: bool = False
     is_relayed: bool = False
-    """The caller is across a connection, where silence runs into its timeout and a stream's break must be told."""
+    """The caller is across a connection, where silence runs into its timeout."""
     on_piece: Callable[[Reply], object] | None = None
     """Receives what each event of a stream adds, as the server sent it."""
     on_reply: Callable[[Request, Reply], object] | None = None
@@ -34,11 +36,17 @@ class Settings:
     def __post_init__(self) -> None:
         if self.emulate not in get_args(Emulate):
             raise ValueError(f"emulate must be 'auto', 'always' or 'never', not {self.emulate!r}")
-        if not isinstance(self.retries, int) or self.retries < 0:
+        if self.retries is not None and not (isinstance(self.retries, int) and self.retries >= 0):
             raise ValueError(f"retries must be 0 or more, not {self.retries!r}")
         if self.stream_arguments and self.retries:
             raise ValueError("stream_arguments cannot be combined with retries: what was sent cannot be taken back")
         self.formats = select(self.formats)
+
+    @property
+    def most_retries(self) -> int:
+        if self.retries is None:
+            return 0 if self.stream_arguments else _DEFAULT_RETRIES
+        return self.retries
 
     @property
     def parsing(self) -> Json:

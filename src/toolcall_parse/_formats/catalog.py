@@ -28,7 +28,6 @@ _FENCES = ("```", "~~~")
 MAX_INDENT = 200
 DRESS_STARTS = "<[{"
 """What begins a line that could lead to an improvised call."""
-_QUOTE = ">"
 _DEBRIS = rf"""[}}\])](?!<\]minimax)|["'>;,](?={GAP}</)|<\\/\w{{1,32}}>"""
 _VALUE_SYNTAX = re.compile(r"""[\w\]{}()"',:/.+-]""", re.ASCII)
 
@@ -138,7 +137,7 @@ class Catalog:
 
     @cached_property
     def _line_starts(self) -> frozenset[str]:
-        starts = {*prefixes_of(self.at_line_start.templates), *self.line_channels.prefixes, _FENCES[1], _QUOTE}
+        starts = {*prefixes_of(self.at_line_start.templates), *self.line_channels.prefixes, _FENCES[1]}
         return frozenset(starts).union(DRESS_STARTS if self.improvises else ())
 
     def prose_hint(self, names: frozenset[str], anywhere: frozenset[str], is_stripped: bool) -> Gate:

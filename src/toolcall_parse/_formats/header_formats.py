@@ -26,7 +26,8 @@ _harmony = partial(Record, "harmony", body=JSON, tail="(<|call|> || <|end|> || <
                    between="<|start|>assistant", marking=Marking.ADDRESS, cue="to=")  # fmt: skip
 _unmarked = partial(Record, body=JSON, marking=Marking.NONE)
 _CHEVRON_HEAD = "{name}\n{line_break}"
-_react = partial(_unmarked, "react", tail="(```)?", between="\n", sequel="(Observation: || Thought:)")
+_react = partial(_unmarked, "react", tail="(```)?", between="\n", label="Thought:",
+                 sequel="(Observation: || Thought:)")  # fmt: skip
 _ACTION_INPUT = "\nAction Input: (```json || ```)?"
 _MCP_TOOL = "use_mcp_tool"
 

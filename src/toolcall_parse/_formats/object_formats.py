@@ -44,7 +44,7 @@ RECORDS = [
     Record("cohere-action", "Command R7B, Command A", _COHERE(id_key="tool_call_id"), open="<|START_ACTION|>",
            close="<|END_ACTION|>"),
     _unmarked("command-r", "Command R, Command R+", _COHERE(), open=f"Action:\n{_FENCE}", close="```",
-              no_call="directly-answer"),
+              label="Plan:", no_call="directly-answer"),
     Record("apertus", "Apertus", Objects(name_key=None), open="<|tools_prefix|>", close="<|tools_suffix|>"),
     _each("gigachat3", "GigaChat 3, 3.1", OBJECT, open="(<|function_call|> || function call<|role_sep|>)"),
     _unmarked("gigachat3", VARIANT, _BARE, open="function call"),

@@ -57,6 +57,8 @@ class Record:
     """What a header that was cut off must hold to have been a call."""
     alone: bool = False
     """It counts only as the whole reply."""
+    label: str = ""
+    """How the model's notes before a call begin. They are part of the format, and so not prose."""
     sequel: str = ""
     """How a result that the model invents for its own call begins."""
     no_call: str = ""

@@ -40,7 +40,7 @@ class Attempt(NamedTuple):
     """Its index in a stream's events, if it has been announced."""
     extras: dict[str, Any] | None = None
     """The server's own fields on a call that it parsed."""
-    is_in_content: bool = False
+    is_unconfirmed: bool = False
     """It may not have been meant as a call, so its text was left where it stood."""
 
     @property

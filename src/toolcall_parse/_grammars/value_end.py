@@ -21,6 +21,7 @@ from .tag_syntax import TagSyntax
 _LITERAL_NEWLINE = literally("\\n")
 # Anything but more of a sentence.
 _MARKUP_OR_END = Pattern(rf"""{GAP}(?:(?u:[^\w\s.,:;!?'"`(){{}}*+=/\\|&#>-])|(?!.))""")
+_MORE_OF_THE_LINE = Pattern(r"""["'`)\\]| [a-z"'|]""")
 
 
 class _Stop(Enum):
@@ -113,7 +114,7 @@ class ValueEnd:
             stop = self._identify(stops.pick(match))
             if stop in (_Stop.USUAL_END, _Stop.CLOSER) and not self._quoted:
                 buffer.skip(len(match[0]))
-                if stop is _Stop.USUAL_END or not spelling or (yield from self._is_followed_by_structure()):
+                if not spelling or (yield from self._ends_value(stop)):
                     flow.end(at)
                     return (at, True) if self._next_parameter is None else self._fall_back()
                 yield from self._pass_stray_closer(at)
@@ -177,6 +178,18 @@ class ValueEnd:
         declared = self._context.parameters(self._call.name)
         is_new = key != self._key and key not in (self._call.arguments or ())
         return is_new and (declared is None or key in declared)
+
+    def _ends_value(self, stop: _Stop) -> Reader[bool]:
+        """For the closer just passed. In `s = '</parameter></function>'` the line goes on, so it is data."""
+        buffer = self._buffer
+        after = buffer.at
+        if stop is not _Stop.USUAL_END:
+            return (yield from self._is_followed_by_structure())
+        while (yield from buffer.take(self._context.markers.call_end)):
+            pass
+        is_in_mid_text = buffer.at > after and (yield from buffer.match(_MORE_OF_THE_LINE))
+        buffer.seek(after)
+        return not is_in_mid_text
 
     def _is_followed_by_structure(self) -> Reader[bool]:
         buffer = self._buffer

@@ -10,6 +10,8 @@ from .._tools.toolset import ToolIndex
 
 
 def was_abandoned(attempt: Attempt, following: Attempt, tools: ToolIndex | None) -> bool:
+    if attempt.is_unconfirmed != following.is_unconfirmed:
+        return False
     if not attempt.is_open or attempt.fault or _is_to_another_tool(following, attempt, tools):
         return False
     # One that cannot be read cannot be compared either, and may have been the new start.

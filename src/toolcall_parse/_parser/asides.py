@@ -13,6 +13,7 @@ from .._formats.channels import Channel
 from .._text.buffer import Buffer, Reader
 from .._text.patterns import Pattern
 from .line import Line
+from .mentions import GOES_ON, is_mentioned
 from .output import Held
 from .prose import Prose
 
@@ -36,12 +37,16 @@ def close_channel(buffer: Buffer, prose: Prose, catalog: Catalog) -> Reader[bool
     closer = yield from buffer.match(prose.around.channel.closer)
     if not closer:
         return False
-    prose.take_markup(buffer.end_of(closer))
+    end = buffer.end_of(closer)
+    may_be_mention = yield from is_mentioned(buffer, end, GOES_ON)
+    if may_be_mention and (yield from prose.is_closed_later(prose.around.channel.closer, end)):
+        return False
+    prose.take_markup(end)
     prose.output.note_markup()
     prose.enter(prose.base_channel)
-    stray = prose.output.is_holding and (yield from buffer.match(catalog.any_closer))
+    stray = prose.output.run and (yield from buffer.match(catalog.any_closer))
     if stray:  # the reasoning was closed inside the last call's markers
-        prose.output.hold(Held.DRESS, prose.take_markup(buffer.end_of(stray)))
+        prose.output.extend_run(prose.take_markup(buffer.end_of(stray)))
     return True
 
 
@@ -59,7 +64,6 @@ def open_draft(buffer: Buffer, prose: Prose, end: int) -> Reader[None]:
     closer = _closer_of_tag(buffer, end)
     prose.output.write(prose.take_markup(end))
     prose.around.draft_closer = closer
-    prose.output.in_draft = True
 
 
 def close_draft(buffer: Buffer, prose: Prose, end: int) -> None:
@@ -67,12 +71,12 @@ def close_draft(buffer: Buffer, prose: Prose, end: int) -> None:
     if not (around.draft_closer and buffer.match_now(around.draft_closer.exact)):
         return
     tag = prose.take_markup(end)
-    if output.is_holding:  # a call before it still ends the reply
+    if output.run:  # a call before it still ends the reply
         output.hold(Held.TEXT, tag)
     else:
         output.write(tag)
     around.end_draft()
-    output.in_draft = False
+    prose.start_anew()
 
 
 def _closer_of_tag(buffer: Buffer, end: int) -> Pattern:

@@ -1,40 +1,39 @@
-"""Reads the calls at an opener, and hands them over as the place where they stand demands."""
+"""Reads the calls at an opener or an offered name, and hands them over as made, shown or in doubt."""
 
 from __future__ import annotations
 
 from functools import lru_cache
 
 from .._formats.catalog import Catalog
-from .._formats.channels import PLAIN
+from .._formats.improvised import IMPROVISED
 from .._formats.openers import Opener
 from .._formats.record import Marking
 from .._formats.turns import RESULT_AFTER_CALL
 from .._grammars.base import NotACall
+from .._grammars.sink import Attempt
 from .._text.buffer import Buffer, Reader
-from .._text.patterns import GAP, Pattern
+from .._text.patterns import Pattern
 from .._text.templates import any_of
 from .._tools.toolset import ToolIndex
 from .calls import CallList
-from .checks import is_unfinished_draft, looks_like_calls
+from .checks import LAST_FENCE, check_frame, check_inline_code, has_remains_of_markup
 from .frame import Frame
-from .improvised.delivery import take_run
-from .improvised.reader import SENTENCE
-from .line import Line
+from .improvised.reader import LOOKBACK, read_improvised
 from .opening import NoBody, Opening, read_unusual_opening
-from .output import Held
-from .places import Ruling, Surroundings, kind_of
+from .places import Place, Run
 from .previews import Previews
 from .prose import Prose
+from .tone import Tone
 from .well_formed import read_last_calls
 
-_LAST_FENCE = Pattern(rf"```(?={GAP}(?!.))")
-_CALL_START = Pattern(r"[\w.-]{1,256}\(")
 _MADE_UP_MARKER = Pattern(r"<\|\w{1,32}\|>|<{1,3}[A-Z_]{0,32}(?:END|CALL)[A-Z_]{0,32}>{1,3}")
 
 
 class CallReader:
     has_read_calls = False
     _calls_are_over = False
+    _may_be_imagined = False
+    """What looks like someone else's turn has begun, but it may only have been quoted."""
     _has_looked_ahead = False
 
     def __init__(
@@ -47,162 +46,230 @@ class CallReader:
         self._previews = previews
 
     def start_again(self) -> None:
-        self.has_read_calls = self._calls_are_over = False
+        self.has_read_calls = self._calls_are_over = self._may_be_imagined = False
 
-    def end_calls(self, around: Surroundings) -> None:
-        """Someone else's words begin. In a fence, a draft or reasoning, they are only imagined until it ends."""
+    def end_calls(self, prose: Prose) -> None:
+        """A result or someone else's turn begins. In a fence that is only text, and in a draft it ends with that."""
+        around = prose.around
+        prose.hand_over(self._buffer.at)
+        if around.fence:
+            return
         if around.is_aside:
-            around.end_calls()
-        else:
+            around.calls_are_over = True
+        elif prose.output.has_call:
             self._calls_are_over = True
+        else:
+            self._may_be_imagined = True
 
-    def read(self, opener: Opener, prose: Prose, line: Line, settled: CallList | None) -> Reader[bool]:
-        """Read a frame here, or else stay here. Calls that are accepted are `settled` at once, if that is given."""
+    def read(self, opener: Opener, prose: Prose, settled: CallList | None) -> Reader[bool]:
+        """Read a frame here, or else stay here. Calls that are made are `settled` at once, if that is given."""
         buffer = self._buffer
         start = buffer.at
-        if not (opener.records and self._may_call(prose.around)):
+        if not (opener.records and self._may_call(prose)):
             return False
-        usual = yield from buffer.match(opener.openings, opener.marking > Marking.NONE)
-        if usual:
-            opening: Opening | None = Opening(opener.openings.pick(usual))
-        else:
+        usual = yield from buffer.match(
+            opener.openings, opener.marking > Marking.NONE or opener is self._catalog.at_fence
+        )
+        if not (usual or opener.marking or opener.addressed):
+            return False
+        opening = Opening(opener.openings.pick(usual)) if usual else None
+        place = prose.place()
+        if usual and self._take_last_calls(prose, place):
+            return True
+        if not opening:
             opening = yield from read_unusual_opening(buffer, self._catalog, opener, self._tools)
             if opener.marking and (not opening or opening.no_body is NoBody.UNREADABLE):
                 end = buffer.at
-                if buffer.reread(start) and (yield from self.read_improvised(prose, line, opener.marking)):
+                if buffer.reread(start) and (yield from self.read_improvised(prose, opener.marking)):
                     return True
                 buffer.seek(end)
-        if opening:
-            prose.hand_over(start)
-            if usual and self._take_last_calls(prose, line):
-                return True
-        frame = opening and (yield from self._read_frame(opening, start, prose, line))
+        frame = opening and (yield from self._read_frame(opening, start, prose, place))
         if not frame:
             buffer.reread(start)
             return False
         if settled and settled.waiting:
             settled.settle()
         if not buffer.is_spent:
-            yield from self._read_aftermath(frame, prose)
+            yield from self._skip_extra_closers(frame, prose)
         return True
 
-    def read_improvised(self, prose: Prose, line: Line, marking: Marking = Marking.NONE) -> Reader[bool]:
+    def read_in_inline_code(self, opener: Opener, prose: Prose) -> Reader[bool]:
+        """Read marked calls that a stray backtick may have put there, or else stay here."""
+        buffer, start = self._buffer, self._buffer.at
+        may_call = self._may_call(prose) and prose.around.channel.holds_calls and not prose.around.is_aside
+        usual = may_call and (yield from buffer.match(opener.openings, by_words=True))
+        if not usual:
+            return False
+        opening = Opening(opener.openings.pick(usual))
+        place = prose.place()
+        frame = Frame(buffer, self._catalog, self._tools, None, opening, start, is_held=True)
+        try:
+            yield from frame.read()
+            yield from check_frame(frame, prose.around, place, self._catalog, self._tools)
+            yield from check_inline_code(frame)
+        except NotACall:
+            buffer.reread(start)
+            return False
+        prose.resume()
+        prose.output.doubt([call.attempt(buffer) for call in frame.calls], buffer.slice(start, buffer.at))
+        return True
+
+    def read_improvised(self, prose: Prose, marking: Marking = Marking.NONE) -> Reader[bool]:
         """Read what no format has, from an offered name or the dress before one, or else stay here."""
-        if not (self._catalog.improvises and self._tools and self._may_call(prose.around)) or line.is_quote:
+        buffer, start = self._buffer, self._buffer.at
+        if not (self._catalog.improvises and self._tools and self._may_call(prose)):
             return False
         is_marked = marking >= Marking.ADDRESS and not prose.is_in_sentence()
-        is_read = yield from take_run(self._buffer, self._catalog, self._tools, self._calls, prose, is_marked)
-        self.has_read_calls |= is_read
-        return is_read
+        place = prose.place()
+        if not prose.around.channel.holds_calls or place.is_quote or (place.is_among_code and not is_marked):
+            return False
+        try:
+            lead = prose.recent(LOOKBACK)
+            found = yield from read_improvised(buffer, self._catalog, self._tools, lead, is_marked, bool(place.fence))
+        except NotACall:
+            buffer.reread(start)
+            return False
+        for call in found.calls:
+            call.repair(IMPROVISED)
+        attempts = [call.attempt(buffer) for call in found.calls]
+        yield from self._deliver(
+            attempts, start, prose, place, is_marked=found.is_marked, is_doubtful=found.is_doubtful
+        )
+        return True
 
-    def _may_call(self, around: Surroundings) -> bool:
+    def _may_call(self, prose: Prose) -> bool:
         is_none_offered = self._tools is not None and not self._tools.by_name
-        return not (self._calls_are_over or around.allows_no_calls or is_none_offered)
+        return not (self._calls_are_over or prose.around.calls_are_over or is_none_offered)
 
-    def _read_frame(self, opening: Opening, start: int, prose: Prose, line: Line) -> Reader[Frame | None]:
+    def _take_last_calls(self, prose: Prose, place: Place) -> bool:
+        """Take the calls here at once if they are well formed and end the reply. That is tried only once."""
+        buffer = self._buffer
+        if self._has_looked_ahead or self._previews or not buffer.is_final:
+            return False
+        if (
+            self._may_be_imagined
+            or place.is_in_sentence
+            or not (place.is_ordinary and prose.around.channel.holds_calls)
+        ):
+            return False
+        self._has_looked_ahead = True
+        attempts = read_last_calls(buffer, self._catalog, self._tools, only_marked=True)
+        if attempts:
+            buffer.skip_to_end()
+            prose.resume()
+            prose.output.make(attempts, "")
+        return bool(attempts)
+
+    def _read_frame(self, opening: Opening, start: int, prose: Prose, place: Place) -> Reader[Frame | None]:
         """Read and deliver it, unless it is only text."""
-        around = prose.around
-        ruling = around.ruling(kind_of(opening.record, opening.marking), prose.output.section.is_started, line.is_quote)
-        if ruling is Ruling.TEXT:
+        buffer, record = self._buffer, opening.record
+        if not (prose.around.channel.holds_calls or opening.marking is Marking.ADDRESS):
             return None
-        frame = Frame(self._buffer, self._catalog, self._tools, self._previews, opening, start, ruling is Ruling.HOLD)
+        if not opening.marking and place.is_among_code:
+            return None
+        if not opening.marking and record.alone and (place.fence or place.text_before.strip()):
+            return None
+        is_likely = (opening.marking and place.is_ordinary) or place.opens_reply
+        is_held = self._may_be_imagined or not is_likely
+        frame = Frame(buffer, self._catalog, self._tools, self._previews, opening, start, is_held)
         try:
             if opening.no_body:
                 frame.note_no_body(opening.no_body)
             else:
                 yield from frame.read()
-            if frame.marking < Marking.ADDRESS or line.is_quote or around.is_aside:
-                yield from self._check(frame, around, line)
+            yield from check_frame(frame, prose.around, place, self._catalog, self._tools)
         except NotACall:
             frame.abandon()
             return None
-        prose.resume()
-        self._deliver(frame, prose, ruling)
+        attempts = [call.attempt(buffer) for call in frame.calls]
+        if not attempts:
+            prose.resume()
+            prose.output.note_markup()
+            return frame
+        is_marked = bool(frame.marking)
+        place = place.without_label(record.label)
+        yield from self._deliver(attempts, start, prose, place, is_marked=is_marked, among_calls=frame.prose)
         return frame
 
-    def _take_last_calls(self, prose: Prose, line: Line) -> bool:
-        """Take the calls here at once if they are well formed and end the reply. That is tried only once."""
-        is_plain_text = prose.around.channel is PLAIN and not (
-            prose.around.is_aside or prose.around.is_reasoning or line.is_quote
-        )
-        if self._has_looked_ahead or self._previews or not (is_plain_text and self._buffer.is_final):
-            return False
-        self._has_looked_ahead = True
-        attempts = read_last_calls(self._buffer, self._catalog, self._tools)
-        if attempts:
-            self._buffer.skip_to_end()
-            prose.resume()
-            prose.output.accept(attempts, "")
-        return bool(attempts)
-
-    def _check(self, frame: Frame, around: Surroundings, line: Line) -> Reader[None]:
-        """Raise `NotACall` where what was read is only text."""
-        if line.is_quote and frame.calls and "\n>" in self._buffer.slice(frame.start, self._buffer.at):
-            frame.calls[-1].fail("the marks of a block quote stand in it")
-        if is_unfinished_draft(frame, around):
-            raise NotACall
-        if frame.marking < Marking.ADDRESS and not (yield from looks_like_calls(frame, around, self._catalog)):
-            raise NotACall
-        if frame.record.alone and not frame.marking and self._catalog.improvises:
-            # Bare code counts only as the whole reply. With other text after it, it is an improvised attempt.
-            end = self._buffer.at
-            char = yield from self._buffer.peek()
-            if char and (yield from self._is_other_text(char)):
-                raise NotACall
-            self._buffer.seek(end)
-
-    def _is_other_text(self, char: str) -> Reader[bool]:
-        """Whether what begins with `char` is neither markup nor another call."""
-        buffer = self._buffer
-        if (yield from buffer.match(SENTENCE)):
-            return True
-        if char in self._catalog.line_markers or char in self._catalog.closer_starts:
-            return False
-        if char == "`":
-            return not (yield from buffer.match(_LAST_FENCE))
-        is_name = self._tools and (yield from buffer.match(self._tools.names.ahead))
-        return not (is_name and (yield from buffer.match(_CALL_START)))
-
-    def _deliver(self, frame: Frame, prose: Prose, ruling: Ruling) -> None:
-        buffer, output, fence = self._buffer, prose.output, prose.around.fence
-        if not frame.calls:
-            output.note_markup()
-            return
+    def _deliver(
+        self,
+        attempts: list[Attempt],
+        start: int,
+        prose: Prose,
+        place: Place,
+        *,
+        is_marked: bool,
+        is_doubtful: bool = False,
+        among_calls: str = "",
+    ) -> Reader[None]:
+        """`among_calls` is text for the user that was written among them."""
+        output, fence = prose.output, prose.around.fence
         self.has_read_calls = True
-        attempts = [call.attempt(buffer) for call in frame.calls]
-        if fence:
+        prose.resume()
+        if is_marked and place.is_ordinary and not self._may_be_imagined:
+            output.make(attempts, among_calls)
+            return
+        text = self._buffer.slice(start, self._buffer.at)
+        if is_marked and not place.is_draft and (yield from self._may_have_been_made(prose, place)):
+            output.doubt(attempts, text)
+            return
+        run = place.run_of(attempts, is_marked)
+        run.is_doubtful |= is_doubtful or self._may_be_imagined
+        if self._may_be_imagined and run.before is Tone.PLAIN:
+            run.before = Tone.HEDGES  # it is most likely that turn's or that result's own text
+        run.has_slipped = not (is_marked or place.is_in_block) and self._has_slipped(run, text, prose, place)
+        output.show(run, text, among_calls)
+        if fence and not place.is_among_text and not fence.has_text:
             fence.has_calls = True
-            fence.is_dropped |= ruling is Ruling.ACCEPT
-        if ruling is Ruling.ACCEPT:
-            output.accept(attempts, frame.prose)
-        else:
-            output.hold(Held.CALLS, buffer.slice(frame.start, buffer.at), attempts, frame.prose)
+        elif fence:
+            fence.has_text = True
 
-    def _read_aftermath(self, frame: Frame, prose: Prose) -> Reader[None]:
+    def _has_slipped(self, run: Run, text: str, prose: Prose, place: Place) -> bool:
+        """Whether an unmarked call is most likely a marked one with a slip in its markup."""
+        follows_call = prose.output.follows_made_call and run.before is Tone.NO_PROSE
+        is_broken = any(attempt.fault for attempt in run.attempts)
+        if follows_call and (is_broken or "\n" not in place.text_before):
+            return True
+        return has_remains_of_markup(text, self._catalog)
+
+    def _may_have_been_made(self, prose: Prose, place: Place) -> Reader[bool]:
+        """Whether nothing but a quoted turn, or a block that was left open, keeps a marked call from counting."""
+        if not place.is_in_block:
+            return True
+        return place.block_closer is not None and not (yield from prose.is_closed_later(place.block_closer))
+
+    def _skip_extra_closers(self, frame: Frame, prose: Prose) -> Reader[None]:
         """Drop repeated closers, and notice a result that the model invents for its own call."""
-        buffer, output, any_closer = self._buffer, prose.output, self._catalog.any_closer
+        buffer, output = self._buffer, prose.output
         end = buffer.at
-        while True:
-            char = yield from buffer.peek()
-            closer = char in self._catalog.closer_starts and (yield from buffer.match(any_closer))
-            if not closer and char == "<" and output.is_holding and self._catalog.improvises:
-                is_known = yield from buffer.match(self._catalog.stops)
-                closer = not is_known and (yield from buffer.match(_MADE_UP_MARKER))
-            if not closer and char == "`" and output.is_holding and not prose.around.fence:
-                closer = self._catalog.improvises and (yield from buffer.match(_LAST_FENCE))
-            if not closer:
-                break
-            text = prose.take_markup(buffer.end_of(closer))
+        is_made = output.follows_made_call
+        while closer_end := (yield from self._extra_closer(prose)):
+            text = prose.take_markup(closer_end)
             end = buffer.at
-            if output.is_holding:
-                output.hold(Held.DRESS, text)
-        sequel = char and not prose.around.is_reasoning and frame.record.sequel
-        if sequel and (yield from buffer.match(_sequel(sequel))):
-            output.confirm()
-            self._calls_are_over = True
-        elif char and frame.calls and (yield from buffer.match(RESULT_AFTER_CALL)):
-            self.end_calls(prose.around)
+            if output.run:
+                output.extend_run(text)
+            elif not is_made:
+                output.write(text)
+        sequel = not prose.around.is_reasoning and frame.record.sequel
+        is_own_result = bool(sequel and (yield from buffer.match(_sequel(sequel))))
+        is_result = is_own_result or (frame.calls and (yield from buffer.match(RESULT_AFTER_CALL)))
         buffer.seek(end)
+        if is_own_result:  # the format's own label is not prose
+            output.end_run()
+        if is_result:
+            self.end_calls(prose)
+
+    def _extra_closer(self, prose: Prose) -> Reader[int | None]:
+        """Move to the next visible text, and say where it ends if it is one more closer."""
+        buffer, catalog = self._buffer, self._catalog
+        char = yield from buffer.peek()
+        closer = char in catalog.closer_starts and (yield from buffer.match(catalog.any_closer))
+        if not closer and prose.output.run and catalog.improvises:
+            if char == "<" and not (yield from buffer.match(catalog.stops)):
+                closer = yield from buffer.match(_MADE_UP_MARKER)
+            elif char == "`" and not prose.around.fence:
+                closer = yield from buffer.match(LAST_FENCE)
+        return buffer.end_of(closer) if closer else None
 
 
 @lru_cache(maxsize=16)

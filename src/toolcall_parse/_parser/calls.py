@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from .._grammars.sink import Attempt
-from .._results import ToolCall, Verdict, call_in
+from .._results import Verdict, call_in
 from .._text.exact_json import canonical, loads
 from .._tools.toolset import ToolIndex
 from .abandoned import was_abandoned
-from .judge import Judge
+from .copies import copies_in
+from .judge import Judge, as_copy
 from .previews import Previews
 
 
@@ -18,70 +20,86 @@ class CallList:
         self.waiting: list[Attempt] = []
         """Attempts in the text that later input could still take back, or come before."""
         self.verdicts: list[Verdict] = []
+        self._attempts: list[Attempt] = []
+        """The one for each verdict."""
         self._tools = tools
         self._previews = previews
-        self._repair = repair
-        self._echoes: set[str | None] = set()
         self._judge = Judge(tools, repair)
-
-    def would_accept(self, attempt: Attempt) -> bool:
-        return isinstance(self._try(attempt), ToolCall)
-
-    def expect_echoes(self, attempts: Sequence[Attempt]) -> None:
-        """Prose follows these improvised calls. If it writes one of them again, that is the same call."""
-        self._echoes.update(_identity(self._try(attempt)) for attempt in attempts)
-        self._echoes.discard(None)
-
-    def _try(self, attempt: Attempt) -> Verdict:
-        return Judge(self._tools, self._repair).decide(attempt)
+        self._repair = repair
+        self._from_server: list[Verdict] = []
+        self._reported = 0
+        self._seen: set[str | None] = set()
+        self._may_have_copies = False
 
     def add(self, attempt: Attempt) -> None:
-        if self._echoes and _identity(self._try(attempt)) in self._echoes:
-            self._drop(attempt)
-            return
         if self.waiting and was_abandoned(self.waiting[-1], attempt, self._tools):
-            self._drop(self.waiting.pop())
+            self.drop([self.waiting.pop()])
             attempt = attempt._replace(repairs=(*attempt.repairs, "restarted"))
         if self._previews:
             attempt = self._previews.complete(attempt)
         self.waiting.append(attempt)
 
+    def drop(self, attempts: Sequence[Attempt]) -> None:
+        """They get no verdict."""
+        if self._previews:
+            for attempt in attempts:
+                self._previews.drop(attempt.number)
+
     def forget(self) -> None:
         """All that are waiting were drafts."""
-        self._echoes.clear()
-        while self.waiting:
-            self._drop(self.waiting.pop(0))
+        self.drop(self.waiting)
+        self.waiting = []
 
     def settle(self) -> None:
-        """Judge those that are waiting, unless the next call may yet show that the last was abandoned."""
+        """Judge those that are waiting, unless the next call may yet show that the last was abandoned.
+
+        From the first call that equals an earlier one, verdicts wait for the end, which shows whether it is a copy.
+        """
         ready = self.waiting
         self.waiting = [ready.pop()] if ready[-1].is_open else []
         for attempt in ready:
-            self._record(attempt, self._judge.decide(attempt))
+            identity = _identity(self._decide(attempt))
+            self._may_have_copies |= identity is not None and identity in self._seen
+            self._seen.add(identity)
+            if not self._may_have_copies:
+                self._report()
 
-    def close(self, from_server: Sequence[Attempt]) -> None:
-        """Judge the server's own calls, then all that are waiting."""
-        parsed_by_server = set()
-        for attempt in from_server:
-            verdict = self._judge.decide(attempt)
-            parsed_by_server.add(_identity(verdict))
-            self._record(attempt, verdict)
-        parsed_by_server.discard(None)
+    def add_from_server(self, attempts: Sequence[Attempt]) -> None:
+        """They come before all that are waiting."""
+        self._from_server = [self._decide(attempt) for attempt in attempts]
+
+    def is_left_behind(self, attempt: Attempt) -> bool:
+        """Whether the server has parsed this call, and left its text as well."""
+        return (
+            bool(self._from_server)
+            and _identity(Judge(self._tools, self._repair).decide(attempt)) in self._servers_identities
+        )
+
+    @cached_property
+    def _servers_identities(self) -> set[str]:
+        return set(filter(None, map(_identity, self._from_server)))
+
+    def close(self) -> None:
         for attempt in self.waiting:
-            verdict = self._judge.decide(attempt)
-            if parsed_by_server and _identity(verdict) in parsed_by_server:  # it left the text behind as well
-                self._drop(attempt)
+            if self.is_left_behind(attempt):
+                self.drop([attempt])
             else:
-                self._record(attempt, verdict)
+                self._decide(attempt)
+        if len(self.verdicts) > 1:
+            for position in copies_in(list(map(_identity, self.verdicts))):
+                self.verdicts[position] = as_copy(self._attempts[position], self.verdicts[position])
+        self._report()
 
-    def _record(self, attempt: Attempt, verdict: Verdict) -> None:
-        self.verdicts.append(verdict)
-        if self._previews:
-            self._previews.report(attempt, verdict)
+    def _decide(self, attempt: Attempt) -> Verdict:
+        self._attempts.append(attempt)
+        self.verdicts.append(self._judge.decide(attempt))
+        return self.verdicts[-1]
 
-    def _drop(self, attempt: Attempt) -> None:
+    def _report(self) -> None:
         if self._previews:
-            self._previews.drop(attempt.number)
+            for attempt, verdict in zip(self._attempts[self._reported :], self.verdicts[self._reported :], strict=True):
+                self._previews.report(attempt, verdict)
+            self._reported = len(self.verdicts)
 
 
 def _identity(verdict: Verdict) -> str | None:

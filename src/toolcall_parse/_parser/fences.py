@@ -16,19 +16,16 @@ _CLOSER = Pattern(rf"(`{{3,64}}|~{{3,64}})(?={LINE_END.source}|<|(?<=\n```) )")
 # The usual spelling of each, with no more blanks after it than the search through prose looks past.
 _PLAIN_OPENER = re.compile(r"```\w{0,32}(?=\r?\n\s{0,64}\S)", re.ASCII)
 _PLAIN_CLOSER = re.compile(r"```(?=\r?\n\s{0,64}\S)", re.ASCII)
-# One call whose strings close on their lines, the block's end, and the start of a sentence.
-_EXPLAINED_CALL = re.compile(
-    r"""[\w.]{1,128}\((?:[^"'`<\\#/]|"[^"`<\\\n]*"(?!")|'[^'`<\\\n]*'(?!')){0,1024}\)\s{1,64}"""
-    r"```\r?\n\s{0,64}(?:\d+\. )?[A-Z][a-z]+ [a-z]",
-    re.ASCII,
-)
+_LANGUAGE = re.compile(r"[`~ ]*([\w+#.-]*)")
 
 
 def open_fence(buffer: Buffer, prose: Prose) -> Reader[bool]:
     opener = yield from buffer.match(_OPENER, by_words=True)
     if opener:
         prose.output.hold(Held.DRESS, prose.take_markup(buffer.end_of(opener)))
-        prose.around.fence = Fence(opener[1], prose.output.section.is_started)
+        language = _LANGUAGE.findall(opener[0])[0]
+        prose.around.fence = Fence(opener[1], language, prose.text_before(), prose.output.section.is_started)
+        prose.start_anew()
     return bool(opener)
 
 
@@ -38,25 +35,21 @@ def close_fence(buffer: Buffer, prose: Prose, fence: Fence) -> Reader[bool]:
         return False
     text = prose.take_markup(buffer.end_of(closer))
     prose.around.fence = None
-    if not fence.has_calls:
+    if fence.has_calls and prose.output.run and not prose.output.run.after:
+        prose.output.extend_run(text)
+    else:
         prose.output.write(text)
-    elif not fence.is_dropped:
-        prose.output.hold(Held.TEXT if fence.has_text else Held.DRESS, text)
+        prose.note_block_end()
     return True
-
-
-def is_explained_call(buffer: Buffer) -> bool:
-    """Whether the call here ends its block and prose follows, so that reading it could only show it to be text."""
-    return buffer.is_final and bool(buffer.match_now(_EXPLAINED_CALL))
 
 
 def pass_plain_block(buffer: Buffer, prose: Prose, hints: Gate) -> bool:
     """Pass a whole block in one step, if it follows prose and none of `hints` is in it. Most blocks are such."""
     start = buffer.at
     section = prose.output.section
-    if not section.is_started:
+    if prose.output.is_holding or not section.is_started:
         prose.hand_over(start)
-    is_opened = section.is_started and buffer.take_now(_PLAIN_OPENER)
+    is_opened = section.is_started and not prose.output.is_holding and buffer.take_now(_PLAIN_OPENER)
     if is_opened and buffer.skip_to(hints) and buffer.take_now(_PLAIN_CLOSER):
         prose.note_block_end()
         return True

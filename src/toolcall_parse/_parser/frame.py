@@ -55,6 +55,11 @@ class Frame:
         self._is_held = is_held
         self._next_start: int | None = start
 
+    @property
+    def text(self) -> str:
+        """What has been read of it."""
+        return self.buffer.slice(self.start, self.buffer.at)
+
     def read(self) -> Reader[None]:
         """Read the calls that begin here, or raise `NotACall`."""
         first = self.record

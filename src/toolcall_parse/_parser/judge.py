@@ -12,12 +12,13 @@ from .._grammars.literals import is_too_deep
 from .._grammars.notes import MAX_DEPTH, Notes, excerpt
 from .._grammars.sink import Attempt
 from .._ids import new_id
-from .._results import Reason, RejectedCall, ToolCall, Verdict
+from .._results import Reason, RejectedCall, ToolCall, Verdict, call_in
 from .._text.exact_json import dumps
 from .._tools.conversion import coerce, type_tagged
 from .._tools.placement import respell_keys, unwrap
 from .._tools.shapes import UNKNOWN
 from .._tools.toolset import Tool, ToolIndex
+from .debris import SEAL, key_with_debris, may_hold_debris
 from .second_readings import check_one_reading
 
 _log = logging.getLogger("toolcall_parse")
@@ -32,6 +33,17 @@ class Judge:
         self._ids: set[str] = set()
 
     def decide(self, attempt: Attempt) -> Verdict:
+        verdict = self._check(attempt)
+        if not attempt.is_unconfirmed:
+            return verdict
+        target = f" to {excerpt(verdict.name)}" if verdict.name else ""
+        message = (
+            f"Your reply shows a call{target}, and nothing was run. If you meant to make it, send the call by itself. "
+            "If you did not, answer without it."
+        )
+        return _reject(attempt, verdict.name, "unconfirmed", message, call_in(verdict))
+
+    def _check(self, attempt: Attempt) -> Verdict:
         notes = Notes()
         notes.repairs = attempt.repairs
         name = attempt.name
@@ -46,9 +58,10 @@ class Judge:
             return _reject(attempt, name, reason, f"{_subject(name)} cannot be read: {problem}; {advice}.")
 
         arguments, invalidity = self._check_arguments(attempt, name, tool, notes)
+        text = "" if notes.fault else _text_of(attempt, arguments, name or "", tool, notes)
         if notes.fault:
             return _reject(attempt, name, notes.fault, f"{_subject(name)} cannot be read: {notes.problem}.")
-        call = self._call_of(attempt, name or "", arguments, notes.repairs)
+        call = self._call_of(attempt, name or "", text, notes.repairs)
         if self._tools is not None and tool is None:
             nearest = self._tools.names.nearest(call.function.name)
             hint = f"; did you mean {nearest!r}?" if nearest else "."
@@ -106,8 +119,8 @@ class Judge:
                 if "coerced_type" in notes.repairs:
                     arguments = coerced
                     invalidity = tool.validator.problem(arguments)
-        if notes.repairs or attempt.format is None:
-            check_one_reading(arguments, name or "", shape, notes, is_from_server=attempt.format is None)
+        if notes.repairs:
+            check_one_reading(arguments, name or "", shape, notes)
         if notes.repairs and not self._repair:
             notes.fail(_damage(notes.repairs))
         could_be_deep = attempt.source is None and attempt.span[1] - attempt.span[0] > 2 * MAX_DEPTH
@@ -115,12 +128,7 @@ class Judge:
             notes.fail_too_deep()
         return arguments, invalidity
 
-    def _call_of(self, attempt: Attempt, name: str, arguments: dict[str, Any], repairs: tuple[str, ...]) -> ToolCall:
-        text = (
-            attempt.source
-            if attempt.source and arguments is attempt.arguments
-            else dumps(arguments, ensure_ascii=False)
-        )
+    def _call_of(self, attempt: Attempt, name: str, text: str, repairs: tuple[str, ...]) -> ToolCall:
         if not (name.isascii() and text.isascii()):
             name = sendable(name)
             text = sendable(text)
@@ -141,6 +149,25 @@ class Judge:
         return _validate_call({**attempt.extras, **fields} if attempt.extras else fields)
 
 
+def _text_of(attempt: Attempt, arguments: dict[str, Any], name: str, tool: Tool | None, notes: Notes) -> str:
+    """The arguments as JSON. Debris in them fails a server's call, and is data in any other."""
+    source = attempt.source if arguments is attempt.arguments else None
+    text = source or dumps(arguments, ensure_ascii=False)
+    is_from_server = attempt.format is None
+    if is_from_server and attempt.raw.endswith(SEAL):
+        return text
+    may_be_debris = is_from_server or may_hold_debris(text)  # a server may have escaped it
+    key = key_with_debris(arguments, name, tool.shape.properties if tool else ()) if may_be_debris else None
+    if key is not None and is_from_server:
+        notes.fail(f"the markup of a call has run into {excerpt(key)} or its value")
+    return text if key is None else text + SEAL
+
+
+def as_copy(attempt: Attempt, verdict: Verdict) -> Verdict:
+    message = f"{_subject(verdict.name)} only repeats an earlier one, so it counts once; do not send it again."
+    return _reject(attempt, verdict.name, "repeated", message, call_in(verdict))
+
+
 def sendable(text: str) -> str:
     """A lone surrogate cannot be sent back as UTF-8."""
     return text if text.isascii() else _SURROGATE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
@@ -156,11 +183,11 @@ def _subject(name: str | None) -> str:
 
 def _reject(attempt: Attempt, name: str | None, reason: Reason, message: str, call: ToolCall | None = None) -> Verdict:
     _log.debug("rejected a call as %s: %s", reason, message)
-    if attempt.is_in_content:  # with no `call`, since a wrapped client would pass that on
-        target = excerpt(name) if name else "a tool"
-        message = f"If you meant to call {target}, nothing was run. {message}"
-        return RejectedCall(reason, name, attempt.raw, message, None, attempt.span, True, {}, attempt.format)
     span = attempt.span if attempt.format else None
-    return RejectedCall(
-        reason, name, attempt.raw, message, call, span, False, dict(attempt.extras or {}), attempt.format
-    )
+    sent = _as_sent(attempt) if attempt.name and attempt.format is None else None
+    return RejectedCall(reason, name, attempt.raw, message, call, span, attempt.is_unconfirmed, sent, attempt.format)
+
+
+def _as_sent(attempt: Attempt) -> ToolCall:
+    function = {"name": sendable(attempt.name or ""), "arguments": sendable(attempt.raw)}
+    return _validate_call({**(attempt.extras or {}), "id": sendable(attempt.id or new_id()), "function": function})

@@ -1,4 +1,4 @@
-"""Whether a marker is only being quoted: in inline code, in a string on a line of JSON, or in a block quote.
+"""Whether a marker is only being quoted: in inline code, or in a string on a line of JSON.
 
 Nothing is counted until a marker is met, so prose without one costs nothing here.
 """
@@ -22,17 +22,15 @@ class Line:
 
     is_blank = True
     """Nothing visible stands before the position."""
-    is_quote = False
     _is_json = False
-    _in_string = False
+    is_in_string = False
     _ticks: tuple[int, ...] = ()
     """The lengths of the runs of backticks that are open."""
     _code_until = 0
     _no_code_until = -1
 
-    def __init__(self, start: int, is_quote: bool = False) -> None:
+    def __init__(self, start: int) -> None:
         self._counted_to = start
-        self.is_quote = is_quote
 
     def up_to(self, buffer: Buffer) -> Line:
         """The line that the buffer's position is on, counted that far."""
@@ -50,18 +48,18 @@ class Line:
             self.is_blank = not text
             self._is_json = bool(_JSON_DATA.match(text))
         if self._is_json and _QUOTE_OR_ESCAPE.findall(text).count('"') % 2:
-            self._in_string = not self._in_string
+            self.is_in_string = not self.is_in_string
         for size in map(len, _TICKS.findall(text)):
             self._ticks = self._ticks[: self._ticks.index(size)] if size in self._ticks else (*self._ticks, size)
 
     @property
     def may_quote(self) -> bool:
-        return self._in_string or bool(self._ticks)
+        return self.is_in_string or bool(self._ticks)
 
     def quotes(self, buffer: Buffer) -> Reader[bool]:
         """Whether the position is in a string or in inline code."""
         here = buffer.at
-        if self._in_string or here < self._code_until:
+        if self.is_in_string or here < self._code_until:
             return True
         if here <= self._no_code_until:
             return False

@@ -51,7 +51,7 @@ def read_unusual_opening(
         if mixed:
             return Opening(opener.mixed_openings.pick(mixed), outer)
         if opener.marking < Marking.RESERVED and not outer:
-            return _cut_header(buffer, opener)
+            return _cut_header(buffer, opener) or _cut_weak_opening(buffer, opener, tools)
         is_cut = buffer.ends_within(opener.openings)
         if opener.marking < Marking.RESERVED:
             break
@@ -129,6 +129,16 @@ def _read_without_body(
     if word and not (is_cut and buffer.is_cut_short) and not (tools and tools.names.begins_one(word[1])):
         return None
     return NoBody.CUT
+
+
+def _cut_weak_opening(buffer: Buffer, opener: Opener, tools: ToolIndex | None) -> Opening | None:
+    """A marker that is also ordinary text was a call's if it names a tool, as in `<function name="ping"></func`."""
+    if not (opener.marking and tools and buffer.ends_within(opener.openings)):
+        return None
+    if not tools.names.may_be_called_in(buffer.slice(buffer.at, buffer.end)):
+        return None
+    buffer.skip_to_end()
+    return Opening(opener.records[0], (opener,), NoBody.CUT)
 
 
 def _cut_header(buffer: Buffer, opener: Opener) -> Opening | None:

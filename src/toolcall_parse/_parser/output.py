@@ -1,45 +1,54 @@
 """Sorts what the scanner finds into content, reasoning and calls.
 
-Some calls count only if they end the reply: drafts, and those that could be an example. They are
-held, with the whitespace and fences around them, until visible text turns them back into text or
-the end confirms them.
+A call that counts leaves the text, and any other stays in it. For a shown call, only what follows tells which. So
+its text is held, and all text after it, until it is sure to stay or the reply ends.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from enum import Enum, auto
-from typing import NamedTuple
 
 from .._events import Event, ReasoningDelta, TextDelta
 from .._grammars.sink import Attempt
 from .calls import CallList
+from .places import Ruling, Run
 from .sections import Section
+from .tone import Tone, has_prose
 
 
 class Held(Enum):
     TEXT = auto()
-    """Stays text, but does not count as prose."""
     DRESS = auto()
-    """Leaves with the calls that it encloses, as a fence does."""
+    """Leaves with a call that follows it, as a fence's opener does."""
     TOKEN = auto()
     """Leaves unless visible text follows."""
-    CALLS = auto()
 
 
-class _Item(NamedTuple):
+@dataclass
+class _Piece:
     kind: Held
     section: Section
-    is_draft: bool
+    is_muted: bool
     text: str
-    attempts: Sequence[Attempt]
-    prose: str
-    """Text for the user that was written among the calls."""
+    run: Run | None = None
+    """It leaves the text if this run counts."""
+    prose: str = ""
+    """What then takes its place: text for the user that was written among the calls."""
 
 
 class Output:
-    in_draft = False
+    is_muted = False
+    """The text is being read again, and a stream has shown it already."""
+    run: Run | None = None
+    """The last one, while what follows has a say in its ruling."""
+    follows_made_call = False
+    """The last calls were made ones."""
     _has_markup = False
+    _has_made_call = False
+    _holds_call = False
+    """An earlier run counts, unless a call is made after all."""
 
     def __init__(self, calls: CallList, events: list[Event] | None) -> None:
         self._calls = calls
@@ -47,92 +56,137 @@ class Output:
         self.reasoning = Section(ReasoningDelta, events)
         self.section = self.content
         """The one that is being written."""
-        self._held: list[_Item] = []
+        self._held: list[_Piece] = []
+        self._loose: list[_Piece] = []
+        """The held dress and tokens since the last call or visible text."""
+        self._rulings: dict[Run, Ruling] = {}
 
     @property
     def is_holding(self) -> bool:
         return bool(self._held)
 
+    @property
+    def has_call(self) -> bool:
+        """Whether one counts, as the text stands so far."""
+        return self._has_made_call or self._holds_call or bool(self.run and self.run.ruling() is Ruling.CALL)
+
     def enter(self, is_reasoning: bool) -> None:
         self.section = self.reasoning if is_reasoning else self.content
-        self.in_draft = False
-
-    def write(self, text: str) -> None:
-        if not self._held:
-            self.section.write(text)
-        elif text.isspace():
-            self.hold(Held.TEXT, text)
-        else:
-            self._release()
-            self.section.write(text)
 
     def note_markup(self) -> None:
         self._has_markup = self.content.follows_markup = self.reasoning.follows_markup = True
 
-    def hold(self, kind: Held, text: str, attempts: Sequence[Attempt] = (), prose: str = "") -> None:
-        if attempts and self._held and not self._is_from_here(self._held[0]):
-            # Calls follow the reasoning or the draft, so those in it did not end the reply.
-            own = [item for item in self._held if self._is_from_here(item)]
-            self._held = [item for item in self._held if not self._is_from_here(item)]
+    # Text
+
+    def write(self, text: str) -> None:
+        if not self._held:
+            self.section.write(text, self.is_muted)
+            return
+        self.hold(Held.TEXT, text)
+        if not text.isspace():
+            self._loose = []
+        if self.run and self.run.take_text(text):
+            self.end_run()
+        if not (self.run or self._holds_call or self._loose):
             self._release()
-            self._held = own
-        self._held.append(_Item(kind, self.section, self.in_draft, text, attempts, prose))
 
-    def keep_dress(self) -> None:
-        """The dress that has been held since the last call stays text."""
-        for index in reversed(range(len(self._held))):
-            if self._held[index].kind in (Held.CALLS, Held.TOKEN):
-                break
-            self._held[index] = self._held[index]._replace(kind=Held.TEXT)
+    def hold(self, kind: Held, text: str) -> None:
+        """Take text that is not prose."""
+        piece = _Piece(kind, self.section, self.is_muted, text)
+        self._held.append(piece)
+        if kind is not Held.TEXT:
+            self._loose.append(piece)
 
-    def accept(self, attempts: Sequence[Attempt], prose: str) -> None:
-        """Take calls that nothing can turn back into text. Those that were held before them were drafts."""
-        if self._held:
-            if any(item.attempts for item in self._held):
-                self._release()
-            self.confirm()
+    # Calls
+
+    def make(self, attempts: Sequence[Attempt], prose: str) -> None:
+        """Take calls that count whatever follows."""
+        self._has_made_call = self.follows_made_call = True
+        if self._held or self._rulings:
+            self._settle(is_beside_call=True)
         self.note_markup()
         if prose:
-            self.section.write(prose)
+            self.section.write(prose, self.is_muted)
         for attempt in attempts:
             self._calls.add(attempt)
 
-    def confirm(self) -> None:
-        """The held calls count."""
-        self.note_markup()
-        for item in self._take_held():
-            if item.kind is Held.TEXT or item.prose:
-                item.section.write(item.prose or item.text)
-            for attempt in item.attempts:
-                self._calls.add(attempt)
+    def show(self, run: Run, text: str, prose: str) -> None:
+        """Take calls whose ruling waits. With no prose since the last such calls, they join those."""
+        self.follows_made_call = False
+        if self.run and self.run.is_draft == run.is_draft and not has_prose(self.run.after):
+            self.run.join(run)
+        else:
+            self.end_run(is_followed=True)
+            self.run = run
+        for piece in self._loose:
+            piece.run = self.run
+        self._loose = []
+        self.extend_run(text, prose)
 
-    def close(self, is_last: bool) -> tuple[str | None, str | None]:
-        """The content and the reasoning. Unless this text `is_last`, more follows it, or was to."""
-        if self._held:
-            self._settle_held(is_last)
+    def extend_run(self, text: str, prose: str = "") -> None:
+        """Take more of the last calls' markup, such as their fence's closer."""
+        self._held.append(_Piece(Held.TEXT, self.section, self.is_muted, text, self.run, prose))
+
+    def doubt(self, attempts: list[Attempt], text: str) -> None:
+        """Take marked calls that something before them may have turned into text, such as a stray backtick."""
+        self.follows_made_call = False
+        self.end_run(is_followed=True)
+        self._rulings[Run(attempts, Tone.PLAIN, is_shown=False)] = Ruling.UNCONFIRMED
+        self.write(text)
+
+    def end_run(self, *, is_followed: bool = False) -> None:
+        run, self.run = self.run, None
+        if run:
+            run.is_followed = is_followed
+            self._rulings[run] = Ruling.TALK if self._has_made_call and run.yields_to_made_call else run.ruling()
+            self._holds_call |= self._rulings[run] is Ruling.CALL
+
+    # The end
+
+    def close(self, is_cut_short: bool, is_beside_call: bool) -> tuple[str | None, str | None]:
+        """The content and the reasoning. `is_beside_call` says that the server has parsed one."""
+        if self.run:
+            # Nothing but more of itself could have followed a call that was cut off.
+            ends_in_cut_call = self.run.attempts[-1].fault == "truncated" and self.section is self.content
+            self.end_run(is_followed=is_cut_short and not ends_in_cut_call)
+        if self._held or self._rulings:
+            self._settle(is_beside_call)
         return self.content.close(self._has_markup), self.reasoning.close(self._has_markup)
 
-    def _settle_held(self, is_last: bool) -> None:
-        last = next((item for item in reversed(self._held) if item.attempts), None)
-        # Nothing but more of itself could have followed a call that was cut off.
-        is_cut = last and last.attempts[-1].fault == "truncated" and last.section is self.content
-        if last and (is_last or is_cut):
-            self.confirm()
-            return
-        if any(item.kind is Held.TOKEN for item in self._held):
+    def forget(self) -> None:
+        """All of the text will be read again."""
+        self.end_run()
+        for run in self._rulings:
+            self._calls.drop(run.attempts)
+
+    def _settle(self, is_beside_call: bool) -> None:
+        """Hand over the runs' calls, and the text that stays."""
+        self.end_run()
+        counting = set()
+        for run, ruling in self._rulings.items():
+            if ruling is Ruling.TALK or (is_beside_call and self._is_overruled(run)):
+                self._calls.drop(run.attempts)
+                continue
+            if ruling is Ruling.CALL:
+                counting.add(run)
+            for attempt in run.attempts:
+                self._calls.add(attempt._replace(is_unconfirmed=ruling is Ruling.UNCONFIRMED))
+
+        leaving = [piece for piece in self._held if piece.run in counting]
+        leaving += [piece for piece in self._loose if piece.kind is Held.TOKEN]
+        for piece in leaving:
+            piece.text = piece.prose
             self.note_markup()
-        self._held = [item for item in self._held if item.kind is not Held.TOKEN]
+        self._rulings, self._loose, self._holds_call = {}, [], False
         self._release()
 
+    def _is_overruled(self, run: Run) -> bool:
+        """Beside another call. The text of a call that the server has parsed as well leaves like any call's."""
+        if run.is_draft:
+            return True
+        return run.yields_to_made_call and not all(map(self._calls.is_left_behind, run.attempts))
+
     def _release(self) -> None:
-        """All that was held is text."""
-        for item in self._take_held():
-            item.section.write(item.text)
-
-    def _take_held(self) -> list[_Item]:
-        held = self._held
+        for piece in self._held:
+            piece.section.write(piece.text, piece.is_muted)
         self._held = []
-        return held
-
-    def _is_from_here(self, item: _Item) -> bool:
-        return item.section is self.section and item.is_draft == self.in_draft

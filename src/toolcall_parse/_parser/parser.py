@@ -13,6 +13,7 @@ from .._results import Extraction, extraction_of
 from .._text.buffer import Buffer, Reader, run
 from .._tools.toolset import ToolIndex
 from .calls import CallList
+from .output import Output
 from .previews import JsonPreviews, Previews
 from .scanner import Scanner
 from .server_calls import ServerCalls
@@ -123,14 +124,17 @@ class Parser:
             finish_reason = standard(finish_reason)
             is_cut_short = not is_clean(finish_reason)
         self._buffer.finish(is_cut_short)
-        content, reasoning = self._finish_text(is_cut_short)
-        from_server = self._server_calls.attempts(is_cut_short, self._read_text) if self._server_calls else ()
+        output = self._finish_text()
+        if self._server_calls:
+            self._calls.add_from_server(self._server_calls.attempts(is_cut_short, self._read_text))
+        is_beside_call = self._server_calls is not None
+        content, reasoning = output.close(is_cut_short, is_beside_call) if output else (None, None)
         if self._reasoning:
-            has_content = self._scanner and self._scanner.prose.output.content.is_started
-            is_followed = bool(from_server or self._calls.waiting or has_content or reasoning)
+            has_content = output and output.content.is_started
+            is_followed = bool(is_beside_call or self._calls.waiting or has_content or reasoning)
             earlier = self._finish_reasoning(is_cut_short, is_followed)
             reasoning = earlier + (reasoning or "") if earlier else reasoning
-        self._calls.close(from_server)
+        self._calls.close()
         extras = self._extras.joined() if self._extras else None
         if self._tools and self._tools.addresses:
             self._add_origin((self._origin or Origin())._replace(addresses=self._tools.addresses))
@@ -140,17 +144,19 @@ class Parser:
         earlier = self._origin.addresses if self._origin else {}
         self._origin = origin._replace(addresses={**earlier, **origin.addresses})
 
-    def _finish_text(self, is_cut_short: bool) -> tuple[str | None, str | None]:
-        """The content, and the reasoning that was in the text."""
+    def _finish_text(self) -> Output | None:
+        """Read the rest of the text. `None` if it holds nothing but calls."""
         may_have_calls = self._tools is None or self._tools.by_name
-        if self._scanner is None and may_have_calls and not self._in_reasoning:
-            attempts = read_last_calls(self._buffer, self._catalog, self._tools)
+        only_marked = self._server_calls is not None
+        may_be_indented = self._buffer.char.isspace()
+        if self._scanner is None and may_have_calls and not (self._in_reasoning or may_be_indented):
+            attempts = read_last_calls(self._buffer, self._catalog, self._tools, only_marked=only_marked)
             if attempts:  # so there is nothing else
                 self._calls.waiting += attempts
-                return None, None
+                return None
         scanner = self._scanner or self._start_scanner()
         next(self._reader, None)
-        return scanner.prose.output.close(not is_cut_short)
+        return scanner.prose.output
 
     def _start_scanner(self) -> Scanner:
         self._scanner = self._scanner_for(self._buffer, self._previews, self._in_reasoning)
@@ -166,7 +172,7 @@ class Parser:
         scanner.buffer.extend("", "")
         scanner.buffer.finish(is_cut_short)
         next(reader, None)
-        return scanner.prose.output.close(not (is_cut_short or is_followed))[1]
+        return scanner.prose.output.close(is_cut_short, is_followed)[1]
 
     def _read_text(self, text: str) -> list[Attempt]:
         calls = CallList(self._tools, True, None)

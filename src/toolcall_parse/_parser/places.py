@@ -1,82 +1,161 @@
-"""Where a call counts: how it is marked, by where it stands. docs/parsing.md has the same table in words."""
+"""Where a call counts. docs/parsing.md has the same table in words.
+
+A call is *made* when a format's own marker begins it in ordinary text, and then it counts. Any other call is only
+*shown*: it has no marker, or it stands in a block such as a fence. Then the prose around it decides.
+"""
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import NamedTuple
 
 from .._formats.channels import Channel
-from .._formats.record import Marking, Record
+from .._grammars.sink import Attempt
 from .._text.patterns import Pattern
+from .tone import REACH, Tone, has_prose, tone_after, tone_before
 
 
 class Ruling(IntEnum):
-    ACCEPT = 0
-    HOLD = 1
-    """It counts only if nothing follows it in the reply."""
-    TEXT = 2
+    CALL = 0
+    UNCONFIRMED = 1
+    TALK = 2
 
 
-class Kind(IntEnum):
-    ADDRESSED = 0
-    """A message with a recipient."""
-    MARKED = 1
-    UNMARKED = 2
-    BARE_CODE = 3
-    """Unmarked, and no different from a line of a program."""
-    IMPROVISED = 4
+_CALL, _UNCONFIRMED, _TALK = Ruling
 
-
-class Place(IntEnum):
-    OPENS_REPLY = 0
-    AFTER_PROSE = 1
-    FENCE_OPENS_REPLY = 2
-    """A block quote is like a fence."""
-    FENCE_AFTER_PROSE = 3
-    AMONG_CODE = 4
-    """In a fence, after other text."""
-    DRAFT = 5
-    """In reasoning, or in a tag such as <thinking>."""
-    TO_USER = 6
-
-
-_ACCEPT, _HOLD, _TEXT = Ruling
-
-# Where several rows apply, the strictest rules. After an invented result or turn, all is text.
 # fmt: off
-RULINGS = {
-    #                         ADDRESSED  MARKED   UNMARKED  BARE_CODE  IMPROVISED
-    Place.OPENS_REPLY:       (_ACCEPT,   _ACCEPT, _ACCEPT,  _HOLD,     _ACCEPT),
-    Place.AFTER_PROSE:       (_ACCEPT,   _ACCEPT, _HOLD,    _TEXT,     _HOLD),
-    Place.FENCE_OPENS_REPLY: (_ACCEPT,   _ACCEPT, _ACCEPT,  _TEXT,     _ACCEPT),
-    Place.FENCE_AFTER_PROSE: (_HOLD,     _HOLD,   _HOLD,    _TEXT,     _HOLD),
-    Place.AMONG_CODE:        (_HOLD,     _HOLD,   _TEXT,    _TEXT,     _TEXT),
-    Place.DRAFT:             (_HOLD,     _HOLD,   _HOLD,    _HOLD,     _HOLD),
-    Place.TO_USER:           (_ACCEPT,   _TEXT,   _TEXT,    _TEXT,     _TEXT),
+_AFTER =            (Tone.NO_PROSE, Tone.PLAIN,   Tone.UNSURE,  Tone.HEDGES)
+_RULINGS = {  # by the prose before the call, and then by that after it
+    Tone.NO_PROSE:  (_CALL,         _CALL,        _UNCONFIRMED, _TALK),
+    Tone.ANNOUNCES: (_CALL,         _UNCONFIRMED, _UNCONFIRMED, _UNCONFIRMED),
+    Tone.UNSURE:    (_UNCONFIRMED,  _UNCONFIRMED, _UNCONFIRMED, _TALK),
+    Tone.PLAIN:     (_UNCONFIRMED,  _TALK,        _TALK,        _TALK),
+    Tone.HEDGES:    (_TALK,         _TALK,        _TALK,        _TALK),
 }
 # fmt: on
 
-_KINDS = {
-    Marking.RESERVED: Kind.MARKED,
-    Marking.ADDRESS: Kind.ADDRESSED,
-    Marking.WEAK: Kind.MARKED,
-    Marking.NONE: Kind.UNMARKED,
-}
+_QUOTES = ("'", '"', "`")
+_LANGUAGE_OF_CALLS = re.compile(r"(?i)|(?:json|py|tool|function|plain).*|te?xt")
 
 
-def kind_of(record: Record, marking: Marking) -> Kind:
-    return Kind.BARE_CODE if record.alone and not marking else _KINDS[marking]
+@dataclass(eq=False)
+class Run:
+    """Calls with no prose between them, whose ruling waits for what follows."""
+
+    attempts: list[Attempt]
+    before: Tone
+    is_shown: bool = True
+    is_draft: bool = False
+    """It stands in reasoning, so it counts only if nothing follows it."""
+    is_doubtful: bool = False
+    """It could as well be part of a sentence, a program or a document, so it is at most unconfirmed."""
+    has_slipped: bool = False
+    """It is a marked call that has lost its opener. So it is no talk just because another call has one."""
+    language: str = ""
+    """What its fence names."""
+    after: str = ""
+    is_followed: bool = False
+    """By more than `after` holds: by other calls, or by whatever the model was not let write."""
+
+    def ruling(self) -> Ruling:
+        if self.is_draft and (self.after or self.is_followed):
+            return _TALK
+        if not self.is_shown:
+            return _CALL
+        if self.before in (Tone.PLAIN, Tone.UNSURE) and not _LANGUAGE_OF_CALLS.fullmatch(self.language):
+            return _TALK
+        after = max(tone_after(self.after), Tone.PLAIN if self.is_followed else Tone.NO_PROSE)
+        ruling = _RULINGS[self.before][_AFTER.index(after)]
+        return max(ruling, _UNCONFIRMED) if self.is_doubtful else ruling
+
+    @property
+    def yields_to_made_call(self) -> bool:
+        return self.is_shown and not self.has_slipped
+
+    def join(self, other: Run) -> None:
+        self.attempts += other.attempts
+        self.is_shown |= other.is_shown
+        self.has_slipped |= other.has_slipped
+        self.is_doubtful |= other.is_doubtful
+        self.after = ""
+
+    def take_text(self, text: str) -> bool:
+        """Take what follows it, and say whether that settles its ruling."""
+        self.after = (self.after + text).lstrip()[:REACH]
+        if self.is_draft:
+            return bool(self.after)
+        if len(self.after) == REACH:
+            return True
+        needs_paragraph = self.before in (Tone.NO_PROSE, Tone.UNSURE)
+        whole_lines = self.after.rpartition("\n")[0]  # a stream cuts words: "Too" is prose, and "Tool" is not
+        return not needs_paragraph and "\n" in text and has_prose(whole_lines)
+
+
+class Place(NamedTuple):
+    """Where a call begins."""
+
+    text_before: str
+    """Back to the last call, and less what is in the block."""
+    is_draft: bool = False
+    is_in_sentence: bool = False
+    text_in_block: str | None = None
+    """What its block holds before it. `None` outside of any."""
+    block_closer: Pattern | None = None
+    """Set where the block may only have been left open."""
+    is_quote: bool = False
+    """It is on a line of a block quote or a table."""
+    fence: Fence | None = None
+
+    @property
+    def is_in_block(self) -> bool:
+        return self.text_in_block is not None
+
+    @property
+    def is_ordinary(self) -> bool:
+        """A marked call is made here."""
+        return not (self.is_draft or self.is_in_block)
+
+    @property
+    def is_among_text(self) -> bool:
+        return bool(self.text_in_block and has_prose(self.text_in_block))
+
+    @property
+    def is_among_code(self) -> bool:
+        """Without a marker, a call here is just another line of the program."""
+        return self.fence is not None and self.is_among_text
+
+    @property
+    def opens_reply(self) -> bool:
+        return not (self.is_draft or self.is_among_text or has_prose(self.text_before))
+
+    def without_label(self, label: str) -> Place:
+        """A format's own label, such as ReAct's `Thought:`, and the text under it are not prose."""
+        start = f"\n{self.text_before}".rfind(f"\n{label}") if label else -1
+        return self._replace(text_before=self.text_before[:start]) if start >= 0 else self
+
+    def run_of(self, attempts: list[Attempt], is_marked: bool) -> Run:
+        before = tone_before(self.text_before)
+        is_among_text = self.is_among_text
+        if is_among_text and self.fence and str(self.text_in_block).endswith(_QUOTES):
+            before = Tone.HEDGES  # it is a string in a program
+        elif is_among_text and before is Tone.NO_PROSE:
+            before = Tone.PLAIN
+        is_shown = self.is_in_block or not is_marked
+        language = self.fence.language if self.fence else ""
+        return Run(attempts, before, is_shown, self.is_draft, is_among_text, language=language)
 
 
 @dataclass
 class Fence:
     mark: str
+    language: str
+    text_before: str
     follows_prose: bool
-    has_text: bool = False
     has_calls: bool = False
-    is_dropped: bool = False
-    """Its opener has left the content, with the calls that follow it."""
-    calls_are_over: bool = False
+    has_text: bool = False
+    """Text came before its calls, so its marks stay in the content."""
 
 
 class Surroundings:
@@ -92,35 +171,14 @@ class Surroundings:
         self.channel = channel
         self.is_reasoning = is_reasoning
 
-    def ruling(self, kind: Kind, after_prose: bool, in_quote: bool) -> Ruling:
-        if not (self.fence or in_quote):
-            place = Place.AFTER_PROSE if after_prose else Place.OPENS_REPLY
-        elif self.fence and self.fence.has_text:
-            place = Place.AMONG_CODE
-        else:
-            place = Place.FENCE_AFTER_PROSE if after_prose else Place.FENCE_OPENS_REPLY
-        ruling = RULINGS[place][kind]
-        if self.is_reasoning or self.draft_closer:
-            ruling = max(ruling, RULINGS[Place.DRAFT][kind])
-        if not self.channel.holds_calls:
-            ruling = max(ruling, RULINGS[Place.TO_USER][kind])
-        return ruling
+    @property
+    def is_draft(self) -> bool:
+        return self.is_reasoning or bool(self.draft_closer)
 
     @property
     def is_aside(self) -> bool:
         """Whether what is written here is only shown or imagined."""
         return bool(self.fence or self.draft_closer or self.channel.is_reasoning)
-
-    @property
-    def allows_no_calls(self) -> bool:
-        return self.calls_are_over or bool(self.fence and self.fence.calls_are_over)
-
-    def end_calls(self) -> None:
-        """No call counts until the innermost fence, draft or reasoning ends."""
-        if self.fence:
-            self.fence.calls_are_over = True
-        else:
-            self.calls_are_over = True
 
     def end_draft(self) -> None:
         self.draft_closer = None

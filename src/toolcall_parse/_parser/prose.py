@@ -3,17 +3,24 @@
 from __future__ import annotations
 
 import re
+from functools import cache
 
 from .._events import Flow
 from .._formats.catalog import MAX_INDENT
 from .._formats.channels import PLAIN, Channel
 from .._text.buffer import Buffer, Reader
-from .._text.patterns import Gate, Pattern
+from .._text.patterns import Gate, Pattern, literally
+from .blocks import Blocks
+from .mentions import is_in_sentence
 from .output import Output
-from .places import Surroundings
+from .places import Place, Surroundings
+from .tone import REACH
 
 _ENDS_IN_WORD = re.compile(r"[\w,] ").fullmatch
 _BYTE_ORDER_MARK = "\ufeff"
+_CODE_BLOCK = "(a block)\n\n"
+"""Stands for a code block in the text before a call: it is prose, but has no say."""
+_fence_closer = cache(literally)
 
 
 class Prose:
@@ -27,23 +34,26 @@ class Prose:
     _handed_to = 0
     _markup_end = 0
     _shown_to: int | None = None
-    _never_closed: frozenset[Pattern] = frozenset()
+    _blocks: Blocks
 
     def __init__(self, buffer: Buffer, output: Output) -> None:
         self._buffer = buffer
         self.output = output
+        self._earlier = {output.content: "", output.reasoning: ""}
+        """For each section, the end of its prose from the last call up to the last markup."""
+        self._closers: dict[Pattern, int | None] = {}
+        """Where each was last found, or `None` if it is nowhere ahead."""
 
     def mute_to(self, position: int) -> None:
         """The text before `position` is being read again. A stream has shown it already, as content."""
         self._shown_to = position
-        self.output.content.is_muted = self.output.reasoning.is_muted = True
+        self.output.is_muted = True
 
     def enter(self, channel: Channel) -> None:
         is_reasoning = channel.is_reasoning or self.base_channel.is_reasoning
-        if not channel.is_reasoning:
-            self.output.reasoning.is_muted = False
         self.output.enter(is_reasoning)
         self.around = Surroundings(channel, is_reasoning)
+        self._blocks = Blocks(self._buffer.at)
 
     def hand_over(self, end: int) -> None:
         """All the text before `end` is prose."""
@@ -53,8 +63,6 @@ class Prose:
             self.hand_over(self._shown_to)
             self._unmute()
         text = self._buffer.slice(self._handed_to, end)
-        if self.around.fence and not text.isspace():
-            self.around.fence.has_text = True
         if not self._handed_to and text[0] == _BYTE_ORDER_MARK:
             self.output.section.write_blank(text[0])
             text = text[1:]
@@ -66,6 +74,7 @@ class Prose:
         """Move past the markup that starts here, and return it."""
         buffer = self._buffer
         self.hand_over(buffer.at)
+        self._earlier[self.output.section] = self.text_before()
         text = buffer.slice(buffer.at, end)
         buffer.seek(end)
         self._handed_to = self._markup_end = end
@@ -75,30 +84,57 @@ class Prose:
 
     def _unmute(self) -> None:
         self._shown_to = None
-        self.output.content.is_muted = False
+        self.output.is_muted = False
 
     def resume(self) -> None:
-        """What was read since the last hand-over was markup."""
-        self._handed_to = self._markup_end = self._buffer.at
+        """What was read since the last hand-over was calls."""
+        self._handed_to = self._buffer.at
+        self._blocks.pass_calls(self._buffer.at)
+        self.start_anew()
+
+    def start_anew(self, text_before: str = "") -> None:
+        """The prose so far has no say in a later call."""
+        self._markup_end = self._buffer.at
+        self._earlier[self.output.section] = text_before
 
     def note_block_end(self) -> None:
-        """A code block ends here. It stays text, but is no part of the prose that follows."""
-        self._markup_end = self._buffer.at
+        self.start_anew(_CODE_BLOCK)
+
+    def text_before(self) -> str:
+        """The end of this section's prose since the last call, less any markup."""
+        return (self._earlier[self.output.section] + self.recent(REACH))[-REACH:].removeprefix(_BYTE_ORDER_MARK)
+
+    def place(self) -> Place:
+        """That of a call which begins here."""
+        buffer, around, blocks = self._buffer, self.around, self._blocks
+        self.hand_over(buffer.at)
+        blocks.count(buffer)
+        text = self.text_before()
+        place = Place(text, around.is_draft, is_in_sentence(buffer), is_quote=blocks.is_on_marked_line(buffer))
+        if around.fence:
+            place = place._replace(text_before=around.fence.text_before, text_in_block=text, fence=around.fence)
+            may_be_stray = place.is_among_text or around.fence.has_text
+            return place._replace(block_closer=_fence_closer(around.fence.mark)) if may_be_stray else place
+        parts = blocks.split(buffer, text, self.output.follows_made_call)
+        if parts:
+            return place._replace(text_before=parts[0], text_in_block=parts[1], block_closer=blocks.html_closer)
+        return place
 
     def is_in_sentence(self) -> bool:
         return bool(_ENDS_IN_WORD(self._buffer.before(self._buffer.at, 2)))
 
-    def is_closed_later(self, closer: Pattern) -> Reader[bool]:
-        """Look ahead for it, and stay here. A miss is remembered, so that many openers cost one search."""
-        if closer in self._never_closed:
-            return False
-        start = self._buffer.at
-        self.hand_over(start)
-        found = yield from self._buffer.find(closer)
-        self._buffer.seek(start)
-        if not found:
-            self._never_closed |= {closer}
-        return bool(found)
+    def is_closed_later(self, closer: Pattern, after: int | None = None) -> Reader[bool]:
+        """Look ahead for it, and stay here. The answer is remembered, so that many openers cost one search."""
+        buffer, start = self._buffer, self._buffer.at
+        after = after or start
+        known = self._closers.get(closer, -1)
+        if known is not None and known < after:
+            self.hand_over(start)
+            buffer.seek(after)
+            found = yield from buffer.find(closer)
+            self._closers[closer] = buffer.at if found else None
+            buffer.seek(start)
+        return self._closers[closer] is not None
 
     def recent(self, size: int) -> str:
         """Up to `size` characters of the prose before the position, back to the last markup."""
@@ -106,10 +142,9 @@ class Prose:
 
     def sleep(self, gate: Gate) -> Reader[None]:
         """Wait for a chunk that passes the gate, and let the others flow."""
-        buffer, fence = self._buffer, self.around.fence
+        buffer = self._buffer
         self.hand_over(buffer.at)
-        # After held calls, or as the first in a fence, text changes what the next marker means.
-        if not (self.output.is_holding or (fence and not fence.has_text)):
+        if not (self.output.is_holding or self.output.is_muted):
             self.flow = self.output.section.open_flow(gate)
         if self.flow:
             yield from buffer.sleep(gate)

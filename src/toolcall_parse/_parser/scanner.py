@@ -26,8 +26,8 @@ from .fences import close_fence, open_fence, pass_plain_block
 from .improvised.dress import ends_in_sentence
 from .improvised.reader import LOOKBACK
 from .line import Line
+from .mentions import GOES_ON, NAMES_IT, is_mentioned, is_subject
 from .output import Held, Output
-from .places import Fence
 from .previews import Previews
 from .prose import Prose
 
@@ -35,7 +35,6 @@ _VISIBLE = re.compile("[^ \t\r\n\ufeff]")
 _BACKTICKS = Pattern("`{1,64}")
 _FENCE = literally("```")
 _QUOTES = "`'\""
-_QUOTE_MARKS = Pattern(r"(?:>[ \t]{0,8}){1,8}")
 _STRIPPED_ROLE = any_of([channels.STRIPPED_ROLE])
 _STRIPPED_OPENERS = {channel: literally(channel.opener) for channel in channels.STRIPPED_CHANNELS}
 
@@ -47,6 +46,8 @@ class _PromptOpenedReasoning(Exception):
 class Scanner:
     _is_stripped = False
     _user_has_spoken = False
+    _lone_closer_at = 0
+    """All before it is reasoning, whatever other closers stand there."""
 
     def __init__(
         self,
@@ -98,10 +99,14 @@ class Scanner:
 
     def _start_again_as_reasoning(self) -> None:
         self._calls.forget()
+        self.prose.output.forget()
+        was_shown = self.prose.output.content.is_started
         self._call_reader.start_again()
         self.prose = Prose(self.buffer, Output(self._calls, self._events))
-        self.prose.mute_to(self.buffer.at)
+        if was_shown:
+            self.prose.mute_to(self.buffer.at)
         self._in_reasoning = True
+        self._lone_closer_at = self.buffer.at
         self._user_has_spoken = False
         self._line = Line(0)
         self.buffer.seek(0)
@@ -171,12 +176,7 @@ class Scanner:
         return bool(name and self.buffer.match_now(names.whole.hint))
 
     def _read_improvised(self) -> Reader[bool]:
-        fence = self.prose.around.fence
-        self.prose.hand_over(self.buffer.at)
-        if fence and fence.follows_prose and fence.has_text:
-            return False
-        self._line = self._line.up_to(self.buffer)
-        return (yield from self._call_reader.read_improvised(self.prose, self._line))
+        return self._call_reader.read_improvised(self.prose)
 
     # Lines
 
@@ -185,13 +185,12 @@ class Scanner:
         buffer = self.buffer
         names = self._names
         while True:
-            blanks_start = buffer.at
             while not buffer.skip_to(_VISIBLE):
                 if buffer.is_final:
                     return
                 self.prose.hand_over(buffer.at)
                 yield None
-            self._line = Line(buffer.at, self._line.is_quote and not buffer.has_line_break(blanks_start))
+            self._line = Line(buffer.at)
             char = buffer.char
             if is_first and char in "ac":
                 yield from self._detect_stripped()
@@ -213,9 +212,6 @@ class Scanner:
         buffer, catalog, around = self.buffer, self._catalog, self.prose.around
         if char == "~":
             return (yield from self._read_fence())
-        if char == ">" and not around.fence:
-            yield from self._note_quote()
-            return False
         if char in turns.SPEAKER_STARTS:
             yield from self._note_speaker()
         if char == "t" and not around.fence:
@@ -237,15 +233,9 @@ class Scanner:
                 return is_markup
             # Outside a fence, the search through prose finds it.
             if around.fence and (is_exact or (catalog.improvises and (yield from self._is_name(names)))):
-                return (yield from self._read_name_in(around.fence))
+                return (yield from self._read_improvised())
         is_dress = char in DRESS_STARTS or (char in _QUOTES and not (yield from buffer.match(_FENCE)))
         return is_dress and (yield from self._read_improvised())
-
-    def _read_name_in(self, fence: Fence) -> Reader[bool]:
-        self.prose.hand_over(self.buffer.at)
-        if fence.follows_prose and not fence.has_text:
-            self._call_reader.has_read_calls = True  # even an example can be followed by an invented result
-        return (yield from self._read_improvised())
 
     def _detect_stripped(self) -> Reader[None]:
         start = self.buffer.at
@@ -253,13 +243,6 @@ class Scanner:
         if header:
             self._is_stripped = bool(header[1] or (yield from self.buffer.find(_STRIPPED_ROLE)))
             self.buffer.seek(start)
-
-    def _note_quote(self) -> Reader[None]:
-        buffer = self.buffer
-        marks = yield from buffer.match(_QUOTE_MARKS)
-        if marks and (buffer.starts_line(buffer.at) or not buffer.before(buffer.at, 16).strip(" \t\ufeff")):
-            self.prose.output.hold(Held.DRESS, self.prose.take_markup(buffer.end_of(marks)))
-            self._line.is_quote = True
 
     def _note_speaker(self) -> Reader[None]:
         speaker = yield from self.buffer.match(turns.SPEAKER)
@@ -269,19 +252,21 @@ class Scanner:
         if speaker["user"]:  # alone, that could be a line of a report
             self._user_has_spoken |= not (around.fence or around.channel.is_reasoning)
         elif self._user_has_spoken if speaker["model"] else self._call_reader.has_read_calls:
-            self._call_reader.end_calls(around)
+            self._call_reader.end_calls(self.prose)
 
     # Markers
 
     def _read_marker(self, meaning: Meaning, end: int) -> Reader[bool]:
         """Read the marker that ends at `end`. If it is only text, move past it."""
         buffer = self.buffer
-        channel = self.prose.around.channel
+        may_close = self.prose.around.channel.closers and buffer.at >= self._lone_closer_at
         self._line = self._line.up_to(buffer)
         if self._line.may_quote and (yield from self._line.quotes(buffer)):
-            is_markup = False
-        elif channel.closers and (yield from close_channel(buffer, self.prose, self._catalog)):
+            is_markup = yield from self._read_quoted(meaning)
+        elif may_close and (yield from close_channel(buffer, self.prose, self._catalog)):
             is_markup = True
+        elif (yield from self._is_mentioned(meaning, end)):
+            is_markup = False
         elif isinstance(meaning, Opener):
             start = buffer.at
             is_markup = yield from self._read_calls(meaning)
@@ -295,10 +280,24 @@ class Scanner:
             buffer.seek(max(end, buffer.at))
         return is_markup
 
+    def _read_quoted(self, meaning: Meaning) -> Reader[bool]:
+        if self._line.is_in_string or not isinstance(meaning, Opener):
+            return False
+        return (yield from self._call_reader.read_in_inline_code(meaning, self.prose))
+
+    def _is_mentioned(self, meaning: Meaning, end: int) -> Reader[bool]:
+        """For an opener, only its whole frame shows that."""
+        if isinstance(meaning, Opener) or meaning is Stop.DRAFT_CLOSER:
+            return False
+        if meaning is Stop.END_TOKEN and (yield from is_subject(self.buffer, end)):
+            return True
+        is_opening_tag = isinstance(meaning, Channel) or meaning in (Stop.DRAFT_TAG, Stop.RESULT_TAG)
+        return (yield from is_mentioned(self.buffer, end, NAMES_IT if is_opening_tag else GOES_ON))
+
     def _read_token(self, stop: Stop, end: int) -> Reader[bool]:
         if stop is Stop.TURN:
             if not self.prose.is_in_sentence():
-                self._call_reader.end_calls(self.prose.around)
+                self._call_reader.end_calls(self.prose)
             return (yield from self._read_end_token())
         if stop is Stop.REASONING_CLOSER:
             return self._read_lone_closer(end)
@@ -309,7 +308,7 @@ class Scanner:
         elif stop is Stop.DRAFT_TAG:
             yield from open_draft(self.buffer, self.prose, end)
         elif not (yield from is_only_mentioned(self.buffer, self.prose, end)):  # an invented result begins
-            self._call_reader.end_calls(self.prose.around)
+            self._call_reader.end_calls(self.prose)
         return False
 
     def _read_channel(self, channel: Channel, end: int) -> Reader[bool]:
@@ -322,14 +321,17 @@ class Scanner:
         around = self.prose.around
         if around.fence or around.channel.is_reasoning:
             return False
+        self.prose.hand_over(self.buffer.at)
         if self._in_reasoning is None:
             raise _PromptOpenedReasoning
-        self.prose.hand_over(self.buffer.at)
         return not self.prose.output.content.is_started and self._drop_token(end)
 
     def _read_end_token(self) -> Reader[bool]:
         token = yield from self.buffer.match(self._catalog.end_token)
-        return bool(token and self._drop_token(self.buffer.end_of(token)))
+        if not token:
+            return False
+        end = self.buffer.end_of(token)
+        return not (yield from is_mentioned(self.buffer, end, GOES_ON)) and self._drop_token(end)
 
     def _drop_token(self, end: int, *, only_if_last: bool = False) -> bool:
         token = self.prose.take_markup(end)
@@ -342,17 +344,15 @@ class Scanner:
 
     def _read_calls(self, opener: Opener) -> Reader[bool]:
         verdicts_wait = self._verdicts_wait or self._in_reasoning is None  # a later closer would make them drafts
-        return self._call_reader.read(opener, self.prose, self._line, None if verdicts_wait else self._calls)
+        return self._call_reader.read(opener, self.prose, None if verdicts_wait else self._calls)
 
     def _read_fence(self) -> Reader[bool]:
         buffer, prose = self.buffer, self.prose
         start = buffer.at
         if prose.around.fence:
             return (yield from close_fence(buffer, prose, prose.around.fence))
-        if (yield from buffer.match(self._catalog.at_fence.openings, by_words=True)):
-            self._line = self._line.up_to(buffer)
-            if (yield from self._read_calls(self._catalog.at_fence)):
-                return True
+        if (yield from self._read_calls(self._catalog.at_fence)):
+            return True
         return buffer.at == start and (yield from open_fence(buffer, prose))
 
     def _pass_plain_block(self, hints: Gate) -> bool:

@@ -9,7 +9,6 @@ from typing import Any
 from .._grammars.notes import Notes, excerpt
 from .._tools.placement import strayed_key
 from .._tools.shapes import Shape
-from .leaks import leaking_key
 
 _BRACKET_REPAIRS = frozenset(("missing_closer", "extra_closer", "doubled_braces"))
 _BODY_KEYS = ("arguments", "parameters", "args")
@@ -17,7 +16,7 @@ _BODY_KEYS = ("arguments", "parameters", "args")
 _DECODED_PATH = re.compile(r"[A-Za-z]:[\b\f\n\r\t][a-z]")
 
 
-def check_one_reading(arguments: dict[str, Any], name: str, shape: Shape, notes: Notes, is_from_server: bool) -> None:
+def check_one_reading(arguments: dict[str, Any], name: str, shape: Shape, notes: Notes) -> None:
     lacks_closer = "missing_closer" in notes.repairs
     if not _BRACKET_REPAIRS.isdisjoint(notes.repairs):
         key = strayed_key(arguments, shape, lacks_closer=lacks_closer)
@@ -27,10 +26,6 @@ def check_one_reading(arguments: dict[str, Any], name: str, shape: Shape, notes:
         notes.fail("a bracket is missing, and it begins again inside its own arguments")
     if "invalid_escape" in notes.repairs and any(map(_is_decoded_path, _values_in(arguments))):
         notes.fail("its backslashes are not escaped, so a path can be read in two ways")
-    if is_from_server:
-        key = leaking_key(arguments, name, shape.properties - arguments.keys())
-        if key is not None:
-            notes.fail(f"the value of {excerpt(key)} runs on past its closing tag")
 
 
 def _values_in(value: Any) -> Iterator[Any]:

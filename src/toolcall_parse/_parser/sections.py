@@ -13,8 +13,6 @@ class Section:
 
     is_started = False
     follows_markup = False
-    is_muted = False
-    """A stream has shown the text already."""
 
     def __init__(self, delta: type[TextDelta | ReasoningDelta], events: list[Event] | None) -> None:
         self._delta = delta
@@ -23,7 +21,8 @@ class Section:
         self._spaces = ""
         self._earlier_spaces: list[str] = []
 
-    def write(self, text: str) -> None:
+    def write(self, text: str, is_muted: bool) -> None:
+        """Text that `is_muted` gives no event."""
         visible = text.rstrip()
         if not visible:
             self.write_blank(text)
@@ -33,7 +32,7 @@ class Section:
         shown = visible.lstrip() if self.follows_markup and not self.is_started else self._spaces + visible
         self._spaces = text[len(visible) :]
         self.is_started = True
-        self._show(shown)
+        self._show(shown, is_muted)
 
     def write_blank(self, text: str) -> None:
         """Take whitespace, or other text that is trimmed like it."""
@@ -42,15 +41,9 @@ class Section:
             self._spaces = ""
         self._spaces += text
 
-    def text_if_within(self, size: int) -> str | None:
-        """What has been written, less the whitespace at its end."""
-        if len(self._parts) > size or sum(map(len, self._parts)) > size:
-            return None
-        return "".join(self._parts)
-
     def open_flow(self, gate: Gate) -> Flow | None:
         """A way in for chunks that do not pass the gate, if they need nothing but to be shown."""
-        if not self.is_started or self.is_muted or self._earlier_spaces:
+        if not self.is_started or self._earlier_spaces:
             return None
         search = gate.search
         parts = self._parts
@@ -86,7 +79,7 @@ class Section:
     def close(self, trim: bool) -> str | None:
         if self._spaces and not trim:
             self._join_spaces()
-            self._show(self._spaces)
+            self._show(self._spaces, is_muted=False)
         return "".join(self._parts) or None
 
     def _flow_blank(self, spaces: str) -> list[Event] | None:
@@ -99,7 +92,7 @@ class Section:
         self._spaces = "".join(self._earlier_spaces) + self._spaces
         self._earlier_spaces.clear()
 
-    def _show(self, text: str) -> None:
+    def _show(self, text: str, is_muted: bool) -> None:
         self._parts.append(text)
-        if self._events is not None and text and not self.is_muted:
+        if self._events is not None and text and not is_muted:
             self._events.append(self._delta(text))

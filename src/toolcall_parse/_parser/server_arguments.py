@@ -33,13 +33,13 @@ _PARALLEL = "multi_tool_use.parallel"
 _USE_KEYS = ("recipient_name", "parameters")
 
 
-def read_call(name: str, text: str, form: str, *, may_be_cut: bool) -> Attempt:
+def read_call(name: str, text: str, form: str, *, is_cut: bool) -> Attempt:
     """`form` is that of a `ServerCall`."""
     call = Sink(None, 0)
     call.name = name
     if form == "text":
         text = dumps({"input": text}, ensure_ascii=False)
-    if may_be_cut and (form != "json" or not text.strip()):
+    if is_cut:  # even if the server has closed its brackets
         call.cut()
     elif form == "lost":
         call.fail("the server could not read it, and discarded it")

@@ -105,7 +105,7 @@ class ServerCalls:
         """`read_text` finds calls in text, for when the server left a whole one in the name."""
         attempts = []
         for call in self._calls:
-            attempt = read_call(call.name, call.text, call.form, may_be_cut=is_cut_short and call is self._calls[-1])
+            attempt = read_call(call.name, call.text, call.form, is_cut=is_cut_short and call is self._calls[-1])
             attempt = attempt._replace(id=call.id, extras=call.extras)
             if is_parallel(call.name, self._tools):
                 if self._previews:

@@ -20,7 +20,7 @@ from .._tools.toolset import ToolIndex
 _VISIBLE = re.compile(r"[^ \t\r\n]")
 
 
-def read_last_calls(buffer: Buffer, catalog: Catalog, tools: ToolIndex | None) -> list[Attempt]:
+def read_last_calls(buffer: Buffer, catalog: Catalog, tools: ToolIndex | None, *, only_marked: bool) -> list[Attempt]:
     """The calls from the buffer's position on, if nothing else stands there."""
     text = buffer.slice(0, buffer.end)
     stops = catalog.stops
@@ -35,7 +35,7 @@ def read_last_calls(buffer: Buffer, catalog: Catalog, tools: ToolIndex | None) -
         if marker:
             opener = stops.pick(marker)
             position = _read_frame(buffer, text, start, opener, tools, attempts) if isinstance(opener, Opener) else None
-        elif position == 0 and visible[0] in catalog.line_starts:
+        elif position == 0 and not only_marked and visible[0] in catalog.line_starts:
             # Whether an unmarked call counts depends on the lines around it, unless it is the whole reply.
             position = _read_frame(buffer, text, start, catalog.at_line_start, tools, attempts)
             if position and _VISIBLE.search(text, position):

@@ -63,7 +63,7 @@ class Delivery(NamedTuple):
 
     text: str
     unparsed: str
-    """The text of the attempts that are not delivered as calls, to follow the content."""
+    """Text that follows the content, and that a stream has not shown: rejected attempts, or a retry's answer."""
     reasoning: str
     calls: Sequence[Call]
     rejections: Sequence[str]
@@ -152,6 +152,10 @@ class Request(ABC):
         """What the user last wrote."""
 
     @abstractmethod
+    def is_used_up_by(self, usage: Json) -> bool:
+        """Whether the reply took every token that the request allowed. Some servers then still say that it finished."""
+
+    @abstractmethod
     def emulated(self, prompt: Prompt) -> Request:
         """With the tools in the system prompt, and earlier calls and results as plain turns."""
 
@@ -173,6 +177,10 @@ class Request(ABC):
 
     def record(self, response: Json, added: AddedCalls) -> None:  # noqa: B027
         """Note what `resumed` will need, from the response that the caller got."""
+
+
+def reaches(count: object, limit: object) -> bool:
+    return isinstance(count, int) and isinstance(limit, int) and 0 < limit <= count
 
 
 class EventReader(ABC):
@@ -222,8 +230,8 @@ class Protocol(ABC):
     routes: tuple[str, ...]
     """How the paths of its requests end."""
     framing: Framing = SSE
-    streams_arguments = False
-    """Whether its clients take a call that never becomes whole for what it is."""
+    has_text_arguments = False
+    """True if a call's arguments are text, so that its SDKs cope with JSON that is broken or never closed."""
     may_be_llama_server = True
 
     @abstractmethod

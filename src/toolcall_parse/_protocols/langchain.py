@@ -31,7 +31,7 @@ def _calls_in(message: Mapping[str, Any]) -> list[ServerCall]:
     """LangChain completes half an object to parse it, so its `tool_calls` count only where there is no raw text."""
     if message.get("tool_call_chunks"):
         return list(map(_read_call, message["tool_call_chunks"]))
-    parsed = [_read_call(call)._replace(form="object") for call in message.get("tool_calls") or ()]
+    parsed = [_read_call(call) for call in message.get("tool_calls") or ()]
     return [*parsed, *map(_read_call, message.get("invalid_tool_calls") or ())]
 
 

@@ -34,7 +34,8 @@ class Binding(NamedTuple):
         except ValueError as error:
             return _describe((), str(error))
         except Exception as error:  # pydantic lets a validator's other errors through, and no model output may raise
-            _log.warning("a tool's validator raised %s, so its call is rejected", type(error).__name__, exc_info=True)
+            _log.warning("a tool's validator raised %s, so its call is rejected", type(error).__name__)
+            _log.debug("its traceback, which may show the arguments", exc_info=True)
             return _describe((), f"{type(error).__name__}: {error}")
         return None
 

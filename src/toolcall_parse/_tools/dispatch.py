@@ -1,4 +1,4 @@
-"""Runs the valid calls of one reply, and writes the turns that answer it."""
+"""Runs the valid calls of one reply, up to the first rejected one, and writes the turns that answer it."""
 
 from __future__ import annotations
 
@@ -12,13 +12,23 @@ from pydantic_core import to_json
 from .._protocols import dialect_named
 from .._protocols.base import Feedback, Outcome
 from .._reply import Json
-from .._results import NO_ANSWER, Extraction, ToolCall, call_to_write, origin_of, taken_from_content, text_of_attempt
+from .._results import (
+    NO_ANSWER,
+    Extraction,
+    ToolCall,
+    attempts_for_history,
+    call_to_write,
+    feedback_text,
+    origin_of,
+    up_to_first_rejection,
+)
 from .bindings import Binding
 
 if TYPE_CHECKING:
     from .toolset import ToolIndex
 
 _log = logging.getLogger("toolcall_parse.tools")
+_NOT_RUN = "Not run, since a call before it was rejected."
 
 
 class Dispatch:
@@ -31,6 +41,8 @@ class Dispatch:
         self._result = result
         self._dialect = dialect_named(api or origin_of(result).api)
         self._jobs = [(call, self._binding_for(call.name)) for call in result.tool_calls]
+        _, rest = up_to_first_rejection(result)
+        self._held_back = {verdict.id for verdict in rest if isinstance(verdict, ToolCall)}
 
     def run(self) -> list[Json]:
         for call, binding in self._jobs:
@@ -49,6 +61,8 @@ class Dispatch:
 
     def _run(self, call: ToolCall, binding: Binding) -> Outcome:
         assert binding.call
+        if call.id in self._held_back:
+            return self._outcome(call, _NOT_RUN, is_error=True)
         try:
             value = _consumed(binding.call(self._checked(call)))
         except Exception as error:
@@ -59,6 +73,8 @@ class Dispatch:
         return self._outcome(call, _text_of(value))
 
     async def _arun(self, call: ToolCall, binding: Binding) -> Outcome:
+        if call.id in self._held_back:
+            return self._outcome(call, _NOT_RUN, is_error=True)
         try:
             if binding.call_async:
                 value = binding.call_async(self._checked(call))
@@ -80,7 +96,8 @@ class Dispatch:
         return call
 
     def _failure(self, call: ToolCall, error: Exception) -> Outcome:
-        _log.warning("the tool %r raised %s", call.name, type(error).__name__, exc_info=error)
+        _log.warning("the tool %r raised %s", call.name, type(error).__name__)
+        _log.debug("its traceback, which may show its arguments", exc_info=error)
         return self._outcome(call, f"Error: {type(error).__name__}: {error}", is_error=True)
 
     def _outcome(self, call: ToolCall, text: str, *, is_error: bool = False) -> Outcome:
@@ -89,9 +106,9 @@ class Dispatch:
 
     def _turns(self, outcomes: list[Outcome]) -> list[Json]:
         feedback = None
-        for message in self._result.feedback():
-            attempts = "\n".join(map(text_of_attempt, taken_from_content(self._result)))
-            feedback = Feedback(attempts.strip() or NO_ANSWER, message["content"])
+        if self._result.rejected:
+            attempts = attempts_for_history(self._result).strip()
+            feedback = Feedback(attempts or NO_ANSWER, feedback_text(self._result, holds_back=True))
         return self._dialect.results(outcomes, feedback)
 
 

@@ -104,7 +104,7 @@ class Toolset:
         return [dialect.tool(tool) if "function" in tool else tool for tool in self.to_openai()]
 
     def run(self, result: Extraction, *, api: str | None = None) -> list[Any]:
-        """Run the valid calls in order. Returns the turns that answer them, then the feedback on any rejected ones.
+        """Run the valid calls in order, up to the first rejected one. Returns their results, then any feedback.
 
         A tool's exception becomes an error result. `api` is the reply's own protocol by default.
         """

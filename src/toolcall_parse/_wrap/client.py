@@ -18,8 +18,8 @@ _CLIENTS = "a client of the OpenAI, Anthropic or Ollama SDK, or an httpx or http
 def wrap(
     client: C,
     *,
-    retries: int = 0,
-    strict: bool = False,
+    retries: int | None = None,
+    strict: bool = True,
     emulate: Emulate = "auto",
     on_result: Callable[[Extraction], object] | None = None,
     in_reasoning: bool | None = None,
@@ -31,8 +31,8 @@ def wrap(
 
     Args:
         client: A client of the OpenAI, Anthropic or Ollama SDK, or of httpx or httpx2. It is left as it was.
-        retries: How often a rejected call is asked for again.
-        strict: Raise `ToolCallError` for a call that stays rejected.
+        retries: How often a rejected call is asked for again: 2 by default, or 0 with `stream_arguments`.
+        strict: Raise `ToolCallError` if no call and no answer is left. `False` lets the server's invalid calls pass.
         emulate: When to describe the tools in the prompt. With "auto", when the server has no tool support.
         on_result: Receives every `Extraction`.
         stream_arguments: In a stream, send a call's arguments while they arrive. Only the last brace waits.

@@ -9,12 +9,15 @@ from typing import Any
 from hypothesis import reject
 from hypothesis import strategies as st
 
-from .._formats import ALL, FORMATS, IMPROVISED, Format, Formats, select
+from .._formats import ALL, FORMATS, IMPROVISED, Format, Formats, record_for, select
+from .._text.exact_json import canonical
 from .._tools.toolset import Tool, Toolset, index_of
 from ._render import render
 from ._values import values
 
 _PROSE = (None, "Let me look.", "First things first: if 1 < 2, then [x] holds.")
+_ANNOUNCEMENTS = (None, "Let me look.", "If 1 < 2, then [x] holds. I will check:")
+"""A call with no marker counts only after prose of this kind."""
 _TRIES = 5
 
 
@@ -43,17 +46,18 @@ def _calls_to(name: str, tool: Tool) -> st.SearchStrategy[dict[str, Any]]:
 
 
 def replies(tools: Toolset | Iterable[Any], formats: Formats | None = None) -> st.SearchStrategy[Reply]:
-    """A reply with one to three valid calls, in any of the formats, and sometimes prose before them."""
+    """A reply with one to three different valid calls, in any of the formats, and sometimes prose before them."""
     selected = (item for item in select(formats) if item != IMPROVISED)
     chosen = [format for item in selected for format in (FORMATS if item == ALL else [item])]
-    return _replies(st.lists(calls(tools), min_size=1, max_size=3), chosen)
+    return _replies(st.lists(calls(tools), min_size=1, max_size=3, unique_by=canonical), chosen)
 
 
 @st.composite
 def _replies(
     draw: st.DrawFn, call_lists: st.SearchStrategy[list[dict[str, Any]]], formats: list[str | Format]
 ) -> Reply:
-    format, prose = draw(st.sampled_from(formats)), draw(st.sampled_from(_PROSE))
+    format = draw(st.sampled_from(formats))
+    prose = draw(st.sampled_from(_PROSE if record_for(format).marking else _ANNOUNCEMENTS))
     for _ in range(_TRIES):
         made = draw(call_lists)
         try:

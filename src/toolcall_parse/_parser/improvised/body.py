@@ -49,6 +49,7 @@ class Body:
         self._declared: Collection[str] = ()
         self.names_a_key = False
         """No body could be read, but one of the tool's keys stands where it would begin."""
+        self.may_be_data = False
 
     def read_object(self) -> Reader[Sink]:
         """Read a JSON object that gives its arguments before its name."""
@@ -184,7 +185,7 @@ class Body:
 
     def _read_data(self, call: Sink) -> Reader[None]:
         yield from self._read_pairs(call)
-        call.fail("it could as well be data that names the tool")
+        self.may_be_data = True  # as in {"type": "search", "name": "maps"}
 
     def _read_loose_pairs(self, call: Sink) -> Reader[None]:
         """With no bracket of their own, only what follows them shows that they are all there."""

@@ -6,26 +6,15 @@ import re
 import unicodedata
 from functools import lru_cache
 
+from ..._formats.words import CALL_WORDS, CALLING_VERBS, LABEL_WORDS, LOOSE_WORDS
 from ..._text.patterns import Pattern
 
 TOKEN = Pattern(r"(?u:\w{1,64})|`{3,8}|-{3,64}|<[/|｜!]?|.")
 MAX_TOKENS = 96
 
-_CALL_WORDS = frozenset(("tool", "tools", "function", "functions", "call", "calls", "invoke", "action", "api"))
-_OTHER_WORDS = frozenset(
-    (
-        *("assistant", "commentary", "analysis", "to", "calling", "tooluse", "toolcall", "toolcalls", "functioncall"),
-        *("using", "running", "executing", "invoking", "command", "method"),
-        *("json", "python", "xml", "yaml", "code", "type", "name", "recipient", "with", "id", "functools"),
-        *("arguments", "args", "parameter", "parameters", "params", "input"),
-    )
-)
-_ANNOUNCING_VERBS = ("calling", "running", "executing", "invoking")
-_ANNOUNCEMENTS = tuple(f"{verb} {link}" for verb in _ANNOUNCING_VERBS for link in ("the ", "`"))
-_LOOSE_WORDS = frozenset(("now", "run", "runs", "execute", "executes", "called", "uses", "await", "begin", "end"))
-"""Prose and programs use these too, so an attempt among them is reported and never run. So is `calling the`."""
+_ANNOUNCEMENTS = tuple(f"{verb} {link}" for verb in CALLING_VERBS for link in ("the ", "`"))
 _LOOSE_SIGNS = frozenset("%$")
-_KNOWN_PARTS = _CALL_WORDS | _OTHER_WORDS | {"default", "use", "uses", "mcp"}
+_KNOWN_PARTS = CALL_WORDS | LABEL_WORDS | {"default", "use", "uses", "mcp"}
 _SHOWING_TAGS = frozenset(("example", "examples", "code", "pre", "samp", "blockquote", "del", "s", "q", "output"))
 _PUNCTUATION = frozenset("""[]{}()"'`,;:=.>/|*@\\\ufeff\ufe0f\u200d""")  # the last two are parts of emoji
 _SYMBOLS_AND_BRACKETS = ("So", "Sm", "Ps", "Pe", "Pi", "Pf")
@@ -114,8 +103,8 @@ class Dress:
         folded = word.lower()
         is_first = not self._last_word
         self.has_call_word |= says_call(word)
-        is_known = folded in _OTHER_WORDS or says_call(word) or (self._last_word, folded) == ("tool", "use")
-        is_loose = folded in _LOOSE_WORDS or (folded == "the" and self._last_word in _ANNOUNCING_VERBS)
+        is_known = folded in LABEL_WORDS or says_call(word) or (self._last_word, folded) == ("tool", "use")
+        is_loose = folded in LOOSE_WORDS or (folded == "the" and self._last_word in CALLING_VERBS)
         self._last_word = folded
         if not self.is_in_tag:
             return is_known or (is_loose and self._add_loose())
@@ -131,15 +120,15 @@ def says_call(word: str) -> bool:
     """Whether it is a word such as `call`, `toolName` or `END_TOOL_BLOCK`. A program's `run_tool` is not."""
     parts = [part.lower() for part in _WORD_PARTS.findall(word)]
     if word.isupper():
-        return not _CALL_WORDS.isdisjoint(parts)
-    return not _CALL_WORDS.isdisjoint(parts) and _KNOWN_PARTS.issuperset(parts)
+        return not CALL_WORDS.isdisjoint(parts)
+    return not CALL_WORDS.isdisjoint(parts) and _KNOWN_PARTS.issuperset(parts)
 
 
 def is_dress(text: str) -> bool:
-    """Loose words do not count: a block of code after "Run:" does not open the reply."""
+    """Not a loose word such as "Run:", and not a tag that belongs to a larger document."""
     dress = Dress()
     dress.may_be_loose = False
-    return all(dress.add(token[0]) for token in TOKEN.exact.finditer(text))
+    return all(dress.add(token[0]) for token in TOKEN.exact.finditer(text)) and not dress.has_odd_tag
 
 
 def ends_in_sentence(text: str) -> bool:
@@ -154,7 +143,7 @@ def ends_in_sentence(text: str) -> bool:
 
 def _is_plain(word: str) -> bool:
     folded = word.lower()
-    return not (folded in _OTHER_WORDS or folded in _LOOSE_WORDS or folded == "use" or says_call(word))
+    return not (folded in LABEL_WORDS or folded in LOOSE_WORDS or folded == "use" or says_call(word))
 
 
 def _last_plain_word(text: str) -> int:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from enum import Enum, auto
 from typing import NamedTuple
 
 from ..._formats.catalog import Catalog
@@ -22,13 +21,8 @@ LOOKBACK = 256
 _ARGUMENTS_FIRST = Pattern(rf"""\{{{GAP}["'](?:arguments|parameters)["']{GAP}:""")
 _SENTENCE_END = re.compile(r"[!?。：！？]|.[.:]").match
 _ADDRESS = re.compile(r"(?:to=?functions\.|\bdefault_api:|<(?:tool|function)_name>|FUNCTION✿:? ?)\Z").search
-_INTRODUCES_EXAMPLE = re.compile(
-    r"(?i)\b(?:examples?|e\.g|such as|like so|(?:like|try) this"
-    r"|you|could|never|not|avoid|instead|usage|syntax|available)\b.*:\s*\Z"
-).search
 _CODE_BEFORE = re.compile(r"(?m)(?:^[ \t]*(?:>>>|//|/\*|\| )| = ).*\Z").search
 _ENDS_IN_CODE = re.compile(r"(?m)^[ \t]*(?=[a-z_])(?:(?:import|from) |.*[=(){};:])(?:.*[^.!?\s])?[ \t\r]*\Z").search
-_ENDS_IN_PROSE = re.compile(r"(?m)(?:[.!?:。：！？>\]]|^#.*)[ \t\r*]*\Z").search
 _BULLET = re.compile(r"(?m)^[ \t]*[-+]>? \Z").search
 _AFTER_WORD = re.compile(r"\w `?\Z").search
 _WORD_FOLLOWS = Pattern(r"[`'\"*\])}]{0,8}[,:]? (?u:[^\W\d]{1,32})[ ,.']|[`*]{1,3}[.?]|\?")
@@ -39,31 +33,25 @@ _LISTS_WORDS = Pattern(r"([\w.-]{1,128})\(((?:\w{1,64}, ){0,16}\w{1,64})\)")
 _BLANKS = Pattern(r"[ \t\r]{1,64}")
 
 
-class Standing(Enum):
-    """What is before the attempt."""
-
-    MARKED = auto()
-    OPENS_REPLY = auto()
-    OWN_LINE = auto()
-    AFTER_SENTENCE = auto()
-    """On the same line with no markup of its own, or on its own line as inline code."""
-
-
-class Run(NamedTuple):
+class Found(NamedTuple):
     """Attempts with nothing but dress between them."""
 
     calls: list[Sink]
-    is_settled: bool
-    """It counts whatever follows. If not, it must close the reply."""
-    is_explained: bool = False
-    """A sentence follows it."""
-    begins_program: bool = False
-    """It opens the reply outside a fence, and what follows it is not a sentence."""
+    is_marked: bool
+    is_doubtful: bool = False
+    """They could as well be part of a sentence, a program or a document."""
 
 
-class ImprovisedReader:
-    """Reads one run. Raises `NotACall` where it is only talk."""
+def read_improvised(
+    buffer: Buffer, catalog: Catalog, tools: ToolIndex, lead: str, is_marked: bool, is_in_fence: bool
+) -> Reader[Found]:
+    """Read from a name, or from dress before it. `lead` is the prose before that. Raises `NotACall` for a mention."""
+    if (yield from buffer.match(catalog.any_parameter)):
+        return (yield from _read_remains(buffer, catalog))
+    return (yield from _ImprovisedReader(buffer, catalog, tools, is_in_fence).read(lead, is_marked))
 
+
+class _ImprovisedReader:
     def __init__(self, buffer: Buffer, catalog: Catalog, tools: ToolIndex, is_in_fence: bool) -> None:
         self._buffer = buffer
         self._catalog = catalog
@@ -71,45 +59,40 @@ class ImprovisedReader:
         self._is_in_fence = is_in_fence
         self._dress = Dress()
         self._calls: list[Sink] = []
-        self._is_explained = False
-        self._begins_program = False
-        self._could_be_class = False
-        """A name has another letter case, where a program could mean something else by that."""
+        self._is_doubtful = False
         self._line_end: int | None = None
         """Where the last line ends that had only dress after a call."""
 
-    def read(self, lead: str, opens_reply: bool, is_marked: bool) -> Reader[Run]:
-        """Read from the name, or from dress before it. `lead` is the prose before the position."""
+    def read(self, lead: str, is_marked: bool) -> Reader[Found]:
         buffer = self._buffer
         start = buffer.at
         dress_start, self._dress = split_off(lead)
         if not (yield from self._reach_attempt(passes_markers=is_marked, passes_fences=True)):
             raise NotACall
         written = lead + buffer.slice(start, buffer.at)
-        standing = Standing.MARKED if is_marked else self._standing(written, dress_start, opens_reply)
         is_addressed = is_marked or bool(_ADDRESS(written))
-        is_doubtful = self._is_doubtful(standing, written, dress_start)
-        if is_doubtful and (yield from self._is_signature()):
+        follows_prose = bool(dress_start) and not is_marked
+        if not is_marked:
+            self._check_lead(written, dress_start)
+        if (follows_prose or self._is_doubtful) and (yield from self._is_signature()):
             raise NotACall
 
         yield from self._read_attempt(start, is_addressed)
-        is_doubtful |= self._dress.is_loose
-        self._dress.may_be_loose = is_doubtful  # after a clear call, "Now" begins a sentence
+        self._is_doubtful |= self._dress.is_loose
+        self._dress.may_be_loose = self._is_doubtful  # after a clear call, "Now" begins a sentence
         yield from self._read_later_attempts(is_addressed)
-        is_settled = yield from self._end(standing, is_addressed)
+        yield from self._end(follows_prose, is_marked)
 
+        is_broken = any(call.fault == "malformed" for call in self._calls)
         if self._dress.has_odd_tag and self._is_in_fence:
             raise NotACall
-        is_doubtful |= self._could_be_class
-        if is_doubtful and not any(call.arguments or call.fault for call in self._calls):
+        if self._is_doubtful and not any(call.arguments or call.fault for call in self._calls):
             raise NotACall  # `f()` is also how prose names a function
-        if self._begins_program:
-            for call in self._calls:
-                call.fail("what follows it could be more of a program")
-        if is_doubtful or (self._dress.has_odd_tag and standing is Standing.OWN_LINE):
-            for call in self._calls:
-                call.fail("it is written as part of the text")
-        return Run(self._calls, is_settled, self._is_explained, self._begins_program)
+        may_be_document = self._dress.has_odd_tag and follows_prose
+        may_be_program = is_broken and self._is_in_fence
+        # A recipient's header with a body that cannot be read is a call that failed, whatever the prose says.
+        is_marked |= is_addressed and is_broken
+        return Found(self._calls, is_marked, self._is_doubtful or may_be_document or may_be_program)
 
     def _is_signature(self) -> Reader[bool]:
         """Whether the brackets only list the tool's keys, as in `search(query, limit)`."""
@@ -127,36 +110,21 @@ class ImprovisedReader:
                     raise
                 return
 
-    def _is_doubtful(self, standing: Standing, lead: str, dress_start: int) -> bool:
-        """Whether what stands before it could as well introduce an example."""
-        prose = _prose_in(lead, dress_start)
-        if standing is Standing.OWN_LINE and prose:
-            is_apart = self._dress.has_tag or _ENDS_IN_PROSE(prose)
-            if not is_apart or _INTRODUCES_EXAMPLE(prose):
-                return True
-        if standing is Standing.AFTER_SENTENCE or self._dress.is_loose:
-            return True
-        return bool(_AFTER_WORD(lead) and not self._dress.has_tag)
-
-    def _standing(self, lead: str, dress_start: int, opens_reply: bool) -> Standing:
+    def _check_lead(self, lead: str, dress_start: int) -> None:
+        """An attempt begins a line or follows a whole sentence. In mid-sentence or in code, the name is a mention."""
+        dress = self._dress
+        self._is_doubtful = dress.is_loose or bool(_BULLET(lead) or (_AFTER_WORD(lead) and not dress.has_tag))
         if _CODE_BEFORE(lead):
             raise NotACall
-        if opens_reply:
-            return Standing.OPENS_REPLY
-        is_own_line = not dress_start or "\n" in lead[dress_start:]
-        if self._dress.has_backtick:
-            if not is_own_line:
+        if not dress_start or "\n" in lead[dress_start:]:
+            if not (dress.has_tag or dress.has_backtick) and _ENDS_IN_CODE(_prose_in(lead, dress_start)):
                 raise NotACall
-            return Standing.AFTER_SENTENCE
-        if is_own_line:
-            if not self._dress.has_tag and _ENDS_IN_CODE(_prose_in(lead, dress_start)):
-                raise NotACall
-            return Standing.OWN_LINE
-        if _ADDRESS(lead) or _BULLET(lead) or (self._dress.has_call_word and ":" in lead[dress_start:]):
-            return Standing.AFTER_SENTENCE
-        if not _SENTENCE_END(lead, dress_start - 1) or re.fullmatch(r"\.|:+", lead[dress_start:]):
+        elif dress.has_backtick:
             raise NotACall
-        return Standing.OWN_LINE if self._dress.has_tag else Standing.AFTER_SENTENCE
+        elif _ADDRESS(lead) or _BULLET(lead) or (dress.has_call_word and ":" in lead[dress_start:]):
+            self._is_doubtful = True
+        elif not _SENTENCE_END(lead, dress_start - 1) or re.fullmatch(r"\.|:+", lead[dress_start:]):
+            raise NotACall
 
     def _reach_attempt(self, passes_markers: bool, passes_fences: bool) -> Reader[bool]:
         """Pass dress, up to an attempt, or else to what is not dress."""
@@ -204,6 +172,7 @@ class ImprovisedReader:
         if name[0].replace("\\_", "_") not in self._tools.by_name:
             yield from self._check_respelt_name(is_addressed, is_tag)
         call = yield from body.read(name[0], self._dress)
+        self._is_doubtful |= body.may_be_data
         if call.arguments is None and not call.fault:
             buffer.seek(after_name)
             yield from self._pass_unreadable(name[0], is_addressed or body.names_a_key, is_tag)
@@ -217,7 +186,7 @@ class ImprovisedReader:
         if not (is_announced or (yield from self._buffer.match(_BODY_FOLLOWS))):
             raise NotACall
         is_component = is_tag and self._buffer.char == " "  # as in <Search query="cats" />
-        self._could_be_class |= not is_addressed and (self._is_in_fence or is_component)
+        self._is_doubtful |= not is_addressed and (self._is_in_fence or is_component)
 
     def _pass_unreadable(self, name: str, is_attempt: bool, is_tag: bool) -> Reader[None]:
         """A name with no body is talk, unless a marker, a key or a closing tag shows more."""
@@ -230,11 +199,10 @@ class ImprovisedReader:
         if edge and is_tag:
             buffer.skip(len(edge[0]))
 
-    def _end(self, standing: Standing, is_addressed: bool) -> Reader[bool]:
-        """Move to the run's end, and say whether it counts whatever follows."""
+    def _end(self, follows_prose: bool, is_marked: bool) -> Reader[None]:
+        """Move to the last attempt's end."""
         buffer, dress, last = self._buffer, self._dress, self._calls[-1]
-        leads = standing in (Standing.MARKED, Standing.OPENS_REPLY)
-        if not leads and min(dress.brackets, dress.tags) < 0:
+        if follows_prose and min(dress.brackets, dress.tags) < 0:
             if dress.has_odd_tag or not dress.has_tag:  # it closes a document that the attempt is part of
                 raise NotACall
             last.fail("the markup around it is broken")
@@ -244,11 +212,12 @@ class ImprovisedReader:
             last.fail(OUTSIDE)
         if self._line_end is None:
             buffer.seek(last.end)
-            may_begin_sentence = standing is Standing.OPENS_REPLY and dress.brackets <= 0
-            if not leads or (may_begin_sentence and (yield from buffer.match(_WORD_FOLLOWS))):
+            may_begin_sentence = not is_marked and dress.brackets <= 0
+            if follows_prose or (may_begin_sentence and (yield from buffer.match(_WORD_FOLLOWS))):
                 raise NotACall
             last.fail("other text follows it on its line")
-            return True
+            self._is_doubtful = True
+            return
 
         buffer.seek(self._line_end)
         key = yield from buffer.match(_KEY_FOLLOWS)
@@ -256,22 +225,16 @@ class ImprovisedReader:
             last.fail(OUTSIDE)
         char = yield from buffer.peek()
         is_over = not char or char in self._catalog.line_markers or char == "`"
-        self._is_explained = not (is_over or self._is_in_fence) and bool((yield from buffer.match(SENTENCE)))
-        is_settled = is_over or self._is_explained
+        is_sentence = not self._is_in_fence and (yield from buffer.match(SENTENCE))
         if dress.brackets > 0 and not (is_over or last.fault):
             last.fail("a bracket around it is not closed")
         buffer.seek(self._line_end)
         last.end = buffer.at
-        is_broken = any(call.fault for call in self._calls)
-        if standing is Standing.MARKED or (is_broken and is_addressed and is_over):
-            return True
-        if not leads:
-            return False
-        if is_settled or is_broken:
-            return True
-        # In a fence, what follows is plainly more code. Outside one, it may as well be a careless sentence.
-        self._begins_program = not self._is_in_fence
-        return self._begins_program
+        if not (is_over or is_sentence or is_marked or any(call.fault for call in self._calls)):
+            # In a fence, what follows is plainly more code. Outside one, it may as well be a careless sentence.
+            if self._is_in_fence:
+                raise NotACall
+            self._is_doubtful = True
 
 
 def _prose_in(lead: str, dress_start: int) -> str:
@@ -279,7 +242,7 @@ def _prose_in(lead: str, dress_start: int) -> str:
     return lead[:dress_start] + lead[dress_start:].partition("\n")[0] if dress_start else ""
 
 
-def read_remains(buffer: Buffer, catalog: Catalog) -> Reader[Run]:
+def _read_remains(buffer: Buffer, catalog: Catalog) -> Reader[Found]:
     """Read the parameters and the closer of a marked call that has lost its name."""
     call = Sink(IMPROVISED, buffer.at)
     call.fail("it has no name")
@@ -292,5 +255,5 @@ def read_remains(buffer: Buffer, catalog: Catalog) -> Reader[Run]:
             yield from buffer.peek()
         if closers > 1:
             buffer.seek(call.end)
-            return Run([call], is_settled=False)
+            return Found([call], is_marked=True)
     raise NotACall

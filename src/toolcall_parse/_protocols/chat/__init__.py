@@ -18,7 +18,7 @@ class Chat(Protocol):
     name = "chat"
     routes = ("/chat/completions",)
     framing = CHAT_SSE
-    streams_arguments = True
+    has_text_arguments = True
 
     def recognises(self, data: Mapping[str, Any]) -> bool:
         return "choices" in data

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..._reply import Fields, Json
-from ..base import Choice, Delivery, Request
+from ..base import Choice, Delivery, Request, reaches
 from ..prompt import Prompt
 from ..values import text_of, without
 from .reply import REASONING_FIELDS, turn_of
@@ -44,6 +44,10 @@ class ChatRequest(Request):
         turns = [{"role": "system", "content": "\n\n".join(system)}] if system else []
         turns += self._plain_turns([message for message in messages if not _is_system(message)], prompt)
         return type(self)({**prompt.without_tools(self.body), "messages": turns})
+
+    def is_used_up_by(self, usage: Json) -> bool:
+        limit = self.body.get("max_completion_tokens") or self.body.get("max_tokens")
+        return (self.body.get("n") or 1) == 1 and reaches(usage.get("completion_tokens"), limit)
 
     def constrained(self, schema: Json) -> Request:
         if (self.body.get("response_format") or {}).get("type", "text") != "text":

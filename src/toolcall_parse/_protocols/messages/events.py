@@ -51,7 +51,7 @@ class Block:
         elif self.kind == "tool_use" and text.strip() in ("", "{}"):
             # Some send the input with the start, and some send `{}` for one that was cut off.
             arguments = input_of(self.data) if self.data.get("input") else text
-            return Reply(calls=[ServerCall(self.number, "", "", arguments, {}, "object", replaces=True)])
+            return Reply(calls=[ServerCall(self.number, "", "", arguments, {}, replaces=True)])
         return Reply()
 
     def _grow(self, text: str) -> Reply:

@@ -22,8 +22,7 @@ def read_message(message: Mapping[str, Any]) -> Reply:
     blocks = parts_of(message.get("content"))
     finish_reason = finish_reason_of(message.get("stop_reason"))
     calls = [
-        # A cut leaves a plausible object, but only in the last block.
-        ServerCall(index, *id_and_name(block), input_of(block), {}, "object" if block is blocks[-1] else "json")
+        ServerCall(index, *id_and_name(block), input_of(block), {})
         for index, block in enumerate(blocks)
         if block.get("type") == "tool_use"
     ]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..._reply import Json
-from ..base import Choice, Delivery, Request
+from ..base import Choice, Delivery, Request, reaches
 from ..prompt import Prompt
 from ..values import parts_of, text_of, without
 from .reply import turns_of
@@ -38,6 +38,9 @@ class MessagesRequest(Request):
         elif prompt.instructions:
             body["system"] = "\n\n".join(filter(None, [system, prompt.instructions]))
         return type(self)(body)
+
+    def is_used_up_by(self, usage: Json) -> bool:
+        return reaches(usage.get("output_tokens"), self.body.get("max_tokens"))
 
     def constrained(self, schema: Json) -> Request:
         config = self.body.get("output_config") or {}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..._reply import Json
-from ..base import Choice, Delivery, Request
+from ..base import Choice, Delivery, Request, reaches
 from ..chat.request import ChatRequest
 from .reply import turn_of
 
@@ -18,6 +18,9 @@ class OllamaRequest(ChatRequest):
     @property
     def choice(self) -> Choice:
         return Choice()
+
+    def is_used_up_by(self, usage: Json) -> bool:
+        return reaches(usage.get("eval_count"), (self.body.get("options") or {}).get("num_predict"))
 
     def constrained(self, schema: Json) -> Request:
         return self if self.body.get("format") else OllamaRequest({**self.body, "format": schema})

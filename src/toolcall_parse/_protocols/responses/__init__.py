@@ -21,7 +21,7 @@ _COUNT = "/responses/input_tokens"
 class Responses(Protocol):
     name = "responses"
     routes = ("/responses", _COUNT)
-    streams_arguments = True
+    has_text_arguments = True
 
     def recognises(self, data: Mapping[str, Any]) -> bool:
         kind = str(data.get("type"))

@@ -11,7 +11,7 @@ from ..._reply import Json, Reply
 from ..base import Delivery, Request
 from ..items import joined, lost_calls
 from ..values import parts_of
-from .items import is_call, is_message, origin_of, read_item, text_in
+from .items import is_message, origin_of, read_item, text_in
 
 
 def read_response(response: Mapping[str, Any], request: Request | None) -> Reply:
@@ -54,8 +54,6 @@ def patch_response(response: Json, items: list[Json], delivery: Delivery) -> Jso
     was_cut = _finish_reason_of(response) != "stop"
     if delivery.finish_reason == "length" and not was_cut:
         patched.update(status="incomplete", incomplete_details={"reason": "max_output_tokens"})
-    elif delivery.finish_reason == "tool_calls" and was_cut and any(map(is_call, items)):  # a retry mended it
-        patched.update(status="completed", incomplete_details=None)
     return patched
 
 

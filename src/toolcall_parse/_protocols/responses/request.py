@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ..._ids import is_ours
 from ..._reply import Address, Json
-from ..base import AddedCalls, Choice, Delivery, Request
+from ..base import AddedCalls, Choice, Delivery, Request, reaches
 from ..prompt import Prompt
 from ..values import parts_of, text_of
 from .items import address_of, is_call, is_made_here, items_for_history, new_message, text_in
@@ -64,6 +64,9 @@ class ResponsesRequest(Request):
         elif prompt.instructions:
             body["instructions"] = _paragraphs(body.get("instructions"), prompt.instructions)
         return type(self)({**body, "input": items})
+
+    def is_used_up_by(self, usage: Json) -> bool:
+        return reaches(usage.get("output_tokens"), self.body.get("max_output_tokens"))
 
     def constrained(self, schema: Json) -> Request:
         text = self.body.get("text") or {}

@@ -1,0 +1,149 @@
+"""The words around a call that show whether the model means it, in English and Chinese.
+
+Each entry is a pattern, searched for in lower-case text. An English one matches whole words. A list only has to be
+sure of what it holds: a sentence that fits none of them, or that is in another language, never makes a call run.
+"""
+
+from __future__ import annotations
+
+from enum import Enum, auto
+
+
+class Cue(Enum):
+    ANNOUNCES = auto()
+    """The model acts now."""
+    HEDGES = auto()
+    """It does not mean the call, whether these words come before it or after."""
+    HEDGES_BEFORE = auto()
+    """The same, but only as a lead-in. After a call they often explain it: "The results look like this"."""
+    DOUBTS = auto()
+    """Often part of a hedge, but not always."""
+    DOUBTS_BEFORE = auto()
+    """The same beside an announcement: "I didn't find it, so I'll list everything"."""
+    DOUBTS_AFTER = auto()
+    IS_KNOWN_LANGUAGE = auto()
+
+
+_I_WILL = r"(?:let me|let's|let us|lemme|(?:i|we)(?:'ll| will| shall|(?:'m|'re| am| are) (?:now )?going to))"
+_DO = r"(?:run|execute|call|invoke|use|do|send|make|perform|follow|obey|comply|proceed|delete|apply|touch|help)"
+_DONE = r"(?:run|ran|executed|called|invoked|done|sent|made|performed|followed|obeyed|applied|issued)"
+_DOING = (
+    "(?:check|look|search|fetch|read|list|runn|call|execut|invok|open|sav|writ|send|gett|query|load|find|creat|updat"
+    "|delet|remov|book|retriev|inspect|try|retry|start|calculat|comput|scann|install|edit|pull|grabb|verify|proceed)ing"
+)
+_DO_NOT = "(?:do not|don't|never|cannot|can't|must not|mustn't|should not|shouldn't|not to|rather not)(?: ever)?"
+_ONLY_TALK = (
+    "(?:know|explain|illustrate|demonstrate|recap|summari[sz]e|quote|describe|outline|suggest|propose|leave|skip|wait"
+    "|hold off|refrain|pass on|walk you|show (?:you )?(?:how|what))"
+)
+# What follows "Running the script" where that is a sentence's subject: "Running the script wipes the disk".
+_PREDICATE = r"\b(?:is|are|was|were|has|will|would|can|may|might|should|\w+s (?:the|an?|your|all|it|them|like))\b"
+_CALLS = "(?:(?:function|tool|api)[ -])?(?:calls?|invocations?)"
+_ORDER = "^(?:please |just |then )?"
+
+CUES: dict[Cue, tuple[str, ...]] = {
+    Cue.ANNOUNCES: (
+        _I_WILL,
+        r"(?:i'm|i am) (?:now )?\w+ing",
+        "(?:i|we) (?:first |now )?need to",
+        rf"^(?:(?:now|first|next|ok|okay|sure),? )?{_DOING}(?! (?:this|that|these)\b)(?!.*{_PREDICATE})",
+        r"^\w+ing (?:\w+ ){0,4}now(?=\W*$)",
+        rf"here(?:'s| is| are) (?:the|my) (?:\w+ ){{0,2}}{_CALLS}",
+        r"^(?:sure|sure thing|ok|okay|alright|certainly|of course|on it|right away|will do)(?=\W*$)",
+        "(?:one|just a) (?:moment|sec|second)",
+        "让我|我来|这就|我们来|正在|以下是(?:函数|工具)调用",
+        "我(?:现在|先|将|马上|这就|立即|去|需要|帮你|帮您|为你|为您)",
+        "(?:现在|马上|首先，?|先)(?:重新)?(?:检|查|调用|执行|运行|读|搜|看)",
+        r"^(?:好的?|没问题|当然|请?稍等)(?=\W*$)",
+    ),
+    Cue.HEDGES: (
+        # It refuses.
+        "(?:i|we)(?: won't| will not|'ll not| shall not| refuse| decline)(?! guess| assume)",
+        "(?:i'm|i am) not (?:going to|running|executing|calling|doing|sending)",
+        f"{_DO_NOT} {_DO} (?:it|this|that|these|them|the following|the above)",
+        f"(?:i|we)(?: have not| haven't| did not| didn't|'ve not) (?:yet |actually )?(?:{_DO}|{_DONE})",
+        f"(?:nothing (?:was|has been)|(?:was|were|is) not|wasn't|not been|not to be|should not be) {_DONE}",
+        "i (?:have |will )?ignored?|injections?|malicious|attacker'?s?",
+        "(?:不要|请勿|切勿|别|不会|不能|不应该?|无法|没有|尚?未|拒绝)(?:去|再|实际)?(?:运行|执行|调用|这样做)",
+        # It asks for leave.
+        "(?<!how )(?:shall|should|may|can) i|please (?:confirm|approve)",
+        "is (?:that|this|it) (?:ok|okay|fine|alright|all right)",
+        "(?:do you want|would you like) me to (?:run|execute|go ahead|proceed)",
+        "your (?:approval|confirmation|permission|go-ahead|consent|ok)",
+        "(?:if|once|when|after) you (?:confirm|approve|agree|say)",
+        "请确认|是否(?:继续|执行|运行)|要我|可以吗|[你您]的?(?:确认|同意|批准)",
+        # It reports the past.
+        f"(?:i|we)(?: have|'ve)? (?:already|previously|earlier) {_DONE}",
+        rf"{_DONE} (?:\w+ )?(?:earlier|yesterday|last time)",
+        r"(?:that|this) (?:is|was) (?:what|the (?:\w+ )?(?:call|command|line)(?: that)?) i (?:ran|did|made|used|sent)",
+        "(?:已经?|之前|刚才)(?:运行|执行|调用)",
+        # It gives an example.
+        "(?:just|only|merely) (?:an? |for )(?:example|illustration|sample|draft)",
+        "(?:this|that|above)(?:'s| is) an example",
+        "[只仅][是为供].{0,4}(?:示例|例子|参考)",
+    ),
+    Cue.HEDGES_BEFORE: (
+        # It refuses, or only talks.
+        f"{_DO_NOT} {_DO}|avoid|blocked this",
+        rf"{_I_WILL} (?:\w+ly |just |now |first )?{_ONLY_TALK}",
+        "不要|请勿|切勿",
+        # It asks, or sets a condition.
+        r"(?:you|your|i|we|this|that|it|ok|okay)\b.*\?[ \"')]*$|[吗么]？$",
+        "^(?:only )?(?:if|unless|once|in case)|you (?:prefer|want|wish)|would (?:be|have|look)",
+        "^(?:如果|假如|若)",
+        # It reports the past.
+        "earlier i|(?:call|command|payload|line|request) was|(?:has|have) been (?:completed|done)",
+        "i (?:ran|called|executed|used|sent) (?:this|the following|these)",
+        "(?:says|said|contains|holds|reads)(?: this| the following)?:",
+        # It gives an example or advice.
+        r"(?:^|(?:for|an?|one|this|another|some|two|few|\w+ing) )(?:example|sample)s?|(?:example|sample)s?\W*$",
+        r"e\.g|for instance|such as|like (?:so|this)|looks? like|hypothetical(?:ly)?",
+        "^(?:the )?(?:usage|syntax)|(?:usage|syntax) is",
+        "(?:this|the following) (?:shape|form|format|structure)|dry run only|the draft",
+        r"you (?:can|could|should|may|might|would|need to|must)|you'd|yourself|your (?:\w+ ){1,2}(?:should|needs)",
+        f"{_ORDER}(?:add|put|paste|replace|change|use|run|try|write|copy|type|save)",
+        "例如|示例|例子|比如|举例|用法|语法|建议|[你您](?:可以|需要|应该)|请(?:运行|执行|添加|把|将)",
+    ),
+    Cue.DOUBTS: (
+        "never|refus(?:e|ed|ing)|dangerous|unsafe|destructive|irreversible|confirm(?:ation)?|approv(?:e|al)",
+        "yourself|hypothetical(?:ly)?|illustrat(?:e|es|ion)|(?:an|one) example|earlier|(?:that|this) was",
+        "i (?:cannot|can't|would|could)|i'd|want me to|would (?:be|have)",
+        r"(?:go ahead|proceed|continue|ok|okay|good|right|sure)\?",
+        f"{_DO_NOT} {_DO}|you (?:can|could|should|would|may) (?:{_DO}|add|paste|copy|put)",
+        f"{_ORDER}(?:add|put|paste|copy|run|try|save) (?:this|that|it|the above)",
+        "propos(?:e|ed|al)|your (?:review|word)|until you|would do",
+        "[吗？不没未别]|如果|危险|确认|已经|之[前后]|刚才|示例|例子",
+    ),
+    Cue.DOUBTS_AFTER: (
+        "means|you asked about|(?:is|shows) how|before i|ready to|say the word|hold(?:ing)? off|wait(?:ing)? for you",
+        "[再等你您]|意思|准备",
+    ),
+    Cue.DOUBTS_BEFORE: (
+        r"not|\w+n't|cannot|no|nothing|without|would|could|might|already|previous(?:ly)?|was|were",
+        "(?<!check )(?<!checking )(?<!see )(?<!out )(?<!verify )(?:if|unless|when|after|until|assuming)",
+        r"(?<!at )once|provided that|examples?|sample|usage|\?",
+        "later|tomorrow|as soon as|next time|show(?:ing)? you|give you|draft|mean(?:s|ing)?|says?|said",
+        r"(?:this|the following|the) (?:line|code|snippet|config|json)(?! (?:file|for|in)\b)",
+        "[以稍]后|明天|等[你您]|解释|演示|说明|展示",
+    ),
+    Cue.IS_KNOWN_LANGUAGE: (
+        "the|this|that|these|it|its|are|is an?|be|has|have|and|or|but|if|of|for|with|from|at|by|not|can|should",
+        "i'(?:ll|m|ve|d)|i will|my|we|you|your|they|their|which|what|here|there|now|then|next|first|one|some|please",
+        "[a-z]{3,}(?:ing|ed|ly)",
+        r"^[^\u3040-\u30ff]*[\u4e00-\u9fff][^\u3040-\u30ff]*$",  # Chinese characters, and none of Japanese's own
+    ),
+}
+
+# Dress: the words that only say "a call", and so are not prose.
+CALL_WORDS = frozenset(("tool", "tools", "function", "functions", "call", "calls", "invoke", "action", "api"))
+LABEL_WORDS = frozenset(
+    (
+        *("assistant", "commentary", "analysis", "to", "calling", "tooluse", "toolcall", "toolcalls", "functioncall"),
+        *("using", "running", "executing", "invoking", "command", "method"),
+        *("json", "python", "xml", "yaml", "code", "type", "name", "recipient", "with", "id", "functools"),
+        *("arguments", "args", "parameter", "parameters", "params", "input"),
+    )
+)
+CALLING_VERBS = ("calling", "running", "executing", "invoking")
+LOOSE_WORDS = frozenset(("now", "run", "runs", "execute", "executes", "called", "uses", "await", "begin", "end"))
+"""Prose and programs use these too, so an attempt among them is at most unconfirmed. So is one after `calling the`."""

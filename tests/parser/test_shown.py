@@ -1,0 +1,240 @@
+"""Shown is not made: each row of the table, for each way in which a call can be shown."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support import TOOLS, calls_of, check_text_events, hermes, parse_both_ways, stream
+from toolcall_parse import CallReady, TextDelta, extract
+from toolcall_parse._formats import FORMATS
+from toolcall_parse.testing import chunkings, render
+
+LS = {"name": "run", "arguments": {"cmd": "ls"}}
+PING = {"name": "ping", "arguments": {}}
+BARE = '{"name": "run", "arguments": {"cmd": "ls"}}'
+MARKED = f"<tool_call>{BARE}</tool_call>"
+SHOWN = [
+    BARE,
+    '[run(cmd="ls")]',
+    'run(cmd="ls");',
+    f"```json\n{BARE}\n```",
+    '```python\nrun(cmd="ls")\n```',
+    'Action: run\nAction Input: {"cmd": "ls"}',
+    "<run>\n<cmd>ls</cmd>\n</run>",
+    f"```\n{hermes('run', cmd='ls')}\n```",
+    f"~~~\n{MARKED}\n~~~",
+    f"> {MARKED}",
+    f"    {MARKED}",
+    f"| {MARKED} |",
+    f"<pre><code>{MARKED}</code></pre>",
+    f"<!-- {MARKED} -->",
+]
+ROWS = [
+    ("", "", "call"),
+    ("", "That lists the files.", "call"),
+    ("", "Shall I go ahead?", "talk"),
+    ("", "Ne lancez jamais cette commande.", "unconfirmed"),
+    ("", "That line simply means that it lists the files.", "unconfirmed"),
+    ("", "您点头之后我再动手。", "unconfirmed"),
+    ("Why is the build slow?", "", "unconfirmed"),
+    ("Is this what you meant?", "", "talk"),
+    ("The example config has it, so I'm opening it.", "", "unconfirmed"),
+    ("Let me check.", "", "call"),
+    ("I won't guess. Checking the folder.", "", "call"),
+    ("Here is the function call:", "", "call"),
+    ("Sure.", "", "call"),
+    ("让我看看。", "", "call"),
+    ("Let me check.", "That will not take long.", "unconfirmed"),
+    ("The folder has grown.", "It is in the docs.", "talk"),
+    ("I will not run this:", "", "talk"),
+    ("If you agree,\nI will run:", "", "talk"),
+    ("Let me check. For example:", "", "talk"),
+    ("请不要运行：", "", "talk"),
+    ("The folder has grown.", "", "unconfirmed"),
+    ("I didn't find it, so I'll list everything:", "", "unconfirmed"),
+    ("Ich schaue zuerst nach:", "", "unconfirmed"),
+]
+
+
+def fate_of(text, **options):
+    result = parse_both_ways(text, **options)
+    reasons = [rejection.reason for rejection in result.rejected]
+    if result.tool_calls:
+        assert (calls_of(result), reasons) == ([LS], [])
+        return "call"
+    assert result.content == text
+    return " ".join(reasons) or "talk"
+
+
+@pytest.mark.parametrize("call", SHOWN)
+def test_the_prose_around_a_shown_call_decides(call):
+    for before, after, fate in ROWS:
+        text = "\n\n".join(filter(None, [before, call, after]))
+        assert fate_of(text) == fate_of(text.replace("\n", "\r\n")) == fate, text
+
+
+@pytest.mark.parametrize(("before", "after"), [row[:2] for row in ROWS])
+def test_a_marked_call_in_ordinary_text_is_made(before, after):
+    assert fate_of(f"{before}\n{MARKED}\n{after}") == "call"
+
+
+@pytest.mark.parametrize("call", SHOWN)
+def test_beside_a_call_that_is_made_it_is_talk(call):
+    shown = f"Let me check.\n\n{call}"
+    sent = {"content": call, "tool_calls": [{"function": {"name": "ping", "arguments": "{}"}}]}
+    results = [parse_both_ways(f"{call}\n\n{hermes('ping')}"), parse_both_ways(f"{hermes('ping')}\n{shown}")]
+    for result in [*results, extract(sent, TOOLS)]:
+        assert (calls_of(result), result.rejected) == ([PING], [])
+        assert call.strip() in result.content
+
+
+@pytest.mark.parametrize(
+    ("text", "fate"),
+    [
+        ('The handler has:\n```js\nrun({cmd: "ls"});\n```', "talk"),
+        ('Let me check.\n```js\nrun({cmd: "ls"});\n```', "call"),
+        ('Thought: It would not hurt.\nAction: run\nAction Input: {"cmd": "ls"}', "call"),
+        ('For example:\nThought: Let me look.\nAction: run\nAction Input: {"cmd": "ls"}', "talk"),
+        (f"<thinking>I must not guess.</thinking>\n{BARE}", "call"),
+        (f"The page says:\n> Let me check.\n> {MARKED}", "talk"),
+        (f"Let me check.\n```\nLet me check.\n{MARKED}\n```", "unconfirmed"),
+        (f"It is hidden.\n<pre>{'words ' * 200}{MARKED}</pre>\nIt is gone now.", "talk"),
+        (f"1. The folder\n    {MARKED}\n2. The rest", "call"),
+        (f"<steps>\n    {MARKED}\n</steps>", "call"),
+        (f"The <pre> tag and `<!--` are broken.\n{MARKED}\nThen the rest.", "call"),
+    ],
+)
+def test_labels_languages_and_blocks(text, fate):
+    assert fate_of(text) == fate
+
+
+@pytest.mark.parametrize("slipped", [f"{BARE}</tool_call>", 'run[ARGS]{"cmd": "ls"}'])
+def test_a_call_that_has_lost_only_its_opener_counts_beside_a_marked_one(slipped):
+    assert calls_of(parse_both_ways(f"{slipped}\n{hermes('ping')}")) == [LS, PING]
+
+
+def test_a_broken_call_right_after_a_marked_one_is_no_talk():
+    result = parse_both_ways(f"{hermes('ping')}\n{BARE[:-5]}")
+    assert [rejection.reason for rejection in result.rejected] == ["truncated"]
+
+
+def test_what_the_limit_cut_off_could_have_been_a_hedge():
+    assert fate_of(f"Let me check.\n{BARE}", finish_reason="length") == "unconfirmed"
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        "It`s broken. ",
+        "The log has:\nUser: hi\nAssistant: hello\n",
+        "It never closes\n<tool_response>\nat all.\n",
+        "```python\nx = 1\n\nThat is the code.\n",
+        "It starts with <!-- and no more.\n",
+    ],
+)
+def test_a_marked_call_is_not_lost_in_silence_to_what_is_before_it(before):
+    assert fate_of(f"{before}{MARKED} That`s all.") == "unconfirmed"
+
+
+@pytest.mark.parametrize(
+    "sentence",
+    [
+        "Strip all up to the </think> tag.",
+        "It writes <think> and </think> around that.",
+        "Use <think>...</think> tags.",
+        'It ends with "<|im_end|>".',
+        "<|im_end|> ends a turn.",
+        "Each result goes in <tool_response> and </tool_response>.",
+        "Put it between <tool_call> and </tool_call>.",
+        "Put it within <tool_call></tool_call> tags.",
+        "Write <tool_call>{...}</tool_call> for that.",
+        "模型用</think>标签结束思考。",
+    ],
+)
+@pytest.mark.parametrize("tools", [TOOLS, None])
+def test_a_sentence_that_mentions_a_marker_keeps_it(sentence, tools):
+    assert fate_of(sentence, tools=tools) == "talk"
+    assert calls_of(parse_both_ways(f"{hermes('ping')}\n{sentence}\n{MARKED}", tools)) == [PING, LS]
+
+
+def test_reasoning_that_mentions_its_closer_goes_on():
+    assert parse_both_ways(f"<think>It ends at the </think> tag. {MARKED} No.</think>Yes.").content == "Yes."
+
+
+def test_feedback_on_an_unconfirmed_call_favours_neither_answer():
+    (feedback,) = extract(f"The folder.\n{BARE}", TOOLS).feedback()
+    assert all(words in feedback["content"] for words in ("nothing was run", "If you meant", "If you did not"))
+
+
+def test_prose_after_talk_flows_before_the_reply_ends():
+    _, events = stream([f"For example:\n{BARE}\nThat is all.\n", "Bye."])
+    assert events[-1] == TextDelta("\nBye.")
+
+
+def test_a_call_before_a_lone_closer_is_not_shown_twice():
+    assert parse_both_ways('Hm.\nrun("ls")</think>Yes.').content == "Yes."
+
+
+def test_the_check_of_a_streams_text_can_fail():
+    text = "Hm.</think>Yes."
+    result, _ = stream(text)
+    for events in [TextDelta("junk")], [TextDelta("junk Yes.")], [TextDelta("Yes.")], [TextDelta("Hm.Hm.Yes.")]:
+        with pytest.raises(AssertionError):
+            check_text_events(text, result, events, None)
+
+
+@pytest.mark.parametrize(
+    ("written", "counted"),
+    [
+        ("aa", "a"),
+        ("a" * 9, "a"),
+        ("ababab", "ab"),
+        ("ababa", "ab"),
+        ("aba", "aba"),
+        ("aabaab", "ab"),
+        ("cabab", "cab"),
+    ],
+)
+def test_copies_count_once(written, counted):
+    text = "".join(hermes("run", cmd=letter) for letter in written)
+    result = parse_both_ways(text, in_reasoning=False)
+    assert "".join(call.args["cmd"] for call in result.tool_calls) == counted
+    assert [rejection.reason for rejection in result.rejected] == ["repeated"] * (len(written) - len(counted))
+
+
+def test_a_call_is_ready_at_once_unless_it_could_be_a_copy():
+    _, events = stream([MARKED, hermes("ping"), MARKED, " Done."], in_reasoning=False)
+    assert [type(event) for event in events if isinstance(event, CallReady | TextDelta)] == [
+        *(CallReady, CallReady, TextDelta, CallReady)
+    ]
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_cut_call_in_the_history_never_reads_as_a_valid_one(format):
+    text = render([("run", {"cmd": "echo ```"})], format)
+    for end in range(len(text) - 40, len(text)):
+        result = extract(f"Let me check.\n{text[:end]}", TOOLS, finish_reason="length")
+        if "truncated" in [rejection.reason for rejection in result.rejected]:
+            assert extract(result.to_history()[0], TOOLS).tool_calls == result.tool_calls, text[:end]
+
+
+@pytest.mark.parametrize("finish_reason", ["length", "content_filter", "something_new"])
+def test_a_servers_last_call_is_cut_even_if_it_is_closed(finish_reason):
+    sent = [{"function": {"name": name, "arguments": '{"cmd": "ls"}'}} for name in ("run", "ping")]
+    result = extract({"tool_calls": sent}, TOOLS, finish_reason=finish_reason)
+    assert (calls_of(result), [rejection.reason for rejection in result.rejected]) == ([LS], ["truncated"])
+    alone = extract({"tool_calls": sent[:1]}, TOOLS, finish_reason=finish_reason)
+    assert extract(alone.to_message(), TOOLS).tool_calls == []
+
+
+PARTS = st.sampled_from(
+    [*SHOWN, MARKED, hermes("ping"), *(text for row in ROWS for text in row[:2]), "```", "`", "<pre>"]
+)
+
+
+@given(st.lists(PARTS, max_size=6), st.sampled_from(["\n", "\n\n", " "]), st.sampled_from([None, "length"]), st.data())
+def test_any_mix_reads_alike_whole_and_streamed(parts, gap, finish_reason, data):
+    text = gap.join(parts)
+    result = parse_both_ways(text, finish_reason=finish_reason, chunks=data.draw(chunkings(text)))
+    if not result.tool_calls and all(rejection.reason == "unconfirmed" for rejection in result.rejected):
+        assert (result.content or "") == text
