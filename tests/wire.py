@@ -4,6 +4,12 @@ import json
 from typing import NamedTuple
 
 APIS = ["chat", "responses", "messages", "ollama"]
+PATHS = {
+    "chat": "/v1/chat/completions",
+    "responses": "/v1/responses",
+    "messages": "/v1/messages",
+    "ollama": "/api/chat",
+}
 
 
 class Said(NamedTuple):
@@ -55,6 +61,16 @@ def encode(api, event):
     if api == "ollama":
         return f"{json.dumps(event)}\n".encode()
     return (f"data: {data}\n\n" if api == "chat" else f"event: {event['type']}\ndata: {data}\n\n").encode()
+
+
+def results(api, texts):
+    """The turns that answer calls. `texts` has a result for each id."""
+    if api == "messages":
+        blocks = [{"type": "tool_result", "tool_use_id": id, "content": text} for id, text in texts.items()]
+        return [{"role": "user", "content": blocks}]
+    if api == "responses":
+        return [{"type": "function_call_output", "call_id": id, "output": text} for id, text in texts.items()]
+    return [{"role": "tool", "tool_call_id": id, "content": text} for id, text in texts.items()]
 
 
 def _object(arguments):

@@ -11,18 +11,12 @@ from hypothesis import strategies as st
 from tests import sdks, wire
 from tests.server import BREAK
 from tests.support import DEADLINE, TOOLS, exact, hermes, outcome, stream
-from tests.wire import APIS, Said
+from tests.wire import APIS, PATHS, Said
 from toolcall_parse import ToolCallError, extract, normalize, normalize_stream, testing, wrap
 
 LS = ("run", {"cmd": "ls"})
 LEAK = hermes("run", cmd="ls")
 BROKEN = '<tool_call>{"name": "run", "arguments": {"cmd": ls -l}}</tool_call>'
-PATHS = {
-    "chat": "/v1/chat/completions",
-    "responses": "/v1/responses",
-    "messages": "/v1/messages",
-    "ollama": "/api/chat",
-}
 NEW_APIS = APIS[1:]
 
 
