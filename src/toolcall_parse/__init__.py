@@ -2,10 +2,10 @@
 
 from ._api import StreamParser, extract
 from ._events import ArgumentsDelta, CallDropped, CallReady, CallRejected, CallStarted, ReasoningDelta, TextDelta
-from ._exchange.normalize import normalize, normalize_stream
 from ._formats.custom import Format
 from ._results import Extraction, RejectedCall, ToolCall, ToolCallError
 from ._tools.toolset import Toolset
+from ._turn.normalize import normalize, normalize_stream
 from ._wrap.client import wrap
 
 __all__ = [

@@ -49,7 +49,7 @@ def play(name, server):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_its_bytes_stay_the_same(name, server, monkeypatch):
-    monkeypatch.setattr("toolcall_parse._exchange.pulse.QUIET_SECONDS", DEADLINE)
+    monkeypatch.setattr("toolcall_parse._turn.pulse.QUIET_SECONDS", DEADLINE)
     assert play(name, server) == json.loads(RECORDED.read_text())[name]
 
 

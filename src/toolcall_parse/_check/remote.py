@@ -10,14 +10,14 @@ from typing import Any
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
-from .._exchange.assembly import assembled
-from .._exchange.exchange import exchange_for
-from .._exchange.memory import Memory
-from .._exchange.server_errors import message_in
-from .._exchange.settings import Settings
-from .._exchange.steps import Answer, Get, Head, ReadAll, ReadMore, Send, Step, Steps
 from .._protocols.values import loads
 from .._reply import Json, Reply
+from .._turn.assembly import assembled
+from .._turn.exchange import exchange_for
+from .._turn.memory import Memory
+from .._turn.server_errors import message_in
+from .._turn.settings import Settings
+from .._turn.steps import Answer, Get, Head, ReadAll, ReadMore, Send, Step, Steps
 from .trial import CheckError, Sampling, Trial
 
 _TIMEOUT_SECONDS = 600

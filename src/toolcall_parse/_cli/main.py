@@ -11,7 +11,7 @@ from importlib.metadata import version
 from typing import NoReturn, get_args
 from urllib.parse import urlsplit
 
-from .._exchange.settings import Emulate
+from .._turn.settings import Emulate
 from .check import run_check
 from .extract import run_extract, run_formats
 from .report import run_report

@@ -10,9 +10,9 @@ import socket
 import sys
 from argparse import Namespace
 
-from .._exchange.settings import Settings
 from .._formats import record_for
 from .._logs.writer import open_log
+from .._turn.settings import Settings
 from .terminal import CommandError, missing_extra
 
 _SHUTDOWN_SECONDS = 10

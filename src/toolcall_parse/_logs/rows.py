@@ -7,10 +7,10 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, TextIO
 
-from .._exchange.server_errors import generation_in, message_in
 from .._protocols import protocol_of, read_reply
 from .._protocols.values import SHAPE_ERRORS, is_assistants, is_list_of_objects, loads
 from .._reply import Json, Reply
+from .._turn.server_errors import generation_in, message_in
 from .streams import Streamed, gather
 from .values import Unreadable, Value, read_values
 from .writer import read_text_row

@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Generator, Iterable, Iterator
 from typing import NamedTuple
 
-from .._exchange.assembly import assembled
-from .._exchange.server_errors import message_in
 from .._protocols import protocol_of
 from .._protocols.values import SHAPE_ERRORS
 from .._reply import Json, Reply
+from .._turn.assembly import assembled
+from .._turn.server_errors import message_in
 from .values import END_OF_STREAM, Unreadable, Value
 
 

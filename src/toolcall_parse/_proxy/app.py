@@ -22,10 +22,10 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.routing import Route
 
-from .._exchange.settings import Settings
 from .._logs.writer import write_reply
 from .._reply import Json
 from .._results import Extraction
+from .._turn.settings import Settings
 from .._warm_up import warm_up
 from .errors import ProxyError
 from .guard import Guard

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import httpx
 
-from .._exchange.steps import Step
+from .._turn.steps import Step
 from .._wrap.link import AsyncLink
 
 T = TypeVar("T")

@@ -11,12 +11,12 @@ import httpx
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Receive, Scope, Send
 
-from .._exchange.exchange import Exchange, exchange_for
-from .._exchange.memory import Memory
-from .._exchange.settings import Settings
 from .._protocols import protocol_at
 from .._protocols.framing import NDJSON, SSE
 from .._protocols.values import loads
+from .._turn.exchange import Exchange, exchange_for
+from .._turn.memory import Memory
+from .._turn.settings import Settings
 from .._wrap.link import raise_failure
 from .body import read_body, unpack
 from .errors import ProxyError, error_for

@@ -7,9 +7,9 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from .._exchange.settings import Emulate, Settings
 from .._formats import Formats
 from .._results import Extraction
+from .._turn.settings import Emulate, Settings
 
 C = TypeVar("C")
 _CLIENTS = "a client of the OpenAI, Anthropic or Ollama SDK, or an httpx or httpx2 client"

@@ -11,10 +11,10 @@ from functools import cache
 from types import ModuleType
 from typing import Any
 
-from .._exchange.exchange import Exchange
-from .._exchange.steps import Answer, Get, Head, ReadAll, ReadMore, Send, Step
 from .._reply import Json
 from .._text.exact_json import dumps
+from .._turn.exchange import Exchange
+from .._turn.steps import Answer, Get, Head, ReadAll, ReadMore, Send, Step
 
 Signer = Callable[[Any], Any]
 """The SDK's hook that signs a request. It is a coroutine function if the client is async."""

@@ -10,11 +10,11 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from .._exchange.exchange import Exchange, exchange_for
-from .._exchange.memory import Memory
-from .._exchange.settings import Settings
 from .._protocols import protocol_at
 from .._protocols.values import loads
+from .._turn.exchange import Exchange, exchange_for
+from .._turn.memory import Memory
+from .._turn.settings import Settings
 from .link import AsyncLink, Signer, SyncLink, raise_failure, subclass
 
 
