@@ -12,7 +12,7 @@ from tests.server import Server
 from tests.support import DEADLINE, TOOLS
 
 QUESTION = [{"role": "user", "content": "List the files."}]
-_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # never used, and far quicker to make than the default
+TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # never used, and far quicker to make than the default
 
 
 class Seen(NamedTuple):
@@ -27,10 +27,10 @@ class Seen(NamedTuple):
 def client_for(api, url, *, is_async=False):
     root = url.removesuffix("/v1")
     if api == "ollama":
-        return (ollama.AsyncClient if is_async else ollama.Client)(root, timeout=DEADLINE, verify=_TLS)
+        return (ollama.AsyncClient if is_async else ollama.Client)(root, timeout=DEADLINE, verify=TLS)
     sdk = anthropic if api == "messages" else openai
     name = ("Async" if is_async else "") + ("Anthropic" if api == "messages" else "OpenAI")
-    http_client = (sdk.DefaultAsyncHttpxClient if is_async else sdk.DefaultHttpxClient)(verify=_TLS)
+    http_client = (sdk.DefaultAsyncHttpxClient if is_async else sdk.DefaultHttpxClient)(verify=TLS)
     options = {"api_key": "key", "max_retries": 0, "timeout": DEADLINE, "http_client": http_client}
     return getattr(sdk, name)(base_url=root if api == "messages" else url, **options)
 
@@ -53,7 +53,7 @@ def request_for(api, history=QUESTION, **more):
     }
 
 
-def _resource(api, client):
+def resource(api, client):
     return client.chat.completions if api == "chat" else getattr(client, api)
 
 
@@ -66,10 +66,10 @@ def ask(api, client, request, *, is_streamed):
         reply = client.chat(**request, stream=is_streamed)
         return _from_lines(list(reply) if is_streamed else [reply])
     if not is_streamed:
-        return seen_in(api, _dump(_resource(api, client).create(**request)))
+        return seen_in(api, _dump(resource(api, client).create(**request)))
     if api == "chat":
         return _from_chunks(list(client.chat.completions.create(**request, stream=True)))
-    with _resource(api, client).stream(**request) as stream:
+    with resource(api, client).stream(**request) as stream:
         events = list(stream)
         return _from_events(api, events, stream.get_final_message() if api == "messages" else events[-1].response)
 
@@ -79,10 +79,10 @@ async def ask_async(api, client, request, *, is_streamed):
         reply = await client.chat(**request, stream=is_streamed)
         return _from_lines([line async for line in reply] if is_streamed else [reply])
     if not is_streamed:
-        return seen_in(api, _dump(await _resource(api, client).create(**request)))
+        return seen_in(api, _dump(await resource(api, client).create(**request)))
     if api == "chat":
         return _from_chunks([chunk async for chunk in await client.chat.completions.create(**request, stream=True)])
-    async with _resource(api, client).stream(**request) as stream:
+    async with resource(api, client).stream(**request) as stream:
         events = [event async for event in stream]
         return _from_events(api, events, await stream.get_final_message() if api == "messages" else events[-1].response)
 

@@ -33,6 +33,11 @@ def is_stopped(reason: str | None) -> bool:
     return bool(reason and reason.strip().lower() in _FAILURES)
 
 
+def speaks_of_calls(reason: str | None) -> bool:
+    """Such as "tool_calls", or Gemini's "function_call_filter: MALFORMED_FUNCTION_CALL"."""
+    return any(word in (reason or "").lower() for word in ("tool_call", "function_call", "tool_use"))
+
+
 def with_calls(reason: str | None) -> str:
     """The finish reason of a reply that has calls. A cut or a failure stays visible."""
     return reason if reason and is_stopped(reason) else "tool_calls"

@@ -19,6 +19,7 @@ from ._reply import Address, Origin
 Reason = Literal["truncated", "malformed", "unknown_tool", "invalid_arguments", "unconfirmed", "repeated"]
 NO_ANSWER = "(no answer)"
 """Stands in the history for a reply that the server discarded. Some refuse an empty turn."""
+_NOTHING_CAME = "The reply has no call and no answer."
 
 
 class Function(BaseModel):
@@ -118,14 +119,14 @@ class Extraction:
 
 
 class ToolCallError(Exception):
-    """A call stayed rejected, and the reply has no call and no answer to deliver. `result` is its `Extraction`."""
+    """The reply has no call and no answer to deliver. `result` is its `Extraction`, with any rejected calls."""
 
     def __init__(self, result: Extraction) -> None:
         super().__init__(result)
         self.result = result
 
     def __str__(self) -> str:
-        return " ".join(rejection.message for rejection in self.result.rejected)
+        return " ".join(rejection.message for rejection in self.result.rejected) or _NOTHING_CAME
 
 
 def call_in(verdict: Verdict) -> ToolCall | None:

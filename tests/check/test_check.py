@@ -53,7 +53,7 @@ def test_a_weak_model_is_no_failure_and_its_replies_read_back(check, server, tmp
     parts.append({"index": 0, "function": {"arguments": '"Oslo"}'}})
     server.play([*(chunk(tool_calls=[part]) for part in parts), chunk("tool_calls"), DONE], hermes("get_weather"))
     status, out, _ = check("--limit", "1", "--samples", "2", "--seed", "5", "--save", str(tmp_path / "saved"))
-    assert (status, [request["seed"] for request in server.requests]) == (0, [5, 6])
+    assert (status, [request["seed"] for request in server.requests]) == (0, [5, 6, 6, 6])
     assert "1 with a call that had to be rejected: one call" in out
     assert main(["extract", "--json", str(tmp_path / "saved")]) == 1
     first, second = map(json.loads, capsys.readouterr().out.splitlines())
@@ -63,6 +63,13 @@ def test_a_weak_model_is_no_failure_and_its_replies_read_back(check, server, tmp
 def test_a_server_without_tools_gets_the_emulation_prompt(check, server):
     server.play((400, {"error": {"message": "m does not support tools"}}), hermes("get_weather", city="Oslo"))
     assert "with the emulation prompt" in check("--limit", "1")[1]
+
+
+def test_a_turn_is_kept_going_and_the_first_reply_is_judged(check, server):
+    failure = (500, {"error": {"message": "The output does not match the expected peg-native format"}})
+    server.play(failure, hermes("get_weather"), hermes("get_weather", city="Oslo"))
+    status, out, _ = check("--limit", "1")
+    assert (status, "replies right, of 1 0 0\n after asking again 1\n" in out) == (0, True)
 
 
 def test_it_names_itself_and_sends_no_seed_unless_asked(check, server):

@@ -5,7 +5,6 @@ After a change that is meant to alter them, `python -m tests.turns.test_healthy`
 
 import json
 import re
-import ssl
 
 import httpx
 import pytest
@@ -40,7 +39,7 @@ def play(name, server):
     server.play(said)
     request = sdks.request_for(api, history(api), stream=mode == "streamed")
     sent = json.dumps(request, indent=1).encode()
-    with httpx.Client(timeout=DEADLINE, verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)) as client:
+    with httpx.Client(timeout=DEADLINE, verify=sdks.TLS) as client:
         response = wrap(client, **options).post(server.url.removesuffix("/v1") + wire.PATHS[api], content=sent)
     (received,) = server.bodies
     texts = [None if received == sent else received.decode(), response.text]
@@ -49,7 +48,7 @@ def play(name, server):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_its_bytes_stay_the_same(name, server, monkeypatch):
-    monkeypatch.setattr("toolcall_parse._turn.pulse.QUIET_SECONDS", DEADLINE)
+    monkeypatch.setattr("toolcall_parse._turn.output.QUIET_SECONDS", DEADLINE)
     assert play(name, server) == json.loads(RECORDED.read_text())[name]
 
 

@@ -49,10 +49,10 @@ def test_a_refusal_is_worked_around_and_remembered_for_the_model(ask, server, re
         (404, {"error": {"message": "No endpoints found that support the provided 'tool_choice' value."}}),
     ],
 )
-def test_a_refused_tool_choice_leaves_other_requests_native(ask, server, refusal):
+def test_a_refused_tool_choice_leaves_other_requests_as_they_are(ask, server, refusal):
     server.play(lambda request: refusal if "tool_choice" in request else LS)
     assert names(ask(tool_choice=NAMED)) == names(ask()) == names(ask(tool_choice=NAMED)) == ["run"]
-    assert had_tools(server) == [True, False, True, False]
+    assert [len(request["tools"]) for request in server.requests[-3:]] == [1, len(TOOLS), 1]
 
 
 @pytest.mark.parametrize("supports_tools", [True, False])

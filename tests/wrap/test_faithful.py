@@ -116,9 +116,9 @@ def test_recovered_calls_are_held_to_one(ask, server, caplog):
     assert "left out 1" in caplog.text
 
 
-def test_the_servers_own_calls_are_its_affair(ask, server):
+def test_how_many_calls_the_server_parses_is_its_affair(ask, server):
     server.play(native_reply(native('{"cmd": "a"}'), native('{"cmd": "b"}', id="b")))
-    assert len(calls(ask(parallel_tool_calls=False, tool_choice={**NAMED, "function": {"name": "ping"}}))) == 2
+    assert len(calls(ask(parallel_tool_calls=False))) == 2
 
 
 # Tools

@@ -48,7 +48,7 @@ def test_under_no_option_is_a_rejected_call_made_out_of_text(ask, server, caplog
     reply = ask({"on_result": seen.append, "strict": False, "retries": 0})
     assert calls(reply) == []
     assert reply.choices[0].message.content == f"Ok.\n{hermes('run')}\n{broken}"
-    assert [record.levelname for record in caplog.records] == ["WARNING"] * 2
+    assert [record.levelname for record in caplog.records] == ["WARNING"] * 3  # the turn, and each rejection
     assert [len(result.rejected) for result in seen] == [2]
 
 
@@ -97,17 +97,16 @@ def test_an_error_that_carries_the_whole_text_is_parsed(ask, server, error):
 
 
 @pytest.mark.parametrize(
-    ("status", "error", "raised"),
+    ("status", "error", "raised", "requests"),
     [
-        (400, {"code": "tool_use_failed", "message": "Failed to call a function."}, openai.BadRequestError),
-        (400, {"code": "tool_use_failed", "failed_generation": "Only prose."}, openai.BadRequestError),
-        (500, {"message": f"Failed to parse input at pos 9: {LS}"}, openai.InternalServerError),
-        (500, {"message": 'error parsing tool call: raw=\'{"cmd": "ls"}\', err=x'}, openai.InternalServerError),
-        (429, {"message": "slow down"}, openai.RateLimitError),
+        (400, {"code": "tool_use_failed", "message": "Failed to call a function."}, openai.BadRequestError, 3),
+        (400, {"code": "tool_use_failed", "failed_generation": "Only prose."}, openai.BadRequestError, 3),
+        (500, {"message": 'error parsing tool call: raw=\'{"cmd": "ls"}\', err=x'}, openai.InternalServerError, 3),
+        (429, {"message": "slow down"}, openai.RateLimitError, 1),
     ],
 )
-def test_other_errors_reach_the_caller(ask, server, status, error, raised):
+def test_an_error_that_stays_reaches_the_caller(ask, server, status, error, raised, requests):
     server.play((status, {"error": error}))
     with pytest.raises(raised) as caught:
         ask()
-    assert (caught.value.body, caught.value.request_id, len(server.requests)) == (error, "req-1", 1)
+    assert (caught.value.body, caught.value.request_id, len(server.requests)) == (error, "req-1", requests)

@@ -1,4 +1,4 @@
-"""A model behind an OpenAI-compatible server. It is asked as `wrap` would, but its replies are taken as they come."""
+"""A model behind an OpenAI-compatible server. It is asked as `wrap` would, and its first reply is judged as it came."""
 
 from __future__ import annotations
 
@@ -10,14 +10,15 @@ from typing import Any
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
-from .._protocols.values import loads
 from .._reply import Json, Reply
-from .._turn.assembly import assembled
-from .._turn.exchange import exchange_for
+from .._turn.errors import message_in
+from .._turn.loop import turn_for
 from .._turn.memory import Memory
-from .._turn.server_errors import message_in
+from .._turn.record import TurnRecord
+from .._turn.remedies import Remedy
 from .._turn.settings import Settings
-from .._turn.steps import Answer, Get, Head, ReadAll, ReadMore, Send, Step, Steps
+from .._turn.steps import Get, Head, ReadAll, ReadMore, Send, Step, Steps
+from .._turn.tries import Try
 from .trial import CheckError, Sampling, Trial
 
 _TIMEOUT_SECONDS = 600
@@ -38,74 +39,73 @@ class RemoteModel:
 
     def run(self, trials: list[Trial]) -> None:
         for trial in trials:
+            record = self._ask(trial)
+            first = next((each for each in record.tries if each.result), None)
+            if first is None:
+                raise CheckError(self._failure_in(record.tries[-1]))
+            self._emulates |= Remedy.EMULATION in first.plan.remedies
             trial.begin()
-            try:
-                self._ask(trial)
-            except (OSError, HTTPException) as error:
-                raise CheckError(f"cannot reach {self._url}: {getattr(error, 'reason', error)}") from None
-            except (ValueError, TypeError) as error:
-                if not trial.fault:
-                    raise CheckError(f"{self._url} sent a stream that cannot be read: {error}") from None
-            pieces = [piece for piece in trial.pieces if isinstance(piece, Reply)]
-            if not pieces:
-                raise CheckError(f"{self._url} did not answer with a chat stream")
-            trial.end(*_assembled(pieces))
+            for piece in first.pieces:
+                trial.feed(piece)
+            trial.delivered = record.result
+            trial.end(_message_of(first.reply), first.reply.finish_reason)
 
-    def _ask(self, trial: Trial) -> None:
+    def _failure_in(self, last: Try) -> str:
+        if isinstance(last.exception, OSError | HTTPException):
+            return f"cannot reach {self._url}: {getattr(last.exception, 'reason', last.exception)}"
+        if last.exception:
+            return f"{self._url} sent a stream that cannot be read: {last.exception}"
+        if last.error is None:
+            return f"{self._url} did not answer with a chat stream"
+        when = "in mid-stream" if last.error.status == 200 else f"with status {last.error.status}"
+        return f"{self._url} failed {when}: {message_in(last.error.body)[:200] or 'no message'}"
+
+    def _ask(self, trial: Trial) -> TurnRecord:
         task, sampling = trial.task, self._sampling
         body = {"model": self._name, "messages": task.messages, "tools": task.tools, "stream": True}
         body |= {"max_tokens": task.max_tokens, "temperature": sampling.temperature}
         if sampling.seed is not None:  # some services refuse the field
             body["seed"] = sampling.seed + trial.sample
         url = f"{self._url}/chat/completions"
-        exchange = exchange_for(url, body, Settings(retries=0, strict=False, on_piece=trial.feed), self._memory)
-        assert exchange
-        failure = _Link(url, body).carry_out(exchange.run())
-        if failure:
-            raise CheckError(f"{self._url} failed {failure}")
-        self._emulates = exchange.is_emulating
+        records: list[TurnRecord] = []
+        turn = turn_for(url, body, Settings(strict=False), self._memory, records.append)
+        assert turn
+        _Link(url, body).carry_out(turn.run(), until=records)
+        return records[0]
 
 
 class _Link:
-    """Does an exchange's I/O with the standard library, so that `check` needs no extra."""
+    """Does a turn's I/O with the standard library, so that `check` needs no extra."""
 
     _response: Any = None
-    _whole = b""
 
     def __init__(self, url: str, body: Json) -> None:
         self._url = url
         self._body = body
 
-    def carry_out(self, steps: Steps[None]) -> str | None:
-        """How the server failed, if it did."""
+    def carry_out(self, steps: Steps[None], until: list[TurnRecord]) -> None:
+        """Until the turn has left its record, which says all that its caller would get."""
         answer: object = None
         try:
-            while True:
-                step = steps.send(answer)
-                failure = self._failure_in(step)
-                if failure:
-                    return failure
-                answer = self._perform(step)
-        except StopIteration:
-            return None
+            while not until:
+                step = steps.throw(answer) if isinstance(answer, Exception) else steps.send(answer)
+                try:
+                    answer = self._perform(step)
+                except (OSError, HTTPException) as error:
+                    answer = error
+        except Exception:
+            if not until:
+                raise
         finally:
             self._close()
-
-    def _failure_in(self, step: Step) -> str | None:
-        if isinstance(step, Answer) and step.body is None and self._response.status >= 400:
-            return f"with status {self._response.status}: {_message(loads(self._whole))}"
-        event = loads(step.removeprefix(b"data:")) if isinstance(step, bytes) else None
-        return f"in mid-stream: {_message(event)}" if isinstance(event, dict) and event.get("error") else None
 
     def _perform(self, step: Step) -> object:
         if isinstance(step, Send):
             self._close()
             self._response = _open(self._url, step.body or self._body, _TIMEOUT_SECONDS)
-            self._whole = b""
-            return Head(self._response.status, self._response.headers.get("content-type", ""))
+            return Head(self._response.status, self._response.headers.get("content-type", ""), self._response)
         if isinstance(step, ReadAll):
-            self._whole += self._response.read()
-            return self._whole
+            return self._response.read()
         if isinstance(step, ReadMore):
             return self._response.readline() or None
         return _get(step) if isinstance(step, Get) else None
@@ -135,17 +135,11 @@ def _open(url: str, body: Json | None, timeout: float) -> Any:
         return response
 
 
-def _message(error: object) -> str:
-    return message_in(error)[:200] or "no message"
-
-
-def _assembled(pieces: list[Reply]) -> tuple[Json, str | None]:
-    """The message that the pieces add up to, and its finish reason."""
-    reply = assembled(pieces, is_whole=True)
+def _message_of(reply: Reply) -> Json:
     message: Json = {"role": "assistant", "content": reply.text, **reply.extras}
     for call in reply.calls:
         function = {"name": call.name, "arguments": call.arguments}
         message.setdefault("tool_calls", []).append(
             {"id": call.id, "type": "function", "function": function, **call.extras}
         )
-    return message, reply.finish_reason
+    return message

@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 from .._protocols.values import loads
 from .._reply import Json
-from .._results import Reason
+from .._results import Extraction, Reason
 from .tasks import Containing, Task
 from .trial import Trial
 
@@ -21,7 +21,7 @@ def report(description: str, trials: list[Trial]) -> str:
     calls = [call for result in results for call in result.tool_calls]
     reasons = Counter(rejection.reason for result in results for rejection in result.rejected)
     formats = Counter(call.format or "parsed by the server" for call in calls)
-    mistakes = [(trial, _our_mistake(trial)) for trial in trials]
+    mistakes = [(trial, _our_mistake(trial.task, trial.result)) for trial in trials]
     plain = [_plain_calls(trial.choice["message"]) for trial in trials]
     plain_right = [
         not _mistake(t.task, found, t.choice["message"].get("content")) for t, found in zip(trials, plain, strict=True)
@@ -34,6 +34,8 @@ def report(description: str, trials: list[Trial]) -> str:
         *((f"rejected: {reason}", reasons[reason], "") for reason in get_args(Reason)),
         (f"replies right, of {len(trials)}", sum(not mistake for _, mistake in mistakes), sum(plain_right)),
     ]
+    if any(trial.delivered for trial in trials):
+        rows.append(("  after asking again", sum(not _our_mistake(t.task, t.delivered) for t in trials), ""))
     by_model: dict[str, Counter[str]] = {}
     by_parser = [f"  {trial.task.name}: {trial.fault}" for trial in trials if trial.fault]
     for (trial, mistake), is_plain_right, found in zip(mistakes, plain_right, plain, strict=True):
@@ -56,12 +58,12 @@ def report(description: str, trials: list[Trial]) -> str:
     )
 
 
-def _our_mistake(trial: Trial) -> str:
-    if (result := trial.result) is None:
+def _our_mistake(task: Task, result: Extraction | None) -> str:
+    if result is None:
         return "not parsed"
-    if result.rejected and not trial.task.is_cut:
+    if result.rejected and not task.is_cut:
         return "with a call that had to be rejected"
-    return _mistake(trial.task, [(call.function.name, call.args) for call in result.tool_calls], result.content)
+    return _mistake(task, [(call.function.name, call.args) for call in result.tool_calls], result.content)
 
 
 def _mistake(task: Task, calls: Calls, text: str | None) -> str:

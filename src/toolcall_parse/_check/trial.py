@@ -26,6 +26,8 @@ class Sampling:
 class Trial:
     result: Extraction | None = None
     """`None` if the parser raised."""
+    delivered: Extraction | None = None
+    """What stood at the end of the turn, after any retries. A local model is asked only once."""
     fault = ""
     """The invariant that did not hold."""
     is_over = False

@@ -56,7 +56,7 @@ def _entries(path: str) -> Iterator[Entry | Unreadable]:
     with open_lines(path) as file:
         for entry in read_entries(file):
             is_empty = False
-            if isinstance(entry, Unreadable) or entry.is_first_choice:
+            if isinstance(entry, Unreadable) or (isinstance(entry, Entry) and entry.is_first_choice):
                 yield entry
     if is_empty:
         raise CommandError(f"{name_of(path)} is empty")

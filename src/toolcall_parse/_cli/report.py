@@ -9,7 +9,7 @@ from argparse import Namespace
 from typing import TextIO
 
 from .._api import extract
-from .._logs.rows import read_entries
+from .._logs.rows import LoggedTurn, read_entries
 from .._logs.tally import Tally
 from .._logs.values import Unreadable
 from .._protocols.values import SHAPE_ERRORS
@@ -42,6 +42,9 @@ def _add_up(file: TextIO, prefix: str, given_tools: Toolset | None, tally: Tally
             progress.show(entry.line)
         if isinstance(entry, Unreadable):
             tally.add_unreadable(place, entry.problem)
+            continue
+        if isinstance(entry, LoggedTurn):
+            tally.add_turn(entry.summary, place)
             continue
         try:
             tools = toolset_in(entry) or given_tools

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterator
 from itertools import accumulate
 
-from .._logs.tally import OUTCOMES, Group, Tally
+from .._logs.tally import OUTCOMES, TURN_ASPECTS, Group, Tally
 from .terminal import one_line
 
 _NAME_WIDTH = 27
@@ -29,6 +29,8 @@ def screen(tally: Tally) -> str:
             lines += _split_rows(aspect, tally.groups[aspect])
         for aspect in ("repair", "reason"):
             lines += _share_rows(aspect, tally.groups[aspect], attempts)
+    if tally.turns.total:
+        lines += _turns(tally)
     if tally.unchecked:
         unchecked = _count(tally.unchecked, "reply", "replies")
         lines += ["", f"The tools of {unchecked} are not known, so their calls were not checked. Pass --tools."]
@@ -61,6 +63,21 @@ def _share_rows(aspect: str, groups: dict[str, Group], attempts: int) -> Iterato
         yield _share_row(name, group.total, attempts, shade, group.worst_example)
 
 
+def _turns(tally: Tally) -> Iterator[str]:
+    mended, unchanged, given_up = tally.turns.counts.values()
+    turns = _count(tally.turns.total, "turn", "turns")
+    yield ""
+    yield f"{turns} needed help: {mended:,} mended, {unchanged:,} left unchanged, {given_up:,} given up"
+    for aspect in TURN_ASPECTS:
+        groups = tally.groups[aspect]
+        if groups:
+            yield ""
+            yield _heading(aspect, groups)
+        for name, group in _worst(groups):
+            outcome = f"{group.counts['mended']:,} mended, {group.counts['gave_up']:,} given up"
+            yield f"  {_fitted(name)}{group.total:>8,}  {outcome:{_BAR_WIDTH + 36}}{one_line(group.worst_example)}"
+
+
 def _share_row(name: str, count: int, total: int, shade: str, example: str) -> str:
     width = _BAR_WIDTH + 9 * (len(OUTCOMES) - 1)  # so that the examples line up
     bar = shade * max(round(width * count / total), count > 0)
@@ -73,7 +90,7 @@ def _heading(aspect: str, groups: dict[str, Group]) -> str:
 
 def _worst(groups: dict[str, Group]) -> list[tuple[str, Group]]:
     def badness(item: tuple[str, Group]) -> list[int]:
-        return [item[1].counts[outcome] for outcome in reversed(OUTCOMES)]
+        return list(reversed(item[1].counts.values()))
 
     return sorted(groups.items(), key=badness, reverse=True)[:_MAX_ROWS]
 

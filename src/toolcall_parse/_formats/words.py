@@ -12,6 +12,8 @@ from enum import Enum, auto
 class Cue(Enum):
     ANNOUNCES = auto()
     """The model acts now."""
+    NAMES_A_STEP = auto()
+    """What it announces is work for a tool. "I'll keep that in mind" is not."""
     HEDGES = auto()
     """It does not mean the call, whether these words come before it or after."""
     HEDGES_BEFORE = auto()
@@ -20,6 +22,8 @@ class Cue(Enum):
     """Often part of a hedge, but not always."""
     DOUBTS_BEFORE = auto()
     """The same beside an announcement: "I didn't find it, so I'll list everything"."""
+    PUTS_OFF = auto()
+    """What is announced may not be for now."""
     DOUBTS_AFTER = auto()
     IS_KNOWN_LANGUAGE = auto()
 
@@ -30,6 +34,13 @@ _DONE = r"(?:run|ran|executed|called|invoked|done|sent|made|performed|followed|o
 _DOING = (
     "(?:check|look|search|fetch|read|list|runn|call|execut|invok|open|sav|writ|send|gett|query|load|find|creat|updat"
     "|delet|remov|book|retriev|inspect|try|retry|start|calculat|comput|scann|install|edit|pull|grabb|verify|proceed)ing"
+)
+_FILLERS = r"(?:\w+ly |just |now |first |also |then |go ahead and |try (?:to|and) |(?:start|begin) by )*"
+_STEP = (
+    f"(?:{_DOING}|check|look|take a|have a|see (?:what|if|whether|how|which)|search|fetch|read|list|run|call|execute"
+    "|invoke|use|open|save|write|send|get(?! back)|query|load|find|create|update|delete|remove|book|retrieve|inspect"
+    "|try|retry|calculate|compute|scan|install|edit|pull|grab|verify|proceed|fix|add|apply|examine|explore|test"
+    "|do (?:that|it))"
 )
 _DO_NOT = "(?:do not|don't|never|cannot|can't|must not|mustn't|should not|shouldn't|not to|rather not)(?: ever)?"
 _ONLY_TALK = (
@@ -55,6 +66,13 @@ CUES: dict[Cue, tuple[str, ...]] = {
         "我(?:现在|先|将|马上|这就|立即|去|需要|帮你|帮您|为你|为您)",
         "(?:现在|马上|首先，?|先)(?:重新)?(?:检|查|调用|执行|运行|读|搜|看)",
         r"^(?:好的?|没问题|当然|请?稍等)(?=\W*$)",
+    ),
+    Cue.NAMES_A_STEP: (
+        f"{_I_WILL} {_FILLERS}{_STEP}",
+        rf"(?:i'm|i am|^(?:now|first|next|ok|okay|sure),?|^) ?(?:now )?{_DOING}(?! forward)",
+        f"need to (?:first )?{_STEP}",
+        "(?:one|just a) (?:moment|sec|second)|[:：]$",
+        "查|搜|看一?[看下]|读|写入|调用|执行|运行|获取|创建|修改|删除|打开|列出|稍等",
     ),
     Cue.HEDGES: (
         # It refuses.
@@ -120,11 +138,14 @@ CUES: dict[Cue, tuple[str, ...]] = {
     ),
     Cue.DOUBTS_BEFORE: (
         r"not|\w+n't|cannot|no|nothing|without|would|could|might|already|previous(?:ly)?|was|were",
-        "(?<!check )(?<!checking )(?<!see )(?<!out )(?<!verify )(?:if|unless|when|after|until|assuming)",
-        r"(?<!at )once|provided that|examples?|sample|usage|\?",
-        "later|tomorrow|as soon as|next time|show(?:ing)? you|give you|draft|mean(?:s|ing)?|says?|said",
+        "examples?|sample|usage|show(?:ing)? you|give you|draft|mean(?:s|ing)?|says?|said",
         r"(?:this|the following|the) (?:line|code|snippet|config|json)(?! (?:file|for|in)\b)",
-        "[以稍]后|明天|等[你您]|解释|演示|说明|展示",
+        "解释|演示|说明|展示",
+    ),
+    Cue.PUTS_OFF: (
+        "(?<!check )(?<!checking )(?<!see )(?<!out )(?<!verify )(?:if|unless|when|after|until|assuming)",
+        r"(?<!at )once|provided that|later|tomorrow|as soon as|next time|\?",
+        "[以稍]后|明天|等[你您]",
     ),
     Cue.IS_KNOWN_LANGUAGE: (
         "the|this|that|these|it|its|are|is an?|be|has|have|and|or|but|if|of|for|with|from|at|by|not|can|should",

@@ -8,12 +8,13 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, TextIO
 
 from .._protocols import protocol_of, read_reply
-from .._protocols.values import SHAPE_ERRORS, is_assistants, is_list_of_objects, loads
+from .._protocols.values import SHAPE_ERRORS, is_assistants, is_list_of_objects, loads, without
 from .._reply import Json, Reply
-from .._turn.server_errors import generation_in, message_in
+from .._turn.errors import generation_in, message_in
+from .._turn.record import Summary
 from .streams import Streamed, gather
 from .values import Unreadable, Value, read_values
-from .writer import read_text_row
+from .writer import read_summary, read_text_row
 
 
 class Entry(NamedTuple):
@@ -25,11 +26,19 @@ class Entry(NamedTuple):
     is_first_choice: bool = True
 
 
-def read_entries(file: TextIO) -> Iterator[Entry | Unreadable]:
+class LoggedTurn(NamedTuple):
+    line: int
+    summary: Summary
+
+
+Found = Entry | LoggedTurn | Unreadable
+
+
+def read_entries(file: TextIO) -> Iterator[Found]:
     return _entries(read_values(file), {})
 
 
-def _entries(values: Iterable[Value | Unreadable], request: Json) -> Iterator[Entry | Unreadable]:
+def _entries(values: Iterable[Value | Unreadable], request: Json) -> Iterator[Found]:
     for found in gather(values):
         if isinstance(found, Unreadable):
             yield found
@@ -43,21 +52,24 @@ def _entries(values: Iterable[Value | Unreadable], request: Json) -> Iterator[En
             yield Unreadable(found.line, str(error))
 
 
-def _in_row(line: int, row: str | Json, request: Json) -> list[Entry | Unreadable]:
+def _in_row(line: int, row: str | Json, request: Json) -> list[Found]:
     if isinstance(row, str):
         return [Entry(line, Reply(row))]
+    summary = read_summary(row)
+    if summary:
+        replies = [] if row.get("text") is None else _in_row(line, without(row, "turn"), request)
+        return [*replies, LoggedTurn(line, summary)]
     if row.get("response") is not None:
         return _in_pair(line, row, request)
-    replies = _replies_in(row, request)
     model = request.get("model") or row.get("model")
     tools = _tools_in(request) if "tools" in request else _tools_in(row)
     return [
         Entry(line, reply, model, tools, is_first_choice=not (index and "choices" in row))
-        for index, reply in enumerate(replies)
+        for index, reply in enumerate(_replies_in(row, request))
     ]
 
 
-def _in_pair(line: int, row: Json, outer: Json) -> list[Entry | Unreadable]:
+def _in_pair(line: int, row: Json, outer: Json) -> list[Found]:
     """Also a line of Batch output, which has no request, and Ollama's `generate`, whose response is text."""
     asked = _body_of(row.get("request"))
     request = {**outer, **row, **(asked if isinstance(asked, dict) else {})}

@@ -10,7 +10,7 @@ from .._protocols import protocol_of
 from .._protocols.values import SHAPE_ERRORS
 from .._reply import Json, Reply
 from .._turn.assembly import assembled
-from .._turn.server_errors import message_in
+from .._turn.errors import message_in
 from .values import END_OF_STREAM, Unreadable, Value
 
 

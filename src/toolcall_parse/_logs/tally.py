@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import get_args
 
 from .._reply import Json
 from .._results import Extraction, Reason, RejectedCall, Verdict, format_of, verdicts_of
+from .._turn.record import Outcome, Summary
 
 OUTCOMES = ("clean", "left_in_text", "repaired", "rejected")
 """From the best to the worst. A clean call is one that the server parsed, and that needed nothing."""
 ASPECTS = ("model", "tool", "format", "repair", "reason")
+TURN_OUTCOMES = get_args(Outcome)
+TURN_ASPECTS = ("fault", "remedy")
 _MAX_NAMES = 1000
 _MAX_NAME = 200
 _MAX_UNREADABLE = 1000
 
 
 class Group:
-    """The attempts that have something in common."""
+    """The attempts, or the turns, that have something in common."""
 
-    def __init__(self) -> None:
-        self.counts = dict.fromkeys(OUTCOMES, 0)
+    def __init__(self, outcomes: Sequence[str] = OUTCOMES) -> None:
+        self.counts = dict.fromkeys(outcomes, 0)
         self.examples: dict[str, str] = {}
         """Where each outcome is first met."""
 
@@ -29,7 +33,7 @@ class Group:
 
     @property
     def worst_example(self) -> str:
-        return self.examples[max(self.examples, key=OUTCOMES.index)]
+        return self.examples[max(self.examples, key=list(self.counts).index)]
 
     def add(self, outcome: str, place: str) -> None:
         self.counts[outcome] += 1
@@ -48,7 +52,9 @@ class Tally:
 
     def __init__(self) -> None:
         self.all = Group()
-        self.groups: dict[str, dict[str, Group]] = {aspect: {} for aspect in ASPECTS}
+        self.groups: dict[str, dict[str, Group]] = {aspect: {} for aspect in (*ASPECTS, *TURN_ASPECTS)}
+        self.turns = Group(TURN_OUTCOMES)
+        """Those that the proxy had to help."""
         self.problems: list[tuple[str, str]] = []
         """The place and the cause, for the first lines that could not be read."""
 
@@ -61,6 +67,12 @@ class Tally:
             self.all.add(outcome, place)
             for aspect, name in [("model", str(model or "(not named)")), *_aspects_of(verdict)]:
                 self._group(aspect, name[:_MAX_NAME]).add(outcome, place)
+
+    def add_turn(self, summary: Summary, place: str) -> None:
+        self.turns.add(summary.outcome, place)
+        for aspect, names in ("fault", summary.faults), ("remedy", summary.remedies):
+            for name in names:
+                self._group(aspect, name[:_MAX_NAME]).add(summary.outcome, place)
 
     def add_unreadable(self, place: str, problem: str) -> None:
         self.unreadable += 1
@@ -79,6 +91,7 @@ class Tally:
             "left_in_text": counts["left_in_text"],
             "repaired": counts["repaired"],
             "rejected": {reason: reasons[reason].total for reason in get_args(Reason) if reason in reasons},
+            "turns": self.turns.counts,
             "unreadable": self.unreadable,
             "unreadable_lines": [{"place": place, "problem": problem} for place, problem in self.problems],
             **{
@@ -91,7 +104,7 @@ class Tally:
         groups = self.groups[aspect]
         if name not in groups and len(groups) >= _MAX_NAMES:  # a model can make up any number of tools
             name = "(others)"
-        return groups.get(name) or groups.setdefault(name, Group())
+        return groups.get(name) or groups.setdefault(name, Group(TURN_OUTCOMES if aspect in TURN_ASPECTS else OUTCOMES))
 
 
 def _outcome_of(verdict: Verdict) -> str:

@@ -19,6 +19,7 @@ _SENTENCE_END = re.compile(r"(?:(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)\s|(?<=[。！�
 _PARAGRAPH_END = re.compile(r"\n\s*\n")
 _EMPHASIS = re.compile(r"^\W+|[*`]")
 _WORDS = re.compile(r"[^\W\d_]+,? [^\W\d_]+,? [^\W\d_]+|[^\W\x00-\x7f]{2}")
+_KEPT_PROMISE = re.compile(r"(?:: |：)\W*\w|```")  # "Let me list them: a, b and c."
 _HEADING_LENGTH = 24
 
 
@@ -43,8 +44,17 @@ def tone_before(text: str) -> Tone:
     if _has(sentence, Cue.HEDGES, Cue.HEDGES_BEFORE):
         return Tone.HEDGES
     if _has(sentence, Cue.ANNOUNCES):
-        return Tone.UNSURE if _has(sentence, Cue.DOUBTS, Cue.DOUBTS_BEFORE) else Tone.ANNOUNCES
+        return Tone.UNSURE if _has(sentence, Cue.DOUBTS, Cue.DOUBTS_BEFORE, Cue.PUTS_OFF) else Tone.ANNOUNCES
     return Tone.UNSURE if _is_foreign(sentence) else Tone.PLAIN
+
+
+def announces_step(text: str) -> bool:
+    """Whether a reply's last sentence says that the model will now do something, as in "Let me check the logs"."""
+    last = next(filter(None, reversed(_SENTENCE_END.split(text[-REACH:].rstrip()))), "")
+    sentence = _plainly(last)
+    if _KEPT_PROMISE.search(last) or _has(sentence, Cue.HEDGES, Cue.HEDGES_BEFORE, Cue.DOUBTS, Cue.PUTS_OFF):
+        return False
+    return _has(sentence, Cue.ANNOUNCES) and _has(sentence, Cue.NAMES_A_STEP)
 
 
 def tone_after(text: str) -> Tone:

@@ -6,25 +6,47 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from .._reply import Address, Json, Reply
+from .._reply import Address, Fields, Json, Reply
 from .._text import exact_json
 from .framing import SSE, Framing
+from .values import joined_content, text_of
 
 if TYPE_CHECKING:
     from .prompt import Prompt
 
 Place = Literal["first", "middle", "last"]
+Role = Literal["system", "user", "assistant", "tool", "other"]
 _MAX_RECORDS = 1024
+_ROLES: dict[object, Role] = {
+    "system": "system",
+    "developer": "system",
+    "user": "user",
+    "assistant": "assistant",
+    "tool": "tool",
+    "function": "tool",
+}
 
 
 class Choice(NamedTuple):
     """What a request asks of the reply's calls."""
 
     mode: str = "auto"
-    """Or "none", or "required"."""
+    """Or "none", or "required", or "hosted" where it forces a tool that the server defines."""
     names: Sequence[str] | None = None
     """The only tools that may be called."""
     is_single: bool = False
+
+    def allows(self, name: str) -> bool:
+        return self.mode not in ("none", "hosted") and (self.names is None or name in self.names)
+
+
+class Keys(NamedTuple):
+    """What a protocol names the parts of a call and of a result in a history."""
+
+    call_id: str
+    arguments: str
+    result_id: str
+    result: str
 
 
 class Piece(NamedTuple):
@@ -114,10 +136,22 @@ Parse = Callable[[int, Reply], Shown]
 
 
 class Request(ABC):
-    """A request's body. Nothing changes it: each rewrite gives a new request."""
+    """A request's body. Each rewrite gives a new request."""
+
+    keys: Keys
+    turns_field = "messages"
+    system_field: str | None = None
+    """Where the system prompt goes, unless that is a turn."""
+    growing_fields: tuple[str, ...] = ()
+    """What a message says apart from its content. These add up when two are joined."""
 
     def __init__(self, body: Json) -> None:
         self.body = body
+
+    def changed(self, **fields: object) -> Request:
+        return type(self)({**self.body, **fields})
+
+    # What it asks for
 
     @property
     def is_streamed(self) -> bool:
@@ -133,9 +167,8 @@ class Request(ABC):
         return True
 
     @property
-    def has_history_to_mend(self) -> bool:
-        """Whether it is ours to act on even with no tools."""
-        return self.without_reasoning() is not self
+    def may_be_retried(self) -> bool:
+        return True
 
     @property
     def tools(self) -> list[Json]:
@@ -146,14 +179,75 @@ class Request(ABC):
     @abstractmethod
     def choice(self) -> Choice: ...
 
-    @property
-    @abstractmethod
-    def question(self) -> str:
-        """What the user last wrote."""
-
     @abstractmethod
     def is_used_up_by(self, usage: Json) -> bool:
         """Whether the reply took every token that the request allowed. Some servers then still say that it finished."""
+
+    # Its history
+
+    @property
+    def turns(self) -> list[Json]:
+        turns: list[Json] = self.body[self.turns_field]
+        return turns
+
+    @property
+    def question(self) -> str:
+        """What the user last wrote."""
+        asked = (text_of(turn.get("content")) for turn in reversed(self.turns) if self.role_of(turn) == "user")
+        return next(asked, "")
+
+    @property
+    def has_history_to_mend(self) -> bool:
+        """Whether it is ours to act on even with no tools."""
+        return any(map(self.calls_in, self.turns)) or self.without_reasoning() is not self
+
+    @property
+    def continues_stored_history(self) -> bool:
+        return False
+
+    def role_of(self, turn: Json) -> Role:
+        return _ROLES.get(str(turn.get("role")), "other")
+
+    @abstractmethod
+    def calls_in(self, turn: Json) -> list[Json]:
+        """The turn's own objects, and not copies."""
+
+    def results_in(self, turn: Json) -> list[Json]:
+        return [turn] if self.role_of(turn) == "tool" else []
+
+    def said(self, role: str, text: str) -> Json:
+        return {"role": role, "content": text}
+
+    @abstractmethod
+    def result_for(self, call: Json, text: str) -> Json:
+        """A turn that answers one of `calls_in`."""
+
+    def merged(self, turns: Sequence[Json]) -> list[Json]:
+        """With the user's messages in a row made one, and the assistant's too."""
+        merged: list[Json] = []
+        for turn in turns:
+            role = self.role_of(turn)
+            follows_own = merged and role in ("user", "assistant") and self.role_of(merged[-1]) == role
+            if follows_own and not self.calls_in(merged[-1]):
+                turn = self._joined(merged.pop(), turn)
+            merged.append(turn)
+        return merged
+
+    def _joined(self, first: Json, second: Json) -> Json:
+        fields = Fields()
+        for turn in (first, second):
+            fields.add({key: turn[key] for key in self.growing_fields if turn.get(key)})
+        content = joined_content(first.get("content"), second.get("content"))
+        return {**first, **second, **fields.joined(), "content": content}
+
+    # Rewrites
+
+    def with_turns(self, turns: Sequence[Json]) -> Request:
+        return self if turns == self.turns else self.changed(**{self.turns_field: list(turns)})
+
+    def with_choice(self, mode: str) -> Request:
+        """With a `tool_choice` that names no tool."""
+        return self.changed(tool_choice=mode)
 
     @abstractmethod
     def emulated(self, prompt: Prompt) -> Request:
@@ -163,13 +257,17 @@ class Request(ABC):
     def constrained(self, schema: Json) -> Request:
         """With a reply that must fit the schema. Itself, if the caller already asks for a format."""
 
-    @abstractmethod
-    def followed_by(self, attempt: Delivery, feedback: str) -> Request:
-        """With two more turns: the `attempt`, and the user's `feedback`."""
+    def set_aside(self) -> Request:
+        """For a retry that only adds to an earlier reply."""
+        return self
 
     @abstractmethod
     def without_reasoning(self) -> Request:
         """Without the kind of reasoning that we add to replies. Itself, if its history has none."""
+
+    def restore_in(self, response: Json, sent: Request) -> Json:
+        """Where a response or an event repeats what we `sent`, the caller must see its own request."""
+        return response
 
     def resumed(self, added: AddedCalls) -> Request:
         """With what is missing from the history that the server keeps."""
@@ -219,6 +317,12 @@ class Stream(ABC):
     @abstractmethod
     def finish(self, deliveries: Mapping[int, Delivery], *, is_whole: bool) -> Iterator[Json]:
         """The unparsed text, the calls that have not flowed, and the end. Unless `is_whole`, the server broke off."""
+
+    def restart(self) -> Iterator[Json]:
+        """Forget the server's stream, so that another can go on where the caller is. Gives the events that tidy up."""
+        self.usage = None
+        self.is_over = self.has_finished = False
+        return iter(())
 
     def keep_alive(self) -> Json | None:
         """An event that says nothing, or `None` for a comment."""

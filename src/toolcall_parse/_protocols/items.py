@@ -2,20 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from .._reply import Reply, ServerCall
+from .._reply import Json, Reply, ServerCall
+from .values import parts_of
 
 UNFINISHED = "incomplete"
 """The finish reason until the server gives one, so that a stream that breaks off is read as cut."""
 _TOKENS_OF_SILENCE = 3
 """A model that says nothing still spends a few tokens on ending its turn."""
+_ORDINARY_KINDS = {
+    *(None, "text", "thinking", "redacted_thinking", "tool_use"),
+    *("message", "output_text", "reasoning", "function_call", "custom_tool_call"),
+}
+_OTHER_FIELDS = ("refusal", "audio", "images", "executed_tools")
 
 
 def lost_calls(unexplained_tokens: object, finish_reason: str | None) -> list[ServerCall]:
     """For an empty reply. Ollama discards a call that it cannot read, and only its count of tokens shows that."""
     has_spoken = isinstance(unexplained_tokens, int) and unexplained_tokens > _TOKENS_OF_SILENCE
     return [ServerCall("lost", "", "", "", {}, "lost")] if has_spoken and finish_reason in ("stop", "length") else []
+
+
+def has_other_output(extras: Mapping[str, object], items: Sequence[Json]) -> bool:
+    """Whether a reply has more than text, reasoning and our calls: a refusal, audio, or a hosted tool's call."""
+    parts = [part for item in items if item.get("type") == "message" for part in parts_of(item.get("content"))]
+    kinds = {each.get("type") for each in (*items, *parts)}
+    return bool(kinds - _ORDINARY_KINDS) or any(map(extras.get, _OTHER_FIELDS))
 
 
 def joined(pieces: Iterable[Reply]) -> Reply:

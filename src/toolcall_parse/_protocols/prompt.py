@@ -11,11 +11,17 @@ from .._text.exact_json import dumps
 from .base import Choice
 from .values import loads, without
 
+TAG = "tool_call"
+OTHER_TAG = "function_call"
+"""Ollama's parser for a model runs even with no tools, and would seize a call in the usual tag."""
+FORMATS = ("hermes", "granite-20b", "bare-json")
+"""Those that an emulated reply is asked to be in: by the two tags, and by a schema."""
+
 _TOOLS = """You can call these tools:
 {tools}
 
 To call a tool, reply in exactly this form:
-<tool_call>{{"name": "tool_name", "arguments": {{"parameter": "value"}}}}</tool_call>
+<{tag}>{{"name": "tool_name", "arguments": {{"parameter": "value"}}}}</{tag}>
 {how_many} {when}"""
 _ONE_CALL = "Make only one call."
 _MANY_CALLS = "Write one such line for each call."
@@ -27,18 +33,15 @@ _MARKUP = re.compile(r"<(?![\s=\d])|\[(?=/|[A-Z]{2}|e~)|[✿◁\x85\u2028\u2029]
 
 
 class Prompt:
-    def __init__(self, functions: Sequence[Json], choice: Choice, hosted: Sequence[Json] = ()) -> None:
+    def __init__(self, functions: Sequence[Json], choice: Choice, hosted: Sequence[Json] = (), tag: str = TAG) -> None:
         """`hosted` are the tools that the server runs itself, and that stay in the request."""
         self.hosted = list(hosted)
-        self.functions = [
-            function
-            for function in functions
-            if choice.mode != "none" and (choice.names is None or function["name"] in choice.names)
-        ]
+        self.functions = [function for function in functions if choice.allows(function["name"])]
         """Those that may be called."""
         if choice.names and not self.functions:
             raise ValueError(f"tool_choice names no tool that is offered: {list(choice.names)}")
         self._choice = choice
+        self._tag = tag
 
     @property
     def instructions(self) -> str:
@@ -47,13 +50,14 @@ class Prompt:
             return ""
         return _TOOLS.format(
             tools="\n".join(_inert(without(function, "strict")) for function in self.functions),
+            tag=self._tag,
             how_many=_ONE_CALL if self._choice.is_single else _MANY_CALLS,
             when=MUST_CALL if self._choice.mode == "required" else _AS_NEEDED,
         )
 
     def call(self, name: str, arguments: Any) -> str:
         text = _inert_text(arguments or "{}") if isinstance(arguments, str) else _inert(arguments or {})
-        return f'<tool_call>{{"name": {_inert(name)}, "arguments": {text}}}</tool_call>'
+        return f'<{self._tag}>{{"name": {_inert(name)}, "arguments": {text}}}</{self._tag}>'
 
     def result(self, name: str | None, text: str, *, is_last: bool) -> str:
         """`is_last` says that it ends the history."""

@@ -63,6 +63,20 @@ def text_of(content: Any) -> str:
     raise TypeError(f"a message's content must be text or a list of parts, not {type(content).__name__}")
 
 
+def joined_content(*contents: object) -> str | list[Json]:
+    """Text, as paragraphs. It stays in parts only if one of them is not text, such as an image."""
+    parts = [part for content in contents for part in parts_of(content)]
+    if any(part.get("type") != "text" for part in parts):
+        return parts
+    return "\n\n".join(filter(None, map(text_of, contents)))
+
+
+def function_of(holder: Json) -> Json:
+    """The part of a tool, a call or a `tool_choice` that has the name. Only chat and Ollama nest it."""
+    function = holder.get("function")
+    return function if isinstance(function, dict) else holder
+
+
 def arguments_as_text(arguments: Any) -> str:
     if isinstance(arguments, str):
         return arguments

@@ -22,9 +22,9 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.routing import Route
 
-from .._logs.writer import write_reply
+from .._logs.writer import write_turn
 from .._reply import Json
-from .._results import Extraction
+from .._turn.record import TurnRecord
 from .._turn.settings import Settings
 from .._warm_up import warm_up
 from .errors import ProxyError
@@ -55,9 +55,7 @@ def create_app(config: Config) -> Starlette:
         # A transport of its own keeps HTTP_PROXY and the like from sending requests elsewhere.
         transport=httpx.AsyncHTTPTransport(limits=httpx.Limits(max_connections=None, max_keepalive_connections=20)),
     )
-    on_reply = partial(write_reply, config.log) if config.log else None
-    settings = Settings(**config.options, on_result=_log_rejections, on_reply=on_reply, is_relayed=True)
-    relay = Relay(client, config.upstream, settings)
+    relay = Relay(client, config.upstream, Settings(**config.options, is_relayed=True), partial(_report, config.log))
 
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[None]:
@@ -84,7 +82,7 @@ def create_app(config: Config) -> Starlette:
 
 
 def from_environment() -> Starlette:
-    logging.getLogger("toolcall_parse").disabled = True  # its messages quote what the model wrote
+    logging.getLogger("toolcall_parse").disabled = True  # the proxy prints one line for a turn, and no more
     sys.setswitchinterval(_SWITCH_SECONDS)
     return create_app(Config(**json.loads(os.environ[CONFIG_VARIABLE])))
 
@@ -97,6 +95,8 @@ async def _no_route(request: Request, error: Any) -> JSONResponse:
     return ProxyError(error.status_code, "not_found", f"{error.detail}. {WHERE}").response(request.url.path)
 
 
-def _log_rejections(result: Extraction) -> None:
-    for rejection in result.rejected:
-        log.warning("rejected a tool call as %s", rejection.reason)
+def _report(log_path: str | None, record: TurnRecord) -> None:
+    if record.summary:
+        log.log(logging.WARNING if record.summary.outcome == "gave_up" else logging.INFO, "%s", str(record))
+    if log_path:
+        write_turn(log_path, record)

@@ -1,4 +1,4 @@
-"""An exchange among many: its work is done in a thread, and its caller hears from us while a retry runs."""
+"""A turn among many: its work is done in a thread, and its caller hears from us while a retry runs."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 _BEAT_SECONDS = 0.9
 # Threads start as they are needed. With only a few, that many slow requests would stall all the others.
-_threads = ThreadPoolExecutor(max_workers=256, thread_name_prefix="exchange")
+_threads = ThreadPoolExecutor(max_workers=256, thread_name_prefix="turn")
 
 
 async def in_thread(work: Callable[[], T]) -> T:
@@ -32,12 +32,12 @@ class ProxyLink(AsyncLink, httpx.AsyncByteStream):
             while (step := await self._next(answer)) is not None:
                 if isinstance(step, bytes):
                     answer = yield step
-                elif self._exchange.is_retrying and self._exchange.pulse:
+                elif self._turn.is_retrying:
                     # This wait is of our making. In any other, the caller must be able to notice a silent server.
                     waiting = asyncio.ensure_future(self._try(step))
                     try:
                         while not (await asyncio.wait([waiting], timeout=_BEAT_SECONDS))[0]:
-                            yield self._exchange.pulse.beat()
+                            yield self._turn.output.beat()
                     finally:
                         waiting.cancel()
                     answer = waiting.result()

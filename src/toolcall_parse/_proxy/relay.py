@@ -1,4 +1,4 @@
-"""Relays one request to the upstream, in an exchange if it is one of ours, and its response back as it arrives."""
+"""Relays one request to the upstream, as a turn if it is one of ours, and its response back as it arrives."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from starlette.types import Receive, Scope, Send
 from .._protocols import protocol_at
 from .._protocols.framing import NDJSON, SSE
 from .._protocols.values import loads
-from .._turn.exchange import Exchange, exchange_for
+from .._turn.loop import OnTurn, Turn, turn_for
 from .._turn.memory import Memory
 from .._turn.settings import Settings
 from .._wrap.link import raise_failure
@@ -28,7 +28,8 @@ log = logging.getLogger("uvicorn.error")
 
 
 class Relay:
-    def __init__(self, client: httpx.AsyncClient, upstream: str, settings: Settings) -> None:
+    def __init__(self, client: httpx.AsyncClient, upstream: str, settings: Settings, on_turn: OnTurn) -> None:
+        self._on_turn = on_turn
         self._settings = settings
         self._memory = Memory()
         self._client = client
@@ -70,17 +71,17 @@ class Relay:
         )
 
     async def _send(self, request: httpx.Request) -> httpx.Response:
-        exchange = await in_thread(partial(self._exchange, request)) if _is_read(request.method, request.url) else None
-        if exchange is None:
+        turn = await in_thread(partial(self._turn, request)) if _is_read(request.method, request.url) else None
+        if turn is None:
             return await self._client.send(request, stream=True)
-        response: httpx.Response = raise_failure(await ProxyLink(self._client, request, {}, exchange, None).respond())
+        response: httpx.Response = raise_failure(await ProxyLink(self._client, request, {}, turn, None).respond())
         return response
 
-    def _exchange(self, request: httpx.Request) -> Exchange | None:
+    def _turn(self, request: httpx.Request) -> Turn | None:
         body = loads(request.content)
         if not isinstance(body, dict):
             raise ProxyError(400, "invalid_json", "The request's body is not a JSON object.")
-        return exchange_for(str(request.url), body, self._settings, self._memory)
+        return turn_for(str(request.url), body, self._settings, self._memory, self._on_turn)
 
     async def _relay(self, request: httpx.Request, scope: Scope, receive: Receive, send: Send) -> None:
         response = None

@@ -194,6 +194,16 @@ def lenient_toolset(tools: list[Json]) -> Toolset:
     return _large_from_data(data) if len(tools) > _MANY_TOOLS else _lenient_from_data(data)
 
 
+@lru_cache(maxsize=32)
+def with_aliases(toolset: Toolset, aliases: tuple[tuple[str, str], ...]) -> Toolset:
+    """The same tools, for a server that was given other names. Each pair has that name, then the tool's own."""
+    aliased = object.__new__(type(toolset))
+    aliased._definitions = toolset._definitions
+    index = aliased._index = copy.copy(toolset._index)
+    index.names = Names(index.by_name, {**index.names.aliases, **dict(aliases)})
+    return aliased
+
+
 @overload
 def index_of(tools: Toolset) -> ToolIndex: ...
 @overload

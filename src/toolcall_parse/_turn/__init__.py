@@ -1,1 +1,1 @@
-"""One request and its reply, in any protocol: emulation, retries and streams, with no I/O."""
+"""One turn: from the caller's request to valid calls, an answer or an error. `loop.py` is the place to start."""

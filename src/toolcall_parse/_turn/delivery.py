@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import logging
-from dataclasses import replace
 
 from .._finish import is_clean, is_stopped
 from .._protocols import dialect_named
-from .._protocols.base import Choice, Delivery
+from .._protocols.base import Delivery
+from .._protocols.items import has_other_output
 from .._protocols.values import loads
 from .._results import (
     Extraction,
@@ -17,7 +17,6 @@ from .._results import (
     Verdict,
     as_sent,
     delivery_of,
-    format_of,
     is_copy,
     is_unconfirmed,
     origin_of,
@@ -25,37 +24,31 @@ from .._results import (
     taken_from_content,
     up_to_first_rejection,
     verdicts_of,
-    with_verdicts,
 )
 
 _log = logging.getLogger("toolcall_parse")
 
 
-def restrict(result: Extraction, choice: Choice) -> Extraction:
-    """Hold the calls that we recovered to `tool_choice` and `parallel_tool_calls`. The server's own are its affair."""
-    if choice.names is None and not choice.is_single:
-        return result
-    verdicts = [_allowed(verdict, choice) for verdict in verdicts_of(result)]
-    if choice.is_single and len(verdicts) > 1:
-        kept = [verdict for verdict in verdicts if format_of(verdict) is None] or verdicts[:1]
-        if len(kept) < len(verdicts):
-            _log.warning("left out %d of the model's calls, since the request allows one", len(verdicts) - len(kept))
-        verdicts = kept
-    return with_verdicts(result, verdicts)
-
-
-def _allowed(verdict: Verdict, choice: Choice) -> Verdict:
-    if choice.names is None or verdict.name in (None, *choice.names) or format_of(verdict) is None:
-        return verdict
-    message = f"Only {' or '.join(map(repr, choice.names))} may be called now."
-    if isinstance(verdict, ToolCall):
-        return RejectedCall("unknown_tool", verdict.name, verdict.function.arguments, message)
-    return verdict if is_unconfirmed(verdict) else replace(verdict, reason="unknown_tool", message=message)
-
-
 def is_answer(result: Extraction) -> bool:
     """Whether it has no attempt at a call, apart from any that it may only show."""
     return all(is_unconfirmed(verdict) or is_copy(verdict) for verdict in verdicts_of(result))
+
+
+def is_lost(verdict: Verdict) -> bool:
+    """Whether it stands for a call that the server discarded."""
+    return isinstance(verdict, RejectedCall) and not (verdict.name or verdict.raw)
+
+
+def has_more_than_words(result: Extraction) -> bool:
+    delivery = delivery_of(result, (), origin_of(result).api)
+    return has_other_output(delivery.extras, delivery.items)
+
+
+def is_blank(result: Extraction) -> bool:
+    """Whether the model finished and nothing came, or only reasoning."""
+    if (result.content or "").strip() or not all(map(is_lost, verdicts_of(result))):
+        return False
+    return not (is_stopped(sent_finish_of(result)) or has_more_than_words(result))
 
 
 def has_failed(result: Extraction) -> bool:

@@ -80,6 +80,5 @@ class FlowingCalls:
         return [Piece(call.id, None, "}") for call in delivery.calls if call.id in begun]
 
     def _may_flow(self, name: str) -> bool:
-        is_allowed = self._choice.names is None or name in self._choice.names
         is_plain = self._tools is None or (name in self._tools.by_name and name not in self._tools.addresses)
-        return is_allowed and is_plain and not (self._is_one_at_most and self._flows)
+        return self._choice.allows(name) and is_plain and not (self._is_one_at_most and self._flows)

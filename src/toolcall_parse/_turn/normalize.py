@@ -15,6 +15,7 @@ from .._reply import Json
 from .._tools.toolset import Tools, Toolset, toolset_of
 from .delivery import deliver
 from .like import like
+from .reader import Reader
 from .rewriter import Rewriter
 from .settings import Settings
 
@@ -97,7 +98,7 @@ class _TypedStream:
     _rewriter: Rewriter | None = None
 
     def __init__(self, toolset: Toolset | None, settings: Settings) -> None:
-        self._toolset = toolset
+        self._reader = Reader(toolset, settings.parsing)
         self._settings = settings
 
     def over(self, chunks: Iterable[T]) -> Generator[T, None, None]:
@@ -127,13 +128,13 @@ class _TypedStream:
         if self._first is None:
             self._first = chunk
         event = _wire(chunk)
-        self._rewriter = self._rewriter or Rewriter(protocol_of(event), None, self._toolset, self._settings)
+        self._rewriter = self._rewriter or Rewriter(protocol_of(event), None, self._reader, self._settings)
         return [like(chunk, data, self._first) for data in self._rewriter.feed(event)]
 
     def _end(self) -> Iterator[Any]:
         if self._rewriter:
             yield from (like(self._sample, data, self._first) for data in self._rewriter.close())
-            yield from (like(self._sample, data, self._first) for data in self._rewriter.finish())
+            yield from (like(self._sample, data, self._first) for data in self._rewriter.finish(self._rewriter.results))
 
 
 class _EitherStream:

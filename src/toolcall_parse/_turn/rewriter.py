@@ -2,134 +2,182 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 
 from .._api import StreamParser
 from .._events import Event, ReasoningDelta, TextDelta
-from .._protocols.base import Choice, Delivery, Piece, Protocol, Request, Shown
+from .._protocols.base import Delivery, Piece, Protocol, Request, Shown
 from .._reply import Json, Reply
 from .._results import Extraction, ToolCallError
-from .._tools.toolset import Toolset, index_of
+from .._tools.toolset import index_of
 from .assembly import assembled
 from .delivery import deliver, is_answer
 from .flowing import FlowingCalls
+from .reader import Reader
 from .settings import Settings
 
+_MAY_BEGIN_ARGUMENTS = re.compile(
+    r"\s*(?:`{3,}(?:json)?\s*)?\{|\s*`*(?:(?<=```)(?:j|js|jso|json))?\s*\Z", re.IGNORECASE
+)
 
-class _Reading:
+
+class Reading:
     """One reply in a stream."""
 
-    has_shown_text = False
-    _has_finished = False
+    result: Extraction | None = None
+    has_finished = False
     _has_own_reasoning = False
+    _has_shown_reasoning = False
 
-    def __init__(self, toolset: Toolset | None, settings: Settings, flowing: FlowingCalls | None) -> None:
-        self.parser = StreamParser(toolset, **settings.parsing, previews="json" if flowing else "raw")
-        self.flowing = flowing
+    def __init__(self, reader: Reader, *, flows: bool) -> None:
         self.pieces: list[Reply] = []
-        """Kept only for `on_reply`."""
+        self.flowing = FlowingCalls(index_of(reader.toolset), reader.choice) if flows else None
+        self._reader = reader
+        self._is_verbatim = reader.choice.mode == "none"
+        self._parser = StreamParser(reader.toolset, **reader.parsing, previews="json" if flows else "raw")
         self._server_ids: dict[object, str] = {}
+        self._texts: list[str] = []
+        self._held: list[str] | None = [] if reader.forced_tool else None
+        """The text so far, as long as it may be the forced tool's bare arguments."""
+
+    @property
+    def text(self) -> str:
+        """The content that the caller has."""
+        return self.result.content or "" if self.result else "".join(self._texts)
+
+    @property
+    def has_reasoning(self) -> bool:
+        """Whether the caller has some."""
+        return self._has_own_reasoning or self._has_shown_reasoning
 
     def feed(self, piece: Reply) -> Shown:
-        self._has_finished |= bool(piece.finish_reason)
+        self.has_finished |= bool(piece.finish_reason)
+        self._has_own_reasoning |= bool(piece.reasoning)
+        self.pieces.append(piece)
+        if self._is_verbatim:
+            return self._shown([TextDelta(piece.text)], [])
         if piece.reasoning:  # it passes as it is, but may end in a call
-            self._has_own_reasoning = True
-            self.parser.feed(Reply(reasoning=piece.reasoning))
-        events = self.parser.feed(piece._replace(reasoning="", calls=()))
+            self._parser.feed(Reply(reasoning=piece.reasoning))
+        events = self._parser.feed(piece._replace(reasoning="", calls=()))
         pieces = list(self.flowing.pieces(events)) if self.flowing else []
         for call in piece.calls:
-            previews = self.parser.feed(Reply(calls=[call]))
+            previews = self._parser.feed(Reply(calls=[call]))
             if call.id:
                 self._server_ids[call.slot] = call.id
             if self.flowing:
                 pieces += self.flowing.pieces(previews, self._server_ids.get(call.slot))
         return self._shown(events, pieces)
 
-    def close(self, *, is_whole: bool, is_used_up: bool) -> Shown:
-        # A stream that broke off is read as strictly as one that reached the token limit.
-        is_cut = is_used_up or not (self._has_finished or is_whole)
-        events = self.parser.close("length" if is_cut else None)
+    def close(self, *, is_cut: bool) -> Shown:
+        if self._is_verbatim:
+            self.result = self._reader.read(assembled(self.pieces, is_whole=not is_cut))
+            return Shown()
+        events = self._parser.close("length" if is_cut else None)
         pieces = []
         if self.flowing:
             pieces = list(self.flowing.continued(events))
             self.flowing.adopt_ids()
         shown = self._shown(events, pieces)
+        self.result = self._reader.held_to_choice(self._parser.result)
+        if self._held and self.result.content:
+            shown = shown._replace(text="".join(self._held))
         return shown._replace(reasoning="") if self._has_own_reasoning else shown
 
     def _shown(self, events: list[Event], pieces: list[Piece]) -> Shown:
         reasoning = "".join(event.text for event in events if isinstance(event, ReasoningDelta))
-        text = "".join(event.text for event in events if isinstance(event, TextDelta))
-        self.has_shown_text |= bool(text)
+        text = self._released("".join(event.text for event in events if isinstance(event, TextDelta)))
+        self._has_shown_reasoning |= bool(reasoning)
+        if text:
+            self._texts.append(text)
         return Shown(reasoning, text, pieces)
+
+    def _released(self, text: str) -> str:
+        if self._held is None or not text:
+            return text
+        self._held.append(text)
+        if _MAY_BEGIN_ARGUMENTS.match("".join(self._held[:20])):
+            return ""
+        text = "".join(self._held)
+        self._held = None
+        return text
 
 
 class Rewriter:
-    """Call `feed` for each event, then `close`, then `finish`. In between, `results` may be replaced."""
+    """Call `feed` for each of the server's events, then `close`, then `finish` with the results that stand."""
 
     is_whole = False
     """The server ended the stream properly."""
 
-    def __init__(
-        self, protocol: Protocol, request: Request | None, toolset: Toolset | None, settings: Settings
-    ) -> None:
+    def __init__(self, protocol: Protocol, request: Request | None, reader: Reader, settings: Settings) -> None:
         self.stream = protocol.stream(request)
-        self.results: dict[int, Extraction] = {}
+        self.readings: dict[int, Reading] = {}
         self._request = request
-        self._toolset = toolset
+        self._reader = reader
         self._settings = settings
-        self._choice = request.choice if request else Choice()
         self._flows = settings.stream_arguments and protocol.has_text_arguments
-        self._readings: dict[int, _Reading] = {}
 
     @property
     def has_broken_off(self) -> bool:
         return not (self.is_whole or self.stream.has_finished)
+
+    @property
+    def has_shown(self) -> bool:
+        """Whether the caller has anything that cannot be taken back."""
+        return any(each.text.strip() or each.has_reasoning for each in self.readings.values())
+
+    @property
+    def results(self) -> dict[int, Extraction]:
+        return {index: reading.result for index, reading in self.readings.items() if reading.result}
 
     def feed(self, event: Json) -> list[Json]:
         events = list(self.stream.feed(event, self._parse))
         self.is_whole = self.stream.is_over
         return events
 
-    def start_again(self, text: str) -> list[Json]:
-        """Read the reply anew from `text`, which is all of it. Prose that was passed on is not repeated."""
-        has_shown_text = any(reading.has_shown_text for reading in self._readings.values())
-        self._readings = {}
-        self.is_whole = True
-        shown = self._parse(0, Reply(text, finish_reason="stop"))
-        return list(self.stream.show(0, Shown(pieces=shown.pieces) if has_shown_text else shown))
+    def restart(self, reader: Reader) -> list[Json]:
+        """Another try's stream takes the place of this one, of which the caller has only the opening events."""
+        self._reader = reader
+        self.readings = {}
+        self.is_whole = False
+        return list(self.stream.restart())
 
     def close(self) -> Iterator[Json]:
         """Pass on the text that was held back, and fill `results`."""
         usage = self.stream.usage
         is_used_up = bool(usage and self._request and self._request.is_used_up_by(usage))
-        for index, reading in self._readings.items():
-            yield from self.stream.show(index, reading.close(is_whole=self.is_whole, is_used_up=is_used_up))
-            self.results[index] = reading.parser.result
-            if self._settings.on_reply and self._request:
-                self._settings.on_reply(self._request, assembled(reading.pieces, is_whole=self.is_whole))
+        for index, reading in self.readings.items():
+            # A stream that broke off is read as strictly as one that reached the token limit.
+            is_cut = is_used_up or not (reading.has_finished or self.is_whole)
+            yield from self.stream.show(index, reading.close(is_cut=is_cut))
 
-    def finish(self) -> Iterator[Json]:
-        deliveries = {index: self._delivery(index, result) for index, result in self.results.items()}
-        for index, reading in self._readings.items():
-            if reading.flowing:
-                yield from self.stream.show(index, Shown(pieces=reading.flowing.last_braces(deliveries[index])))
+    def finish(self, results: Mapping[int, Extraction]) -> Iterator[Json]:
+        """They may come from a later try, or from an error."""
+        deliveries = {index: self._delivery(index, result) for index, result in results.items()}
+        for index, delivery in deliveries.items():
+            reading = self.readings.get(index)
+            has_reasoning = reading and reading.has_reasoning
+            braces = reading.flowing.last_braces(delivery) if reading and reading.flowing else []
+            yield from self.stream.show(index, Shown("" if has_reasoning else delivery.reasoning, pieces=braces))
         yield from self.stream.finish(deliveries, is_whole=self.is_whole)
 
     def _delivery(self, index: int, result: Extraction) -> Delivery:
         delivery = deliver(result, strict=self._settings.strict, only_valid=self._flows)
         if self._settings.strict and self.has_broken_off and not (delivery.calls or is_answer(result)):
             raise ToolCallError(result)
-        shown = self._readings[index].parser.result.content
-        if result.content == shown:
+        shown = self.readings[index].text if index in self.readings else ""
+        if delivery.text == shown or (delivery.calls and shown.strip()):
             return delivery
-        return delivery._replace(unparsed=f"\n\n{delivery.content}" if shown else delivery.content)  # a retry's answer
+        return delivery._replace(unparsed=_beyond(shown, delivery.content))
 
     def _parse(self, index: int, piece: Reply) -> Shown:
-        if self._settings.on_piece:
-            self._settings.on_piece(piece)
-        if index not in self._readings:
-            flowing = FlowingCalls(index_of(self._toolset), self._choice) if self._flows else None
-            self._readings[index] = _Reading(self._toolset, self._settings, flowing)
-        if self._settings.on_reply:
-            self._readings[index].pieces.append(piece)
-        return self._readings[index].feed(piece)
+        if index not in self.readings:
+            self.readings[index] = Reading(self._reader, flows=self._flows)
+        return self.readings[index].feed(piece)
+
+
+def _beyond(shown: str, answer: str) -> str:
+    """What a later try's answer adds to the text that was shown. A model often begins it with the same words."""
+    if answer.startswith(shown):
+        return answer[len(shown) :]
+    return "" if shown.startswith(answer) else f"\n\n{answer}"

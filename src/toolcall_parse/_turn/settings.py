@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from .._formats import Formats, select
-from .._protocols.base import Request
-from .._reply import Json, Reply
+from .._reply import Json
 from .._results import Extraction
 
 Emulate = Literal["auto", "always", "never"]
@@ -28,10 +27,6 @@ class Settings:
     stream_arguments: bool = False
     is_relayed: bool = False
     """The caller is across a connection, where silence runs into its timeout."""
-    on_piece: Callable[[Reply], object] | None = None
-    """Receives what each event of a stream adds, as the server sent it."""
-    on_reply: Callable[[Request, Reply], object] | None = None
-    """Receives each reply before it is mended, those to retries too."""
 
     def __post_init__(self) -> None:
         if self.emulate not in get_args(Emulate):

@@ -1,6 +1,6 @@
-"""What an exchange asks of whoever does its I/O. Each step's docstring says what the answer is.
+"""What a turn asks of whoever does its I/O. Each step's docstring says what the answer is.
 
-An error in a step is thrown into the exchange, which may have a way to go on.
+An error in a step is thrown into the turn, which may have a way to go on.
 """
 
 from __future__ import annotations
@@ -16,6 +16,12 @@ T = TypeVar("T")
 class Head(NamedTuple):
     status: int
     content_type: str
+    response: Any
+    """The HTTP client's own object, which only it looks into."""
+
+    @property
+    def is_success(self) -> bool:
+        return 200 <= self.status < 300
 
 
 class Get(NamedTuple):
@@ -30,7 +36,6 @@ class Send(NamedTuple):
     """POST this body, or with `None` the caller's own. The response's `Head`."""
 
     body: Json | None
-    is_retry: bool = False
 
 
 class ReadAll:
@@ -42,12 +47,15 @@ class ReadMore:
 
 
 class Answer(NamedTuple):
-    """Give the caller this body; with `None`, the last response that was not a retry's, as it is."""
+    """Give the caller this response, with this body, or with `None` its own."""
 
+    head: Head
     body: bytes | None
     content_type: str = "application/json"
     continues: bool = False
     """More follows, as `bytes`."""
+    is_final: bool = False
+    """It is an error for which the SDK must not send the request again."""
 
 
 Step = Get | Send | ReadAll | ReadMore | Answer | bytes

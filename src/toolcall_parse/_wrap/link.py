@@ -1,4 +1,4 @@
-"""Carries out an exchange's steps over an HTTP client. Only the I/O is written twice."""
+"""Carries out a turn's steps over an HTTP client. Only the I/O is written twice."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from typing import Any
 
 from .._reply import Json
 from .._text.exact_json import dumps
-from .._turn.exchange import Exchange
+from .._turn.loop import Turn
 from .._turn.steps import Answer, Get, Head, ReadAll, ReadMore, Send, Step
 
 Signer = Callable[[Any], Any]
@@ -35,18 +35,16 @@ class _Link:
     _library: ModuleType
     _response: Any = None
     """The one that is being read."""
-    _primary: Any = None
-    """The one that the caller's is made from."""
     _body: Any = None
 
-    def __init__(self, client: Any, request: Any, options: Json, exchange: Exchange, signer: Signer | None) -> None:
+    def __init__(self, client: Any, request: Any, options: Json, turn: Turn, signer: Signer | None) -> None:
         self._client = client
         self._request = request
         self._options = options
-        self._exchange = exchange
+        self._turn = turn
         self._is_signed = request.headers.get("authorization", "").startswith(_BODY_SIGNATURE)
         self._signer = signer if self._is_signed else None
-        self._steps = exchange.run()
+        self._steps = turn.run()
         self._began = time.monotonic()
 
     def _advance(self, answer: object) -> Step | None:
@@ -83,21 +81,21 @@ class _Link:
         _log.debug("could not ask for /props: %s", type(error).__name__)
         return None if isinstance(error, self._library.ConnectError | self._library.ConnectTimeout) else (404, b"")
 
-    def _took(self, step: Send, response: Any) -> Head:
+    def _took(self, response: Any) -> Head:
         self._response = response
         self._body = None
-        if not step.is_retry:
-            self._primary = response
-        return Head(response.status_code, response.headers.get("content-type", ""))
+        return Head(response.status_code, response.headers.get("content-type", ""), response)
 
     def _response_for(self, answer: Answer) -> Any:
-        primary = self._primary
+        status, _, own = answer.head
         if answer.body is None:
-            return primary
-        headers = [*_other_headers(primary), ("content-type", answer.content_type)]
+            own.status_code = status
+            if answer.is_final:
+                own.headers["x-should-retry"] = "false"
+            return own
+        headers = [*_other_headers(own), ("content-type", answer.content_type)]
         body = {"stream": self} if answer.continues else {"content": answer.body}
-        status = primary.status_code if primary.is_success else 200
-        extensions = {key: value for key, value in primary.extensions.items() if key != "reason_phrase"}
+        extensions = {key: value for key, value in own.extensions.items() if key != "reason_phrase"}
         response = self._library.Response(status, headers=headers, request=self._request, extensions=extensions, **body)
         response.elapsed = timedelta(seconds=time.monotonic() - self._began)
         return response
@@ -159,7 +157,7 @@ class SyncLink(_Link):
             request = self._request if step.body is None else self._rewritten(step.body)
             if self._signer and step.body is not None:
                 self._signer(request)
-            return self._took(step, self._client.send(request, stream=True, **self._options))
+            return self._took(self._client.send(request, stream=True, **self._options))
         if isinstance(step, ReadAll):
             return self._response.read()
         if isinstance(step, ReadMore):
@@ -212,7 +210,7 @@ class AsyncLink(_Link):
             request = self._request if step.body is None else self._rewritten(step.body)
             if self._signer and step.body is not None:
                 await self._signer(request)
-            return self._took(step, await self._client.send(request, stream=True, **self._options))
+            return self._took(await self._client.send(request, stream=True, **self._options))
         if isinstance(step, ReadAll):
             return await self._response.aread()
         if isinstance(step, ReadMore):

@@ -12,7 +12,7 @@ from typing import Any
 
 from .._protocols import protocol_at
 from .._protocols.values import loads
-from .._turn.exchange import Exchange, exchange_for
+from .._turn.loop import Turn, turn_for
 from .._turn.memory import Memory
 from .._turn.settings import Settings
 from .link import AsyncLink, Signer, SyncLink, raise_failure, subclass
@@ -54,17 +54,17 @@ class _Shim:
             raise RuntimeError("Cannot send a request, as the client has been closed.")
         return bool(request.method == "POST" and protocol_at(request.url.path))
 
-    def _exchange(self, request: Any, body: bytes) -> Exchange | None:
-        return exchange_for(str(request.url), loads(body), self._settings, self._memory)
+    def _turn(self, request: Any, body: bytes) -> Turn | None:
+        return turn_for(str(request.url), loads(body), self._settings, self._memory)
 
 
 class _SyncShim(_Shim):
     def send(self, request: Any, *, stream: bool = False, **options: Any) -> Any:
-        exchange = self._may_be_ours(request) and self._exchange(request, request.read())
-        if not exchange:
+        turn = self._may_be_ours(request) and self._turn(request, request.read())
+        if not turn:
             return self._inner.send(request, stream=stream, **options)
         link = subclass(SyncLink, self._library.SyncByteStream, self._library)
-        response = link(self._inner, request, options, exchange, self._signer).respond()
+        response = link(self._inner, request, options, turn, self._signer).respond()
         if not stream:
             response.read()
         return response
@@ -85,11 +85,11 @@ class _SyncShim(_Shim):
 
 class _AsyncShim(_Shim):
     async def send(self, request: Any, *, stream: bool = False, **options: Any) -> Any:
-        exchange = self._may_be_ours(request) and self._exchange(request, await request.aread())
-        if not exchange:
+        turn = self._may_be_ours(request) and self._turn(request, await request.aread())
+        if not turn:
             return await self._inner.send(request, stream=stream, **options)
         link = subclass(AsyncLink, self._library.AsyncByteStream, self._library)
-        response = await link(self._inner, request, options, exchange, self._signer).respond()
+        response = await link(self._inner, request, options, turn, self._signer).respond()
         if not stream:
             await response.aread()
         return response

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from ..._reply import Fields, Json
-from ..base import Choice, Delivery, Request, reaches
+from ..._reply import Json
+from ..base import Choice, Keys, Request, reaches
 from ..prompt import Prompt
-from ..values import text_of, without
-from .reply import REASONING_FIELDS, turn_of
-
-Content = str | list[Json]
+from ..values import is_list_of_objects, joined_content, parts_of, text_of, without
+from .reply import REASONING_FIELDS
 
 
 class ChatRequest(Request):
-    fields_of_plain_turns: tuple[str, ...] = ()
-    """What a message keeps under emulation, apart from its role and content."""
+    keys = Keys("id", "arguments", "tool_call_id", "content")
+    growing_fields: tuple[str, ...] = REASONING_FIELDS
 
     @property
     def tools(self) -> list[Json]:
@@ -32,17 +30,19 @@ class ChatRequest(Request):
         mode = "required" if choice == "any" else choice  # Mistral's word
         return Choice(mode, names, self.body.get("parallel_tool_calls") is False)
 
-    @property
-    def question(self) -> str:
-        asked = [message.get("content") for message in self.body["messages"] if message.get("role") == "user"]
-        return text_of(asked[-1]) if asked else ""
+    def calls_in(self, turn: Json) -> list[Json]:
+        calls: list[Json] = turn.get("tool_calls") or []
+        return calls if is_list_of_objects(calls) else []
+
+    def result_for(self, call: Json, text: str) -> Json:
+        return {"role": "tool", "tool_call_id": call.get("id"), "content": text}
 
     def emulated(self, prompt: Prompt) -> Request:
-        messages = self.body["messages"]
-        system = [text_of(message.get("content")) for message in messages if _is_system(message)]
-        system = list(filter(None, [*system, prompt.instructions]))
-        turns = [{"role": "system", "content": "\n\n".join(system)}] if system else []
-        turns += self._plain_turns([message for message in messages if not _is_system(message)], prompt)
+        system = [text_of(turn.get("content")) for turn in self.turns if self.role_of(turn) == "system"]
+        system_text = joined_content(*system, prompt.instructions)
+        turns = [{"role": "system", "content": system_text}] if system_text else []
+        # Templates without tools also want user and assistant to take turns.
+        turns += self.merged(self._plain_turns(prompt))
         return type(self)({**prompt.without_tools(self.body), "messages": turns})
 
     def is_used_up_by(self, usage: Json) -> bool:
@@ -55,25 +55,24 @@ class ChatRequest(Request):
         wanted = {"type": "json_schema", "json_schema": {"name": "call", "schema": schema}}
         return ChatRequest({**self.body, "response_format": wanted})
 
-    def followed_by(self, attempt: Delivery, feedback: str) -> Request:
-        turns = [turn_of(attempt), {"role": "user", "content": feedback}]
-        return type(self)({**without(self.body, "n"), "messages": [*self.body["messages"], *turns]})
+    def set_aside(self) -> Request:
+        return type(self)(without(self.body, "n"))
 
     def without_reasoning(self) -> Request:
-        messages = [without(message, REASONING_FIELDS[0]) for message in self.body["messages"]]
-        return self if messages == self.body["messages"] else ChatRequest({**self.body, "messages": messages})
+        return self.with_turns([without(turn, REASONING_FIELDS[0]) for turn in self.turns])
 
-    def _plain_turns(self, messages: list[Json], prompt: Prompt) -> list[Json]:
-        """Templates without tools also want user and assistant to take turns."""
-        turns: list[Json] = []
+    def _plain_turns(self, prompt: Prompt) -> list[Json]:
+        messages = [turn for turn in self.turns if self.role_of(turn) != "system"]
+        turns = []
         names: dict[object, str] = {}
         for position, message in enumerate(messages, 1):
             role = message.get("role")
-            content = message.get("content") or ""
-            if role in ("tool", "function"):
+            content = joined_content(message.get("content"))
+            if self.role_of(message) == "tool":
                 name = names.get(message.get("tool_call_id")) or message.get("name") or message.get("tool_name")
+                told = prompt.result(name, text_of(content), is_last=position == len(messages))
                 role = "user"
-                content = prompt.result(name, text_of(content), is_last=position == len(messages))
+                content = joined_content(told, [part for part in parts_of(content) if "text" not in part])
             elif message.get("tool_calls"):
                 lines = [text_of(content)]
                 for call in message["tool_calls"]:
@@ -81,30 +80,12 @@ class ChatRequest(Request):
                     names[call.get("id") or ""] = name
                     lines.append(prompt.call(name, arguments))
                 content = "\n".join(filter(None, lines))
-            fields = Fields()
-            if turns and turns[-1]["role"] == role:
-                fields.add(turns[-1])
-                content = [*_parts(turns.pop()["content"]), *_parts("\n\n"), *_parts(content)]
-            fields.add({key: message[key] for key in self.fields_of_plain_turns if message.get(key)})
-            turns.append({**fields.joined(), "role": role, "content": _simplest(content)})
+            fields = {key: message[key] for key in self.growing_fields if message.get(key)}
+            turns.append({**fields, "role": role, "content": content})
         return turns
-
-
-def _is_system(message: Json) -> bool:
-    return message.get("role") in ("system", "developer")
 
 
 def _name_and_arguments(call: Json) -> tuple[str, object]:
     if call.get("custom"):
         return call["custom"]["name"], {"input": call["custom"].get("input")}
     return call["function"]["name"], call["function"].get("arguments")
-
-
-def _parts(content: Content) -> list[Json]:
-    return [{"type": "text", "text": content}] if isinstance(content, str) else content
-
-
-def _simplest(content: Content) -> Content:
-    """Parts stay parts only if one is not text, such as an image."""
-    is_text = all(part.get("type") == "text" for part in _parts(content))
-    return text_of(content) if is_text else content

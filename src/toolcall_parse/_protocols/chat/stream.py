@@ -32,6 +32,8 @@ class _Choice:
 
 
 class ChatStream(Stream):
+    _keeps_identity = False
+
     def __init__(self, request: Request | None) -> None:
         super().__init__(request)
         self._choices: dict[int, _Choice] = {}
@@ -39,7 +41,8 @@ class ChatStream(Stream):
         self._trailing: list[Json] = []
 
     def feed(self, event: Json, parse: Parse) -> Iterator[Json]:
-        self._identity.update((key, event[key]) for key in _IDENTITY if event.get(key) is not None)
+        if not self._keeps_identity:
+            self._identity.update((key, event[key]) for key in _IDENTITY if event.get(key) is not None)
         self.usage = event.get("usage") or self.usage
         if event.get("choices"):
             fields = without(event, *_OF_THE_CHUNK)
@@ -67,6 +70,13 @@ class ChatStream(Stream):
         if self.usage and chunks:
             chunks[-1]["usage"] = self.usage
         yield from chunks
+
+    def restart(self) -> Iterator[Json]:
+        self._keeps_identity = bool(self._choices)  # Go's SDK drops a chunk that has another id
+        self._trailing = []
+        for choice in self._choices.values():
+            choice.has_finished = False
+        return super().restart()
 
     def _feed_choice(self, sent: Json, chunk_fields: Json, parse: Parse) -> Iterator[Json]:
         index = sent.get("index") or 0

@@ -5,27 +5,45 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..._reply import Json
-from ..base import Choice, Delivery, Request, reaches
+from ..base import Choice, Keys, Request, Role, reaches
 from ..prompt import Prompt
 from ..values import parts_of, text_of, without
-from .reply import turns_of
 
 _MODES = {"any": "required", "tool": "required", "none": "none"}
 
 
 class MessagesRequest(Request):
+    keys = Keys("id", "input", "tool_use_id", "content")
+    system_field = "system"
+
     @property
     def choice(self) -> Choice:
         choice = self.body.get("tool_choice") or {}
         names = [choice["name"]] if choice.get("type") == "tool" else None
         if names and any(tool.get("name") in names and "input_schema" not in tool for tool in self.tools):
-            return Choice("none")  # it forces a tool that the server defines, so none of ours is called
+            return Choice("hosted")
         return Choice(_MODES.get(choice.get("type", ""), "auto"), names, bool(choice.get("disable_parallel_tool_use")))
 
     @property
-    def question(self) -> str:
-        asked = [text_of(turn.get("content")) for turn in self.body["messages"] if turn.get("role") == "user"]
-        return next(filter(None, reversed(asked)), "")
+    def turns(self) -> list[Json]:
+        """As in the other protocols, results are a turn of their own. The server joins it to the user's again."""
+        return [part for turn in self.body["messages"] for part in _results_apart(turn)]
+
+    def role_of(self, turn: Json) -> Role:
+        return "tool" if self.results_in(turn) else super().role_of(turn)
+
+    def calls_in(self, turn: Json) -> list[Json]:
+        return _blocks_in(turn, "tool_use")
+
+    def results_in(self, turn: Json) -> list[Json]:
+        return _blocks_in(turn, "tool_result")
+
+    def result_for(self, call: Json, text: str) -> Json:
+        return {"role": "user", "content": [{"type": "tool_result", "tool_use_id": call.get("id"), "content": text}]}
+
+    def with_choice(self, mode: str) -> Request:
+        others = without(self.body.get("tool_choice") or {}, "name")
+        return self.changed(tool_choice={**others, "type": "any" if mode == "required" else mode})
 
     def emulated(self, prompt: Prompt) -> Request:
         turns = self.body["messages"]
@@ -49,13 +67,8 @@ class MessagesRequest(Request):
         wanted = {"type": "json_schema", "schema": schema}
         return MessagesRequest({**self.body, "output_config": {**config, "format": wanted}})
 
-    def followed_by(self, attempt: Delivery, feedback: str) -> Request:
-        turns = [*self.body["messages"], *turns_of(attempt), {"role": "user", "content": feedback}]
-        return MessagesRequest({**self.body, "messages": turns})
-
     def without_reasoning(self) -> Request:
-        turns = list(map(_without_unsigned_thinking, self.body["messages"]))
-        return self if turns == self.body["messages"] else type(self)({**self.body, "messages": turns})
+        return self.with_turns(list(map(_without_unsigned_thinking, self.turns)))
 
 
 class CountRequest(MessagesRequest):
@@ -64,6 +77,20 @@ class CountRequest(MessagesRequest):
     @property
     def wants_reply(self) -> bool:
         return False
+
+
+def _blocks_in(turn: Json, kind: str) -> list[Json]:
+    content = turn.get("content")
+    blocks = content if isinstance(content, list) else ()
+    return [block for block in blocks if isinstance(block, dict) and block.get("type") == kind]
+
+
+def _results_apart(turn: Json) -> list[Json]:
+    results = _blocks_in(turn, "tool_result")
+    if not results or len(results) == len(turn["content"]):
+        return [turn]
+    others = [block for block in turn["content"] if block not in results]
+    return [{**turn, "content": results}, {**turn, "content": others}]
 
 
 def _without_unsigned_thinking(turn: Json) -> Json:

@@ -36,6 +36,7 @@ class MessagesStream(Stream):
         kind = str(event.get("type"))
         if kind == "message_start":
             parse(0, self._events.read(without(event, "message")))
+            self.usage = (event.get("message") or {}).get("usage")
             yield from self._begin(event)
             for inner in events_within(event):
                 yield from self.feed(inner, parse)
@@ -61,7 +62,7 @@ class MessagesStream(Stream):
 
     def finish(self, deliveries: Mapping[int, Delivery], *, is_whole: bool) -> Iterator[Json]:
         for delivery in deliveries.values():
-            yield from ({"type": "content_block_stop", "index": index} for index in self._passing.values())
+            yield from self._stop_passing()
             yield from self.show(0, Shown(text=delivery.unparsed))
             yield from self._close()
             for call in delivery.calls:
@@ -70,6 +71,11 @@ class MessagesStream(Stream):
                 delta = self._last_delta.get("delta") or {}
                 yield {**self._last_delta, "delta": {**delta, **stop_of(delta, delivery)}, "usage": self._last_usage()}
                 yield self._last
+
+    def restart(self) -> Iterator[Json]:
+        self._events = MessageEvents()
+        yield from super().restart()
+        yield from self._stop_passing()
 
     def keep_alive(self) -> Json | None:
         return {"type": "ping"}
@@ -106,6 +112,10 @@ class MessagesStream(Stream):
         yield {**event, "index": self._passing[block.number]}
         if event["type"] == "content_block_stop":
             del self._passing[block.number]
+
+    def _stop_passing(self) -> Iterator[Json]:
+        yield from ({"type": "content_block_stop", "index": index} for index in self._passing.values())
+        self._passing = {}
 
     def _write_text(self, delta: Json) -> Iterator[Json]:
         return self._write({**self._text_fields, "type": "text", "text": ""}, delta)

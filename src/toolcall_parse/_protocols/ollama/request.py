@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from ..._reply import Json
-from ..base import Choice, Delivery, Request, reaches
+from ..base import Choice, Request, reaches
 from ..chat.request import ChatRequest
-from .reply import turn_of
 
 
 class OllamaRequest(ChatRequest):
-    fields_of_plain_turns = ("images", "thinking")
+    growing_fields = ("images", "thinking")
 
     @property
     def is_streamed(self) -> bool:
@@ -24,10 +23,6 @@ class OllamaRequest(ChatRequest):
 
     def constrained(self, schema: Json) -> Request:
         return self if self.body.get("format") else OllamaRequest({**self.body, "format": schema})
-
-    def followed_by(self, attempt: Delivery, feedback: str) -> Request:
-        turns = [*self.body["messages"], turn_of(attempt), {"role": "user", "content": feedback}]
-        return OllamaRequest({**self.body, "messages": turns})
 
     def without_reasoning(self) -> Request:
         return self

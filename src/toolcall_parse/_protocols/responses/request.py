@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ..._ids import is_ours
 from ..._reply import Address, Json
-from ..base import AddedCalls, Choice, Delivery, Request, reaches
+from ..base import AddedCalls, Choice, Keys, Request, Role, reaches
 from ..prompt import Prompt
 from ..values import parts_of, text_of
-from .items import address_of, is_call, is_made_here, items_for_history, new_message, text_in
+from .items import address_of, is_call, is_made_here, new_message, text_in
 
 _RESULTS = ("function_call_output", "custom_tool_call_output")
 _HOLD_TOOLS = ("additional_tools", "tool_search_output")
+_ECHOED: Json = {"tools": [], "tool_choice": "auto", "instructions": None, "text": {"format": {"type": "text"}}}
+"""The fields that a response repeats and that we may have changed, with their defaults."""
 
 
 class ResponsesRequest(Request):
+    keys = Keys("call_id", "arguments", "call_id", "output")
+    turns_field = "input"
+    system_field = "instructions"
+
     @property
     def wants_reply(self) -> bool:
         """In the background, the reply is fetched later, as the server stored it."""
@@ -26,15 +32,22 @@ class ResponsesRequest(Request):
         return not self.body.get("background")
 
     @property
+    def may_be_retried(self) -> bool:
+        """A retry would be added to the server's conversation."""
+        return not self._conversation
+
+    @property
     def has_history_to_mend(self) -> bool:
-        return bool(self._continues) or super().has_history_to_mend
+        return self.continues_stored_history or super().has_history_to_mend
+
+    @property
+    def continues_stored_history(self) -> bool:
+        return bool(self._continues)
 
     @property
     def tools(self) -> list[Json]:
         """One that was found twice by a search is still one tool."""
-        later = [
-            tool for item in self._items if item.get("type") in _HOLD_TOOLS for tool in parts_of(item.get("tools"))
-        ]
+        later = [tool for item in self.turns if item.get("type") in _HOLD_TOOLS for tool in parts_of(item.get("tools"))]
         functions = {tool.get("name") for tool in super().tools if tool.get("type") == "function"}
         by_name = {tool.get("name"): tool for tool in later if tool.get("type") == "function"}
         others = [tool for tool in later if tool.get("type") != "function"]
@@ -48,16 +61,35 @@ class ResponsesRequest(Request):
             return Choice(choice, None, is_single)
         allowed: Json = choice if choice.get("type") == "allowed_tools" else {"mode": "required", "tools": [choice]}
         names = [name for wanted in allowed["tools"] for name in self._names_of(wanted)]
-        return Choice(allowed.get("mode") or "auto", names, is_single) if names else Choice("none")
+        return Choice(allowed.get("mode") or "auto", names, is_single) if names else Choice("hosted")
 
     @property
-    def question(self) -> str:
-        asked = [item.get("content") for item in self._items if item.get("role") == "user"]
-        return text_of(asked[-1]) if asked else ""
+    def turns(self) -> list[Json]:
+        items = self.body.get("input") or []
+        return [{"role": "user", "content": items}] if isinstance(items, str) else items
+
+    def role_of(self, turn: Json) -> Role:
+        if is_call(turn) or turn.get("type") == "reasoning":
+            return "assistant"
+        if turn.get("type") in _HOLD_TOOLS:
+            return "other"
+        return "tool" if turn.get("type") in _RESULTS else super().role_of(turn)
+
+    def calls_in(self, turn: Json) -> list[Json]:
+        return [turn] if is_call(turn) else []
+
+    def said(self, role: str, text: str) -> Json:
+        return new_message(text) if role == "assistant" else super().said(role, text)
+
+    def result_for(self, call: Json, text: str) -> Json:
+        return {"type": f"{call['type']}_output", "call_id": call.get("call_id"), "output": text}
+
+    def merged(self, turns: Sequence[Json]) -> list[Json]:
+        return _merged(turns)
 
     def emulated(self, prompt: Prompt) -> Request:
         body = prompt.without_tools(self.body)
-        items = _merged(list(self._plain_items(prompt)))
+        items = self.merged(list(self._plain_items(prompt)))
         # Many templates take only one system message, so the tools join one that is there.
         if items and items[0].get("role") in ("system", "developer") and not body.get("instructions"):
             items[0] = {**items[0], "content": _paragraphs(text_of(items[0].get("content")), prompt.instructions)}
@@ -77,20 +109,24 @@ class ResponsesRequest(Request):
         as_in_chat = {"type": "json_schema", "json_schema": named}  # the only one that llama-server reads
         return ResponsesRequest({**self.body, "text": wanted, "response_format": as_in_chat})
 
-    def followed_by(self, attempt: Delivery, feedback: str) -> Request:
-        if self.body.get("conversation"):
-            raise ValueError("a retry would be added to the server's conversation")
-        items = [*self._items, *items_for_history(attempt), {"role": "user", "content": feedback}]
-        return ResponsesRequest({**self.body, "input": items, "store": False})
+    def set_aside(self) -> Request:
+        return self.changed(store=False)
 
     def without_reasoning(self) -> Request:
-        items = [item for item in self._items if not (item.get("type") == "reasoning" and is_made_here(item))]
-        return self if len(items) == len(self._items) else type(self)({**self.body, "input": items})
+        return self.with_turns(
+            [item for item in self.turns if not (item.get("type") == "reasoning" and is_made_here(item))]
+        )
+
+    def restore_in(self, response: Json, sent: Request) -> Json:
+        if isinstance(response.get("response"), dict):
+            return {**response, "response": self.restore_in(response["response"], sent)}
+        changed = [key for key in _ECHOED if key in response and sent.body.get(key) != self.body.get(key)]
+        return {**response, **{key: self.body.get(key, _ECHOED[key]) for key in changed}}
 
     def resumed(self, added: AddedCalls) -> Request:
         """The server stored what the model wrote, so the calls that we recovered must come before their results."""
-        present = [item.get("call_id") for item in self._items if is_call(item)]
-        answered = [item.get("call_id") for item in self._items if item.get("type") in _RESULTS]
+        present = [item.get("call_id") for item in self.turns if is_call(item)]
+        answered = [item.get("call_id") for item in self.turns if item.get("type") in _RESULTS]
         orphans = [call_id for call_id in answered if call_id not in present] if self._continues else []
         calls = [call for call in added.of(self._continues) if call["call_id"] in orphans]
         known = [call["call_id"] for call in calls]
@@ -99,17 +135,12 @@ class ResponsesRequest(Request):
                 "it answers a call that was recovered from text, of which the server has no record and this process "
                 "no memory. Send the whole history in `input`, without `previous_response_id` or `conversation`."
             )
-        return type(self)({**self.body, "input": [*calls, *self._items]}) if calls else self
+        return type(self)({**self.body, "input": [*calls, *self.turns]}) if calls else self
 
     def record(self, response: Json, added: AddedCalls) -> None:
         calls = [item for item in parts_of(response.get("output")) if is_call(item) and is_made_here(item)]
         if calls and self.body.get("store") is not False:
             added.remember(self._conversation or str(response.get("id")), calls)
-
-    @property
-    def _items(self) -> list[Json]:
-        items = self.body.get("input") or []
-        return [{"role": "user", "content": items}] if isinstance(items, str) else items
 
     @property
     def _conversation(self) -> str:
@@ -139,7 +170,7 @@ class ResponsesRequest(Request):
 
     def _plain_items(self, prompt: Prompt) -> Iterator[Json]:
         names: dict[object, str] = {}
-        items = self._items
+        items = self.turns
         for item in items:
             if is_call(item):
                 address = address_of(item)
@@ -167,8 +198,7 @@ def _paragraphs(*texts: str | None) -> str:
     return "\n\n".join(filter(None, texts))
 
 
-def _merged(items: list[Json]) -> list[Json]:
-    """Templates without tools also want user and assistant to take turns."""
+def _merged(items: Sequence[Json]) -> list[Json]:
     merged: list[Json] = []
     for item in items:
         role = item.get("role")

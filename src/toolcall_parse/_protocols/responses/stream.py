@@ -49,10 +49,19 @@ class ResponsesStream(Stream):
         if self._has_failed and not self._last:  # as on chat, nothing follows an error
             return
         for delivery in deliveries.values():
+            yield from self._numbered(self._end_passing())
             yield from self.show(0, Shown(text=delivery.unparsed))
             yield from self._numbered([*self._end_text(), *self._end_calls(delivery)])
             if is_whole:
                 yield from self._numbered([self._last_event(delivery)])
+
+    def restart(self) -> Iterator[Json]:
+        self._events = ResponseEvents(self._request)
+        if not self._message.has_begun:
+            self._message = MessageWriter(self._output)
+        self._last = None
+        yield from super().restart()
+        yield from self._numbered(self._end_passing())
 
     def keep_alive(self) -> Json | None:
         """Codex does not count a comment as a sign of life. But no event may come before `created`."""
@@ -85,13 +94,15 @@ class ResponsesStream(Stream):
             self.is_over = self.has_finished = True
             self.usage = event["response"].get("usage")
             self._last = event
+        elif kind == _CREATED and self._response:  # after a restart, it is this one that the server stores
+            self._response = {**self._response, "id": (event.get("response") or {}).get("id") or self._response["id"]}
         elif kind == "error":  # `response.failed` may follow, and that is where Codex looks for the cause
             self.has_finished = self._has_failed = True
             yield event
         elif self._response and kind in ("response.in_progress", "response.queued"):
             sent = without(event.get("response") or {}, "id", "output")
             yield {**event, "response": {**self._response, **sent}}
-        elif kind != _CREATED:
+        else:
             yield event
 
     def _follow_message(self, item: Item, event: Json) -> Iterator[Json]:
@@ -133,6 +144,13 @@ class ResponsesStream(Stream):
             yield self._calls[piece.id].begin()
         if piece.arguments:
             yield self._calls[piece.id].write(piece.arguments)
+
+    def _end_passing(self) -> Iterator[Json]:
+        """The server's items that its error left open."""
+        for item, slot in self._passing.items():
+            if not item.is_done:
+                yield slot.done(item.data)
+        self._passing = {}
 
     def _end_reasoning(self) -> Iterator[Json]:
         if self._reasoning:

@@ -1,0 +1,180 @@
+"""The faults of servers that can be worked around, as data: what the server says, and what to do about it.
+
+A source is a file of that server, or a public report of the message on GitHub, as `owner/repository#number`. "Seen"
+means that `make faults` provokes it on a real server.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from .remedies import Remedy
+
+PARSER_FAILED = "parser_failed"
+CHOICE_IGNORED = "tool_choice_ignored"
+
+
+class Fault(NamedTuple):
+    name: str
+    pattern: str
+    """The stable part of the message, in any letter case."""
+    source: str
+    remedies: tuple[Remedy, ...] = ()
+    """For a refusal. Each time, the first that still changes the request is added. With none, the model has run."""
+
+
+def _kind(name: str, remedies: tuple[Remedy, ...], *rows: tuple[str, str]) -> list[Fault]:
+    return [Fault(name, pattern, source, remedies) for pattern, source in rows]
+
+
+_ELSE_EMULATE = Remedy.EMULATION_ONCE
+_UNWANTED = "(?:unsupported|not supported|not permitted|not allowed|extra_forbidden|unknown|unrecognized|unexpected)"
+
+# fmt: off
+FAULTS = (
+    # The model ran, and the server failed on what it wrote.
+    *_kind(PARSER_FAILED, (),
+        (r"does not match the expected \S+ format", "llama.cpp: ggml-org/llama.cpp#27025"),
+        (r"Failed to parse input at pos", "llama.cpp: ggml-org/llama.cpp#23838"),
+        (r"error parsing tool call", "Ollama: harmony/harmonyparser.go"),
+        (r"XML syntax error|expected element type", "Ollama: model/parsers/qwen3coder.go; continuedev/continue#10896"),
+        (r"failed to parse (?:JSON:|XML:|Laguna)", "Ollama: model/parsers/qwen3.go, glm46.go, laguna.go"),
+        (r"llama-server returned invalid", "Ollama: llm/llama_server.go"),
+        (r"llama-server chat error:(?!.*(?:context|memory)).*", "Ollama: llm/llama_server.go"),
+        (r"unexpected tokens remaining in message header|while expecting start token", "vLLM: vllm-project/vllm#51977"),
+        (r"\b(?:malformed|incomplete)_tool_call\b", "SGLang: function_call/qwen4_detector.py"),
+        (r"\btool_use_failed\b|tool call validation failed", "Groq: huggingface/smolagents#1119"),
+        (r"Failed to parse generated text", "TGI: router/src/chat.rs"),
+    ),
+    *_kind(CHOICE_IGNORED, (),
+        (r"Tool choice is none, but model called a tool", "Groq: BerriAI/litellm#21242"),
+    ),
+
+    # Tools, and tool_choice
+    *_kind("tools_refused", (Remedy.EMULATION,),
+        (r"param requires --jinja flag|Unsupported param: tools\b", "llama.cpp: seen; ggml-org/llama.cpp#10920"),
+        (r"'type' of tool must be 'function'", "llama.cpp: tools/server/server-common.cpp"),
+        (r"does not support tools", "Ollama: seen"),
+        (r"requires --(?:enable-auto-tool-choice|tool-call-parser)", "vLLM: renderers/online_renderer.py"),
+        (r"No endpoints found that support tool use", "OpenRouter: evalstate/fast-agent#122"),
+        (r"grammar is not supported", "TGI: router/src/validation.rs"),
+    ),
+    *_kind("tool_choice_refused", (Remedy.PLAIN_CHOICE, Remedy.NO_CHOICE),
+        (r"Invalid tool_choice", "llama.cpp: seen. LM Studio: lmstudio-ai/lmstudio-bug-tracker#670"),
+        (r"Invalid value for `(?:tool_choice|function)`", "vLLM: entrypoints/openai/chat_completion/protocol.py"),
+    ),
+    *_kind("tool_choice_refused", (Remedy.NO_CHOICE,),
+        (r"does not support this tool_choice", "DeepSeek: deepseek-ai/DeepSeek-V3#1376"),
+        (r"does not support being set to required or object", "DashScope: cloudwego/eino#994"),
+        (r"No endpoints found that support the provided 'tool_choice'", "OpenRouter: zed-industries/zed#36094"),
+    ),
+    *_kind("name_refused", (Remedy.PLAIN_NAMES,),
+        (r"string (?:does not|should) match pattern", "OpenAI, Anthropic: github/copilot-cli#2581"),
+        (r"with a maximum length of 64", "decolua/9router#2839"),
+    ),
+
+    # A tool's schema
+    *_kind("schema_refused", (Remedy.LOOSER_SCHEMAS, Remedy.WELL_FORMED_SCHEMAS, _ELSE_EMULATE),
+        (r"failed to parse grammar", "llama.cpp: ggml-org/llama.cpp#25746"),
+        (r"Pattern must start with", "llama.cpp: seen"),
+        (r"JSON schema conversion failed.*", "llama.cpp: ggml-org/llama.cpp#26930"),
+    ),
+    *_kind("schema_refused", (Remedy.WELL_FORMED_SCHEMAS, _ELSE_EMULATE),
+        (r"Unrecognized schema|Failed to parse tools:", "llama.cpp: seen"),
+        (r"cannot unmarshal .{0,200}?function\.parameters", "Ollama: seen"),
+        (r"function has invalid 'parameters' schema", "SGLang: entrypoints/openai/serving_chat.py"),
+    ),
+    *_kind("schema_refused", (Remedy.COMMON_KEYWORDS, _ELSE_EMULATE),
+        (r"features not supported by xgrammar|Failed to transform json schema|Invalid structural tag specification",
+         "vLLM: v1/structured_output/backend_xgrammar.py"),
+        (r"Failed to compile .{0,40}?grammar", "SGLang: constrained/grammar_manager.py"),
+    ),
+    *_kind("schema_refused", (_ELSE_EMULATE,),
+        (r"too deeply nested or contains a cycle", "SGLang: entrypoints/openai/serving_chat.py"),
+    ),
+    *_kind("schema_refused", (Remedy.ONE_OBJECT,),
+        (r"does not support oneOf, allOf, or anyOf at the top level", "Anthropic: langchain-ai/langchain#39271"),
+    ),
+
+    # The roles in the history, and their order
+    *_kind("late_system_message", (Remedy.ONE_SYSTEM_MESSAGE,),
+        (r"System message must be at the beginning", "Qwen3.5's template: lmstudio-ai/lmstudio-bug-tracker#2298"),
+    ),
+    *_kind("role_refused", (Remedy.COMMON_ROLES, Remedy.ONE_SYSTEM_MESSAGE),
+        (r"Unexpected message role", "Qwen3.5's template"),
+        (r"Only user, assistant and tool roles are supported", "Ministral 3's template"),
+    ),
+    *_kind("role_refused", (Remedy.NO_SYSTEM_MESSAGE,),
+        (r"System role not supported", "Gemma 2's template"),
+    ),
+    *_kind("order_refused", (Remedy.ALTERNATING_TURNS, Remedy.ONE_SYSTEM_MESSAGE, _ELSE_EMULATE),
+        (r"roles must alternate", "Gemma 2's and Ministral 3's templates"),
+    ),
+    *_kind("order_refused", (Remedy.ALTERNATING_TURNS,),
+        (r"Unexpected role 'user' after role 'tool'", "Mistral: avante-corp/avante.nvim#2695"),
+    ),
+    *_kind("order_refused", (Remedy.USER_LAST,),
+        (r"No user query found in messages", "Qwen3.5's template: lmstudio-ai/lmstudio-bug-tracker#1586"),
+        (r"Cannot have 2 or more assistant messages at the end", "llama.cpp: seen"),
+    ),
+
+    # Calls and results in the history
+    *_kind("arguments_refused", (Remedy.VALID_ARGUMENTS,),
+        (r"Failed to parse tool call arguments as JSON", "llama.cpp: seen"),
+        (r"invalid tool call arguments|failed to parse function call arguments", "Ollama: seen"),
+        (r"arguments must be (?:valid JSON|a JSON object)", "SGLang: entrypoints/openai/serving_chat.py"),
+    ),
+    *_kind("arguments_refused", (Remedy.OBJECT_ARGUMENTS,),
+        (r"cannot unmarshal string .{0,200}?ToolCallFunctionArguments", "Ollama: aliasrobotics/cai#76"),
+        (r"Can only get item pairs from a mapping", "templates: NotPunchnox/rkllama#168"),
+        (r"Tool call arguments must be a mapping", "templates: jakobhoeg/browser-ai#212"),
+    ),
+    *_kind("id_refused", (Remedy.SHORT_IDS,),
+        (r"must be a-z, A-Z, 0-9, with a length of 9", "Mistral: anomalyco/opencode#1680"),
+        (r"IDs should be alphanumeric strings with length 9", "Mistral Nemo's template"),
+    ),
+    *_kind("result_missing", (Remedy.MISSING_RESULTS, Remedy.STRAY_RESULTS_AS_TEXT),
+        (r"must be followed by tool messages", "OpenAI: github/app#2248"),
+        (r"Not the same number of function calls and responses", "Mistral: mistralai/client-ts#106"),
+        (r"Cannot continue an assistant message that contains tool calls", "llama.cpp: tools/server/server-common.cpp"),
+    ),
+    *_kind("call_missing", (Remedy.STRAY_RESULTS_AS_TEXT,),
+        (r"no previous assistant message with a tool call", "gpt-oss's template"),
+    ),
+    *_kind("turn_refused", (Remedy.NO_EMPTY_CALL_LISTS,),
+        (r"empty array\. Expected an array with minimum length 1", "OpenAI: NousResearch/hermes-agent#58953"),
+    ),
+    *_kind("turn_refused", (Remedy.NO_EMPTY_TURNS,),
+        (r"with role 'assistant' must not be empty", "NousResearch/hermes-agent#90614"),
+        (r"Assistant message must (?:have|contain either)", "Ministral 3's template. llama.cpp: seen"),
+    ),
+    *_kind("turn_refused", (Remedy.JOINED_PARTS,),
+        (r"Message content as a list is only supported for user messages", "earendil-works/pi#1574"),
+    ),
+    *_kind("turn_refused", (Remedy.NO_CHANNEL_TAGS,),
+        (r"You have passed a message containing", "gpt-oss's template"),
+    ),
+
+    # Reasoning, and other fields
+    *_kind("reasoning_required", (Remedy.SOME_REASONING, Remedy.THINKING_DISABLED),
+        (r"in the thinking mode must be passed back", "DeepSeek: MoonshotAI/kimi-cli#2141"),
+        (r"Missing `reasoning_content` field", "DeepSeek: HKUDS/nanobot#946"),
+        (r"reasoning_content is missing", "Kimi: charmbracelet/crush#2696"),
+    ),
+    *_kind("reasoning_refused", (Remedy.NO_REASONING,),
+        (rf"reasoning_content.{{0,200}}?{_UNWANTED}|{_UNWANTED}.{{0,200}}?reasoning_content",
+         "Groq, Cerebras, Mistral: janhq/jan#8136"),
+        (r"\bsignature\W.{0,200}?\bthinking\b|\bthinking\W+signature\b", "Messages, for a block that is not signed"),
+        (r"\brs_tcp|input\[\d+\]\.content\W+array too long", "Responses, for an item that it did not make"),
+    ),
+    *_kind("reasoning_refused", (Remedy.NO_REASONING_BESIDE_TEXT,),
+        (r"Cannot pass both content and thinking", "gpt-oss's template"),
+    ),
+    *_kind("signature_required", (Remedy.SIGNATURES,),
+        (r"missing a thought_signature", "Gemini 3: earendil-works/pi#1825"),
+    ),
+    *_kind("field_refused", (Remedy.NO_THINKING,), (r"does not support thinking", "Ollama: seen")),
+    *_kind("field_refused", (Remedy.NO_LOGPROBS,), (r"logprobs is not supported with tools", "llama.cpp: seen")),
+    *_kind("field_refused", (Remedy.NO_GRAMMAR,), (r"Cannot use custom grammar constraints", "llama.cpp: seen")),
+)
+# fmt: on

@@ -1,0 +1,128 @@
+"""The caller's side of a turn: one response, however many tries it took.
+
+A stream begins with the first try that streams. Its opening events say nothing, so a later try can still take its
+place. While anything is held back, the caller must hear that we are there.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable, Iterator, Mapping
+
+from .._protocols.base import AddedCalls
+from .._protocols.framing import COMMENT
+from .._reply import Json
+from .._results import Extraction
+from .._text import exact_json
+from .delivery import deliver
+from .errors import ServerError, message_in
+from .plans import Task
+from .reader import Reader
+from .rewriter import Rewriter
+from .steps import Answer, Head, Steps
+from .tries import Try
+
+QUIET_SECONDS = 0.5
+_BAD_GATEWAY = 502
+
+
+class Output:
+    has_begun = False
+    rewriter: Rewriter | None = None
+    """That of the caller's stream, once it has begun."""
+
+    def __init__(self, task: Task, added_calls: AddedCalls) -> None:
+        self._task = task
+        self._added_calls = added_calls
+        self._framing = task.protocol.framing
+        self._last_sent = time.monotonic()
+
+    # While tries run
+
+    def stream(self, head: Head, reader: Reader) -> Steps[Rewriter]:
+        """Begin the caller's stream, or go on with it for a try that replaces the one before."""
+        task = self._task
+        if self.rewriter:
+            yield from self.send(self.rewriter.restart(reader))
+        else:
+            self.rewriter = Rewriter(task.protocol, task.request, reader, task.settings)
+            yield from self._begin(head, self._framing.content_type)
+        return self.rewriter
+
+    def begin_whole(self, head: Head) -> Steps[None]:
+        """Its status must be known. JSON may begin with spaces."""
+        if not self.has_begun:
+            yield from self._begin(head, "application/json")
+
+    def send(self, events: Iterable[Json], end: bytes = b"") -> Iterator[bytes]:
+        data = b"".join(map(self._framing.encode, events)) + end
+        if data:
+            self._last_sent = time.monotonic()
+            yield data
+
+    def beat_if_quiet(self) -> Iterator[bytes]:
+        if self.has_begun and time.monotonic() - self._last_sent > QUIET_SECONDS:
+            yield self.beat()
+
+    def beat(self) -> bytes:
+        self._last_sent = time.monotonic()
+        if self.rewriter is None:
+            return b" "
+        event = self.rewriter.stream.keep_alive()
+        return self._framing.encode(event) if event else COMMENT
+
+    def _begin(self, head: Head, content_type: str) -> Steps[None]:
+        self.has_begun = True
+        self._last_sent = time.monotonic()
+        yield Answer(_as_success(head), b"", content_type, continues=True)
+
+    # The end
+
+    def finish(self, base: Try, results: Mapping[int, Extraction], usage: Json | None) -> Steps[None]:
+        """`base` is the try whose response the results are written into."""
+        assert base.head
+        if self.rewriter is None and base.error and self._task.request.is_streamed:
+            yield from self.stream(base.head, Reader(None, {}))
+        if self.rewriter:
+            yield from self._finish_stream(self.rewriter, results, usage)
+        else:
+            yield from self._finish_whole(base, results, usage)
+
+    def fail(self, head: Head, error: ServerError, *, is_final: bool) -> Steps[None]:
+        """Pass on the server's own error."""
+        if self.rewriter is None:
+            is_disguised = error.fault and head.status < 400  # an SDK would take it for a reply
+            yield Answer(head._replace(status=_BAD_GATEWAY) if is_disguised else head, None, is_final=is_final)
+        elif isinstance(error.body, dict) and error.body.get("error"):
+            yield from self.send([error.body])
+        else:
+            yield from self.send(
+                [self._task.protocol.error_event(_BAD_GATEWAY, "upstream_error", message_in(error.body))]
+            )
+
+    def _finish_stream(self, rewriter: Rewriter, results: Mapping[int, Extraction], usage: Json | None) -> Steps[None]:
+        rewriter.stream.usage = usage
+        rewriter.is_whole |= not rewriter.results  # its own try failed, and another has taken over
+        events = list(rewriter.finish(results))
+        self._task.request.record(rewriter.stream.whole or {}, self._added_calls)
+        yield from self.send(events, self._framing.end)
+
+    def _finish_whole(self, base: Try, results: Mapping[int, Extraction], usage: Json | None) -> Steps[None]:
+        assert base.head
+        assert base.whole
+        task = self._task
+        deliveries = [deliver(result, strict=task.settings.strict) for result in results.values()]
+        patched = task.protocol.patch(base.whole, deliveries)
+        if usage:
+            patched = task.protocol.with_usage(patched, usage)
+        task.request.record(patched, self._added_calls)
+        if self.has_begun:
+            yield exact_json.dumps(patched).encode()
+        elif base.is_as_sent and patched == base.whole:
+            yield Answer(base.head, None)
+        else:
+            yield Answer(_as_success(base.head), exact_json.dumps(patched).encode())
+
+
+def _as_success(head: Head) -> Head:
+    return head if head.is_success else head._replace(status=200)

@@ -1,0 +1,76 @@
+"""A plan says how a try differs from the caller's request. `request_for` makes the request that is sent."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from .._protocols.base import Protocol, Request
+from .._protocols.prompt import OTHER_TAG, TAG, Prompt
+from .._reply import Json
+from .._tools.toolset import ToolIndex, Toolset, index_of
+from .remedies import Remedy, mended
+from .schemas import call_schema
+from .settings import Settings
+
+
+class Task(NamedTuple):
+    """What stays the same for all tries of a turn."""
+
+    protocol: Protocol
+    request: Request
+    toolset: Toolset
+    settings: Settings
+
+    @property
+    def tools(self) -> ToolIndex:
+        return index_of(self.toolset)
+
+    @property
+    def has_reply_to_read(self) -> bool:
+        """If not, only a refusal is our affair."""
+        return self.request.wants_reply and bool(self.request.tools) and self.request.choice.mode != "hosted"
+
+    @property
+    def may_emulate(self) -> bool:
+        return self.settings.emulate != "never" and bool(self.tools.functions) and self.request.may_be_emulated
+
+
+class Plan(NamedTuple):
+    remedies: frozenset[Remedy]
+    fault: str | None = None
+    """The name of what went wrong in the try before."""
+    retries: int = 0
+    """How many generations came before it. A refused request is none."""
+    added_turns: tuple[Json, ...] = ()
+    """The model's attempt, and what we say to it."""
+    forced_tool: str | None = None
+    """Under emulation, the one that the reply must call."""
+    replaces: bool = True
+    """Nothing of the earlier tries stands. If something does, this one can only add to it."""
+
+
+def is_emulated(task: Task, plan: Plan) -> bool:
+    is_needed = Remedy.EMULATION in plan.remedies or Remedy.EMULATION_ONCE in plan.remedies
+    return task.may_emulate and (is_needed or task.settings.emulate == "always")
+
+
+def request_for(task: Task, plan: Plan) -> Request:
+    request = task.request if plan.replaces else task.request.set_aside()
+    if plan.added_turns:
+        request = request.with_turns([*request.turns, *plan.added_turns])
+    if is_emulated(task, plan):
+        request = _emulated(request, task.tools, plan)
+    return mended(request, plan.remedies)
+
+
+def _emulated(request: Request, tools: ToolIndex, plan: Plan) -> Request:
+    choice = request.choice
+    hosted = () if Remedy.EMULATION in plan.remedies else tools.hosted  # such a server takes no tools at all
+    prompt = Prompt(tools.functions, choice, hosted, OTHER_TAG if Remedy.OTHER_TAG in plan.remedies else TAG)
+    request = request.emulated(prompt)
+    if Remedy.NO_ENFORCING_SCHEMA in plan.remedies:
+        return request
+    forced = [function for function in prompt.functions if function["name"] == plan.forced_tool]
+    if forced or choice.mode == "required":
+        return request.constrained(call_schema(forced or prompt.functions))
+    return request

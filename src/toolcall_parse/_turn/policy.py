@@ -1,0 +1,211 @@
+"""What follows a try. This is the table in docs/turns.md, as pure functions of the tries so far."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from .._finish import is_stopped, speaks_of_calls
+from .._grammars.notes import excerpt
+from .._parser.tone import announces_step
+from .._protocols.base import Request
+from .._protocols.history import Round, rounds_of
+from .._protocols.prompt import MUST_CALL
+from .._protocols.values import function_of, loads
+from .._reply import Json
+from .._results import (
+    NO_ANSWER,
+    Extraction,
+    RejectedCall,
+    ToolCall,
+    as_attempt,
+    feedback_text,
+    is_unconfirmed,
+    sent_finish_of,
+    taken_from_content,
+    up_to_first_rejection,
+)
+from .._text.exact_json import canonical
+from .delivery import has_more_than_words, is_answer, is_blank, is_lost
+from .errors import ServerError
+from .faults import CHOICE_IGNORED, PARSER_FAILED
+from .plans import Plan, Task, is_emulated, request_for
+from .remedies import Remedy
+from .tries import REPEATED_CALL, Try, is_words, standings
+
+EMPTY = "empty_reply"
+ANNOUNCED = "announced_step"
+DOUBTS = ("unconfirmed", ANNOUNCED, REPEATED_CALL)
+"""The reply may be just what the model means, so it is asked only once in a turn."""
+
+# None of these may talk the model into a call that it did not want.
+_FEEDBACK = {
+    PARSER_FAILED: "The server could not read your reply, so nothing was run. Send it again, well formed.",
+    EMPTY: "Your reply was empty, and nothing was run. Go on: give your answer, or call a tool if you need one.",
+    ANNOUNCED: "You made no call, so nothing was run. If you need a tool, call it now. If not, give your answer.",
+    REPEATED_CALL: (
+        "Your last two turns called {names} with the same arguments and got the same result, so this call was not run. "
+        "If you do need it again, send it again. If not, try something else, or give your answer."
+    ),
+    CHOICE_IGNORED: MUST_CALL,
+}
+_MUST_NOT_CALL = "Call no tool now. Answer in plain text."
+# Servers have no common words for a schema that they cannot use. Any of these is worth one try without ours.
+_MAY_REFUSE_SCHEMA = (400, 404, 415, 422, 500, 501)
+
+
+def next_plan(task: Task, tries: Sequence[Try]) -> Plan | None:
+    """`None` ends the turn."""
+    last = tries[-1]
+    if last.error and last.has_failed and not last.error.is_generation:
+        return None if last.has_shown else _after_refusal(task, last.plan, last.error)
+    may_retry = task.has_reply_to_read and task.request.may_be_retried
+    if last.plan.retries >= task.settings.most_retries or not may_retry:
+        return None
+    reply = next(reversed(standings(tries, task.tools)), None)
+    fault = _fault_to_ask_about(task, tries, reply)
+    return _retry(task, tries, reply, fault) if fault else None
+
+
+def fault_in(task: Task, result: Extraction) -> str | None:
+    """What is wrong with a reply: the name of a fault, or the reason for which its first bad call was rejected."""
+    choice = task.request.choice
+    calls, rest = up_to_first_rejection(result)
+    if rest and isinstance(rest[0], RejectedCall):
+        return _fault_of(rest[0], task, lacks_call=not calls)
+    if calls:
+        return REPEATED_CALL if _is_loop(calls, task.request) else None
+    if is_stopped(sent_finish_of(result)) or has_more_than_words(result):
+        return None
+    if speaks_of_calls(sent_finish_of(result)):
+        return PARSER_FAILED
+    if choice.mode == "required":
+        return CHOICE_IGNORED
+    if is_blank(result):
+        return EMPTY
+    return ANNOUNCED if choice.mode == "auto" and announces_step(result.content or "") else None
+
+
+def _fault_of(rejection: RejectedCall, task: Task, *, lacks_call: bool) -> str:
+    choice = task.request.choice
+    if is_lost(rejection):
+        return PARSER_FAILED
+    if is_unconfirmed(rejection):
+        return CHOICE_IGNORED if lacks_call and choice.mode == "required" else rejection.reason
+    return CHOICE_IGNORED if rejection.name and not choice.allows(rejection.name) else rejection.reason
+
+
+# A refusal: the same try again, with one more remedy
+
+
+def _after_refusal(task: Task, plan: Plan, error: ServerError) -> Plan | None:
+    remedies = list(error.fault.remedies) if error.fault else []
+    if error.status in _MAY_REFUSE_SCHEMA or error.fault:
+        remedies.append(Remedy.NO_ENFORCING_SCHEMA)
+    for remedy in remedies:
+        mended = plan._replace(remedies=plan.remedies | {remedy})
+        if remedy not in plan.remedies and _differ(request_for(task, mended), request_for(task, plan)):
+            return mended._replace(fault=error.fault.name if error.fault else "schema_refused")
+    return None
+
+
+def _differ(first: Request, second: Request) -> bool:
+    """The turns that we write for Responses get new ids each time."""
+    bodies = [
+        {**request.body, request.turns_field: [{**turn, "id": None} for turn in request.turns]}
+        for request in (first, second)
+    ]
+    return bodies[0] != bodies[1]
+
+
+# A generation that failed: ask the model again
+
+
+def _fault_to_ask_about(task: Task, tries: Sequence[Try], reply: Extraction | None) -> str | None:
+    last = tries[-1]
+    if last.result is None or reply is None:
+        return last.error.fault.name if last.error and last.error.fault else None
+    if is_stopped(sent_finish_of(last.result)):
+        return None
+    if fault_in(task, last.result) == PARSER_FAILED:
+        return PARSER_FAILED
+    fault = fault_in(task, reply)
+    if fault in DOUBTS:
+        return None if any(each.plan.fault in DOUBTS for each in tries) else fault
+    has_declined = is_words(last.result) and not is_answer(reply)  # to mend a call that follows valid ones
+    return None if has_declined else fault
+
+
+def _retry(task: Task, tries: Sequence[Try], reply: Extraction | None, fault: str) -> Plan:
+    is_one_of_several = any(each.index or each.other_choices for each in tries)
+    has_shown = any(each.has_shown for each in tries)
+    return Plan(
+        remedies=tries[-1].plan.remedies | _remedies_for(fault, task, tries),
+        fault=fault,
+        retries=tries[-1].plan.retries + 1,
+        added_turns=(*_attempt(task, reply), task.request.said("user", _feedback(task, reply, fault))),
+        forced_tool=_tool_to_force(task, reply),
+        replaces=(reply is None or is_blank(reply)) and not (has_shown or is_one_of_several),
+    )
+
+
+def _remedies_for(fault: str, task: Task, tries: Sequence[Try]) -> set[Remedy]:
+    last = tries[-1]
+    is_again = any(each.plan.fault == fault for each in tries)
+    if fault == CHOICE_IGNORED:  # under emulation, a schema enforces a required call
+        return {Remedy.EMULATION_ONCE if is_again else Remedy.ONLY_ALLOWED_TOOLS}
+    # In chat, a call that Ollama has discarded looks like any other empty reply.
+    may_be_swallowed = fault == EMPTY and is_again and not (last.result and last.result.reasoning)
+    is_last_chance = last.plan.retries + 1 == task.settings.most_retries
+    if (fault == PARSER_FAILED or may_be_swallowed) and (is_last_chance or is_emulated(task, last.plan)):
+        return {Remedy.EMULATION_ONCE, Remedy.OTHER_TAG}
+    return set()
+
+
+def _attempt(task: Task, reply: Extraction | None) -> list[Json]:
+    """What the model sent, as plain text."""
+    if reply is None or is_blank(reply):
+        return [task.request.said("assistant", NO_ANSWER)]
+    attempt = as_attempt(reply, (), task.protocol.name)
+    return task.protocol.history(attempt if attempt.content.strip() else attempt._replace(text=NO_ANSWER))
+
+
+def _feedback(task: Task, reply: Extraction | None, fault: str) -> str:
+    """The question is restated, since small models otherwise lose it: told that `city` is missing, they invent one."""
+    calls, rest = up_to_first_rejection(reply) if reply else ([], [])
+    if task.request.choice.mode == "none" and fault != PARSER_FAILED:
+        problem = _MUST_NOT_CALL
+    elif reply and rest and not is_blank(reply):
+        problem = feedback_text(reply, holds_back=True)
+    else:
+        problem = _FEEDBACK[fault].format(names=" and ".join(dict.fromkeys(excerpt(call.name) for call in calls)))
+    question = task.request.question
+    return f"{problem}\n\nMy request was: {question}" if question else problem
+
+
+def _tool_to_force(task: Task, reply: Extraction | None) -> str | None:
+    """The tool that a retry is sure to be for. A forced call is one call, and must be one that the model meant."""
+    rest = up_to_first_rejection(reply)[1] if reply and taken_from_content(reply) else []
+    return task.tools.names.resolve(rest[0].name or "") if len(rest) == 1 else None
+
+
+# Loops
+
+
+def _is_loop(calls: Sequence[ToolCall], request: Request) -> bool:
+    """Whether the two rounds before made each of these calls too, and got one result. A new call is progress."""
+    rounds = rounds_of(request)[-2:]
+    if len(rounds) < 2 or not all(each.answered for each in rounds):
+        return False
+    first, second = (_results_by_call(each, request) for each in rounds)
+    made = [canonical([call.name, loads(call.function.arguments)]) for call in calls]
+    return all(call in first and call in second and first[call] == second[call] for call in made)
+
+
+def _results_by_call(past: Round, request: Request) -> dict[str, object]:
+    results = {}
+    for call, result in past.answered:
+        function = function_of(call)
+        arguments = function.get(request.keys.arguments)
+        arguments = loads(arguments) if isinstance(arguments, str) else arguments
+        results[canonical([function.get("name"), arguments])] = result.get(request.keys.result)
+    return results

@@ -1,0 +1,96 @@
+"""Reads a reply as its request has it: with the caller's options, and held to `tool_choice`."""
+
+from __future__ import annotations
+
+import logging
+import re
+from dataclasses import replace
+from typing import NamedTuple
+
+from .._api import extract
+from .._protocols.base import Choice
+from .._reply import Json, Reply, ServerCall
+from .._results import (
+    Extraction,
+    RejectedCall,
+    ToolCall,
+    Verdict,
+    format_of,
+    is_unconfirmed,
+    sent_finish_of,
+    verdicts_of,
+    with_verdicts,
+)
+from .._tools.toolset import Toolset, index_of
+
+BARE_ARGUMENTS = "bare-arguments"
+_ARGUMENTS = re.compile(r"\s*(?:(`{3,})(?:json)?\s*)?(\{.*\})\s*(?(1)\1\s*)", re.DOTALL | re.IGNORECASE)
+_log = logging.getLogger("toolcall_parse")
+
+
+class Reader(NamedTuple):
+    toolset: Toolset | None
+    parsing: Json
+    """The options of `extract`."""
+    choice: Choice = Choice()
+
+    @property
+    def forced_tool(self) -> str | None:
+        """The one that the reply must call, if there is no other that it could."""
+        if self.toolset is None or self.choice.mode != "required":
+            return None
+        allowed = list(filter(self.choice.allows, index_of(self.toolset).by_name))
+        return allowed[0] if len(allowed) == 1 else None
+
+    def read(self, reply: Reply) -> Extraction:
+        if self.choice.mode != "none":
+            return self.held_to_choice(extract(reply, self.toolset, **self.parsing))
+        # Where no call is wanted, text is only text.
+        result = extract(reply._replace(text="", reasoning=""), self.toolset, **self.parsing)
+        return self.held_to_choice(replace(result, content=reply.text or None, reasoning=reply.reasoning or None))
+
+    def held_to_choice(self, result: Extraction) -> Extraction:
+        choice = self.choice
+        if choice == Choice():
+            return result
+        if not verdicts_of(result):
+            return self._as_forced_call(result)
+        verdicts = [
+            verdict if self._may_stand(verdict) else self._ruled_out(verdict) for verdict in verdicts_of(result)
+        ]
+        if choice.is_single and len(verdicts) > 1:
+            kept = [verdict for verdict in verdicts if format_of(verdict) is None] or verdicts[:1]
+            if len(kept) < len(verdicts):
+                _log.warning(
+                    "left out %d of the model's calls, since the request allows one", len(verdicts) - len(kept)
+                )
+            verdicts = kept
+        return with_verdicts(result, verdicts)
+
+    def _may_stand(self, verdict: Verdict) -> bool:
+        return not verdict.name or self.choice.allows(verdict.name) or is_unconfirmed(verdict)
+
+    def _ruled_out(self, verdict: Verdict) -> Verdict:
+        names = " or ".join(map(repr, self.choice.names or ()))
+        message = f"Only {names} may be called now." if names else "No tool may be called now."
+        if isinstance(verdict, RejectedCall):
+            return replace(verdict, reason="unknown_tool", message=message)
+        sent = None if verdict.format else verdict
+        arguments = verdict.function.arguments
+        return RejectedCall("unknown_tool", verdict.name, arguments, message, _as_sent=sent, _format=verdict.format)
+
+    def _as_forced_call(self, result: Extraction) -> Extraction:
+        """A forced tool is how frameworks ask for structured output, and a model may then write only the object."""
+        text = result.content or ""
+        name = self.forced_tool
+        found = _ARGUMENTS.fullmatch(text) if name else None
+        if not (name and found):
+            return result
+        reply = Reply(calls=[ServerCall(0, "", name, found[2], {})], finish_reason=sent_finish_of(result))
+        verdict = verdicts_of(extract(reply, self.toolset, **self.parsing))[0]
+        span = (0, len(text))
+        if isinstance(verdict, ToolCall):
+            verdict = verdict.model_copy(update={"format": BARE_ARGUMENTS, "span": span})
+        else:
+            verdict = replace(verdict, raw=text, span=span, _as_sent=None, _format=BARE_ARGUMENTS)
+        return with_verdicts(replace(result, content=None), [verdict])

@@ -1,0 +1,75 @@
+"""What became of a turn, for the logs and for `check`. Its summary holds no argument and none of the model's text."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Literal, NamedTuple
+
+from .._protocols.base import Request
+from .._results import Extraction
+from .plans import Plan, Task
+from .policy import DOUBTS, fault_in
+from .tries import Try
+
+Outcome = Literal["mended", "unchanged", "gave_up"]
+"""With "unchanged", the model was asked and its reply stands."""
+
+_MAX_MODEL = 100
+_UNKNOWN_ERROR = "server_error"
+
+
+class Summary(NamedTuple):
+    outcome: Outcome
+    faults: list[str]
+    remedies: list[str]
+    tries: int
+
+
+class TurnRecord(NamedTuple):
+    request: Request
+    tries: Sequence[Try]
+    result: Extraction | None
+    """`None` if the turn ended in the last try's failure."""
+    summary: Summary | None
+    """`None` for a turn in which we had nothing to do."""
+
+    def __str__(self) -> str:
+        model = repr(str(self.request.body.get("model"))[:_MAX_MODEL])
+        if self.summary is None:
+            return f"a turn of {model}"
+        outcome, faults, remedies, tries = self.summary
+        verb = {"mended": "mended", "unchanged": "left unchanged", "gave_up": "gave up"}[outcome]
+        details = f"fault {', '.join(faults)}; remedy {', '.join(remedies) or 'none'}; tries {tries}"
+        return f"{verb} a turn of {model}: {details}"
+
+
+def record_of(task: Task, tries: Sequence[Try], result: Extraction | None) -> TurnRecord:
+    faults = [each.plan.fault for each in tries if each.plan.fault]
+    remedies = [name for before, after in pairwise(tries) for name in remedy_names(before, after.plan)]
+    for each in tries:
+        if each.result and each.error and each.error.fault:
+            faults.append(each.error.fault.name)
+            remedies.append("read_from_error")
+    left = _fault_left(task, tries[-1], result)
+    if not faults and left in (None, _UNKNOWN_ERROR, *DOUBTS):
+        return TurnRecord(task.request, tries, result, None)
+    outcome: Outcome = "mended"
+    if left:
+        faults.append(left)
+        outcome = "unchanged" if left in DOUBTS else "gave_up"
+    summary = Summary(outcome, list(dict.fromkeys(faults)), list(dict.fromkeys(remedies)), len(tries))
+    return TurnRecord(task.request, tries, result, summary)
+
+
+def remedy_names(before: Try, plan: Plan) -> list[str]:
+    added = sorted(remedy.name.lower() for remedy in plan.remedies - before.plan.remedies)
+    return ["asked_again", *added] if plan.retries > before.plan.retries else added
+
+
+def _fault_left(task: Task, last: Try, result: Extraction | None) -> str | None:
+    if result:
+        return fault_in(task, result)
+    if last.error and last.error.fault:
+        return last.error.fault.name
+    return _UNKNOWN_ERROR if last.has_failed else None

@@ -1,0 +1,423 @@
+"""The changes by which a request gets past a server that refused it.
+
+Each is a pure function on a request, in any protocol. It changes only what has its fault, so it can be applied to every
+later request, and it loses nothing that the user or a tool said.
+"""
+
+from __future__ import annotations
+
+import copy
+import hashlib
+import re
+from collections.abc import Callable, Collection, Iterator
+from enum import Enum, auto
+from functools import partial, wraps
+from typing import Any
+
+from .._protocols.base import Choice, Request
+from .._protocols.history import rounds_of
+from .._protocols.prompt import Prompt
+from .._protocols.values import function_of, joined_content, loads, parts_of, text_of, without
+from .._reply import Json
+from .._results import NO_ANSWER
+from .._tools.definitions import definition_of
+from .._tools.offers import offers_in
+from . import schemas
+
+Rewrite = Callable[[Request], Request]
+
+_GO_ON = "Go on."
+_NO_RESULT = "This call has no result. It may have been cancelled."
+_MAX_NAME = 64
+_NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_-]")
+_SHORT_ID = re.compile(r"[A-Za-z0-9]{9}")
+_CHANNEL_TAGS = re.compile(r"(?:<\|start\|>\w*)?<\|channel\|>\w*|<\|(?:message|end|return)\|>")
+_SOME_REASONING = " "  # Kimi refuses ""
+_NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+_SCHEMA_KEYS = ("parameters", "input_schema")
+
+
+class Remedy(Enum):
+    """Its name, in lower case, is what the logs show."""
+
+    # These decide how tools are emulated, in `plans.py`.
+    EMULATION = auto()
+    EMULATION_ONCE = auto()
+    OTHER_TAG = auto()
+    NO_ENFORCING_SCHEMA = auto()
+    # The others are applied in the order of `_REWRITES`.
+    WELL_FORMED_SCHEMAS = auto()
+    LOOSER_SCHEMAS = auto()
+    COMMON_KEYWORDS = auto()
+    ONE_OBJECT = auto()
+    ONLY_ALLOWED_TOOLS = auto()
+    PLAIN_CHOICE = auto()
+    NO_CHOICE = auto()
+    PLAIN_NAMES = auto()
+    VALID_ARGUMENTS = auto()
+    OBJECT_ARGUMENTS = auto()
+    SHORT_IDS = auto()
+    MISSING_RESULTS = auto()
+    STRAY_RESULTS_AS_TEXT = auto()
+    NO_EMPTY_CALL_LISTS = auto()
+    NO_EMPTY_TURNS = auto()
+    JOINED_PARTS = auto()
+    NO_CHANNEL_TAGS = auto()
+    COMMON_ROLES = auto()
+    ONE_SYSTEM_MESSAGE = auto()
+    NO_SYSTEM_MESSAGE = auto()
+    USER_LAST = auto()
+    ALTERNATING_TURNS = auto()
+    NO_REASONING = auto()
+    NO_REASONING_BESIDE_TEXT = auto()
+    SOME_REASONING = auto()
+    THINKING_DISABLED = auto()
+    NO_THINKING = auto()
+    SIGNATURES = auto()
+    NO_LOGPROBS = auto()
+    NO_GRAMMAR = auto()
+
+
+FOR_ONE_TURN = frozenset((Remedy.EMULATION_ONCE, Remedy.OTHER_TAG, Remedy.ONLY_ALLOWED_TOOLS, Remedy.USER_LAST))
+"""These would harm a request that does not need them, so they are not remembered."""
+
+
+def mended(request: Request, remedies: Collection[Remedy]) -> Request:
+    for remedy, rewrite in _REWRITES.items():
+        if remedy in remedies:
+            request = rewrite(request)
+    return request
+
+
+def _on_a_copy(edit: Callable[[Request], None]) -> Rewrite:
+    """Makes a pure function of one that edits a request in place."""
+
+    @wraps(edit)
+    def rewrite(request: Request) -> Request:
+        edited = type(request)(copy.deepcopy(request.body))
+        edit(edited)
+        return request if edited.body == request.body else edited
+
+    return rewrite
+
+
+def _without_fields(*keys: str) -> Rewrite:
+    return lambda request: type(request)(without(request.body, *keys))
+
+
+def _digest(text: str, length: int) -> str:
+    """The same in each request, so that the server's prompt cache keeps working."""
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:length]
+
+
+# Tools
+
+
+def _functions_in(tools: list[Json]) -> Iterator[Json]:
+    for tool in tools:
+        if tool.get("type") == "namespace":
+            yield from _functions_in(tool["tools"])
+        elif tool.get("type") in (None, "function") or "input_schema" in tool:
+            yield function_of(tool)
+
+
+def _change_schemas(change: Callable[[Any], Any], request: Request) -> None:
+    for function in _functions_in(request.tools):
+        function.update({key: change(function[key]) for key in _SCHEMA_KEYS if key in function})
+
+
+def _with_schemas(change: Callable[[Any], Any]) -> Rewrite:
+    return _on_a_copy(partial(_change_schemas, change))
+
+
+@_on_a_copy
+def _well_formed_schemas(request: Request) -> None:
+    for function in _functions_in(request.tools):
+        for key in [key for key, value in function.items() if value is None]:
+            del function[key]
+    _change_schemas(partial(schemas.rewritten, change=schemas.well_formed), request)
+
+
+def plain_names(request: Request) -> dict[str, str]:
+    """Another name for each tool, offered or called before, whose own has a dot or is too long."""
+    functions = [function_of(tool) for tool in request.tools] + list(map(function_of, _calls_of(request)))
+    names = dict.fromkeys(function["name"] for function in functions if isinstance(function.get("name"), str))
+    renamed: dict[str, str] = {}
+    for name in names:
+        plain = _NOT_IN_NAMES.sub("_", name)
+        is_taken = plain != name and (plain in names or plain in renamed.values())
+        if is_taken or len(plain) > _MAX_NAME:
+            plain = f"{plain[: _MAX_NAME - 9]}_{_digest(name, 8)}"
+        if plain != name:
+            renamed[name] = plain
+    return renamed
+
+
+@_on_a_copy
+def _rename_tools(request: Request) -> None:
+    renamed = plain_names(request)
+    choice = request.body.get("tool_choice")
+    chosen = [choice, *(choice.get("allowed_tools") or choice).get("tools", ())] if isinstance(choice, dict) else []
+    for holder in map(function_of, [*request.tools, *chosen, *_calls_of(request), *_results_of(request)]):
+        holder.update({key: renamed[holder[key]] for key in ("name", "tool_name") if holder.get(key) in renamed})
+
+
+def _only_allowed_tools(request: Request) -> Request:
+    choice = request.choice
+    if choice.mode == "none":
+        return type(request)(without(request.body, "tools", "tool_choice", "parallel_tool_calls"))
+    return _plain_choice(request)
+
+
+def _plain_choice(request: Request) -> Request:
+    """A named tool becomes the only tool, and "required"."""
+    choice = request.choice
+    if choice.mode == "hosted" or "tool_choice" not in request.body:
+        return request
+    tools = [tool for tool in request.body.get("tools") or () if _may_stay(tool, choice)]
+    return (request.changed(tools=tools) if choice.names and tools else request).with_choice(choice.mode)
+
+
+def _may_stay(tool: Json, choice: Choice) -> bool:
+    offers = offers_in(definition_of(tool))
+    if not offers:  # the server runs it
+        return choice.mode != "required"
+    return any(choice.allows(offer.function["name"]) for offer in offers)
+
+
+def _no_choice(request: Request) -> Request:
+    return type(request)(without(_only_allowed_tools(request).body, "tool_choice"))
+
+
+# Calls and results in the history
+
+
+def _calls_of(request: Request) -> list[Json]:
+    return [call for turn in request.turns for call in request.calls_in(turn)]
+
+
+def _results_of(request: Request) -> list[Json]:
+    return [result for turn in request.turns for result in request.results_in(turn)]
+
+
+def _functions_called(request: Request) -> list[Json]:
+    """Not the custom tools, whose input is free text."""
+    return [function_of(call) for call in _calls_of(request) if not str(call.get("type")).startswith("custom")]
+
+
+@_on_a_copy
+def _valid_arguments(request: Request) -> None:
+    key = request.keys.arguments
+    for function in _functions_called(request):
+        arguments = function.get(key)
+        if not isinstance(loads(arguments) if isinstance(arguments, str) else arguments, dict):
+            function[key] = "{}"
+
+
+@_on_a_copy
+def _object_arguments(request: Request) -> None:
+    key = request.keys.arguments
+    for function in _functions_called(request):
+        arguments = loads(function[key]) if isinstance(function.get(key), str) else function.get(key)
+        function[key] = arguments if isinstance(arguments, dict) else {}
+
+
+@_on_a_copy
+def _short_ids(request: Request) -> None:
+    keys = request.keys
+    ids = [str(call.get(keys.call_id)) for call in _calls_of(request)]
+    shortened = {old: _digest(old, 9) for old in ids if not _SHORT_ID.fullmatch(old)}
+    for holders, key in (_calls_of(request), keys.call_id), (_results_of(request), keys.result_id):
+        for holder in holders:
+            if str(holder.get(key)) in shortened:
+                holder[key] = shortened[str(holder.get(key))]
+
+
+def _missing_results(request: Request) -> Request:
+    turns = []
+    for each in rounds_of(request):
+        trailing = [turn for turn in each.turns if request.role_of(turn) == "system" and each.unanswered]
+        turns += [turn for turn in each.turns if turn not in trailing]
+        turns += [request.result_for(call, _NO_RESULT) for call in each.unanswered]
+        turns += trailing
+    return request.with_turns(turns)
+
+
+def _stray_results_as_text(request: Request) -> Request:
+    if request.continues_stored_history:  # their calls are with the server
+        return request
+    turns = []
+    for each in rounds_of(request):
+        turns += [turn for turn in each.turns if turn not in each.strays]
+        if each.strays:
+            turns += request.with_turns(each.strays).emulated(Prompt([], Choice())).turns
+    return request.with_turns(turns)
+
+
+def _no_empty_call_lists(request: Request) -> Request:
+    return request.with_turns(
+        [turn if turn.get("tool_calls") else without(turn, "tool_calls") for turn in request.turns]
+    )
+
+
+@_on_a_copy
+def _signatures(request: Request) -> None:
+    """Gemini wants one on the first call of each turn, and has a word for a call that it did not make."""
+    for turn in request.turns:
+        for call in (turn.get("tool_calls") or [])[:1]:
+            call["extra_content"] = call.get("extra_content") or _NO_SIGNATURE
+
+
+# The assistant's messages
+
+
+def _answers_of(request: Request) -> list[Json]:
+    return [turn for turn in request.turns if turn.get("role") == "assistant"]
+
+
+def _no_empty_turns(request: Request) -> Request:
+    def is_empty(turn: Json) -> bool:
+        content = joined_content(turn.get("content"))
+        return not (request.calls_in(turn) or (content.strip() if isinstance(content, str) else content))
+
+    empty = list(filter(is_empty, _answers_of(request)))
+    return request.with_turns([turn for turn in request.turns if turn not in empty])
+
+
+@_on_a_copy
+def _joined_parts(request: Request) -> None:
+    for turn in request.turns:
+        parts = parts_of(turn.get("content"))
+        if turn.get("role") != "user" and parts and all(part.get("type") == "text" for part in parts):
+            turn["content"] = text_of(parts)
+
+
+@_on_a_copy
+def _no_channel_tags(request: Request) -> None:
+    for turn in _answers_of(request):
+        content = turn.get("content")
+        for holder in [turn, *content] if isinstance(content, list) else [turn]:
+            for key in ("content", "text", *request.growing_fields):
+                if isinstance(holder.get(key), str):
+                    holder[key] = _CHANNEL_TAGS.sub("", holder[key])
+
+
+def _no_reasoning_beside_text(request: Request) -> Request:
+    """gpt-oss has one place for either, in a turn with calls."""
+    fields = ("thinking", "reasoning", "reasoning_content")
+    turns = [
+        without(turn, *fields) if turn.get("tool_calls") and turn.get("content") else turn for turn in request.turns
+    ]
+    return request.with_turns(turns)
+
+
+@_on_a_copy
+def _some_reasoning(request: Request) -> None:
+    if "reasoning_content" in request.growing_fields:
+        for turn in _answers_of(request):
+            turn["reasoning_content"] = turn.get("reasoning_content") or turn.get("reasoning") or _SOME_REASONING
+
+
+def _thinking_disabled(request: Request) -> Request:
+    """For a server that wants the real reasoning, where the history no longer has it."""
+    if all(_has_reasoning(turn) for turn in _answers_of(request)):
+        return request
+    return request.changed(thinking={"type": "disabled"})
+
+
+def _has_reasoning(turn: Json) -> bool:
+    has_block = any(part.get("type") == "thinking" for part in parts_of(turn.get("content")))
+    return has_block or bool(str(turn.get("reasoning_content") or "").strip())
+
+
+# Roles and their order
+
+
+def _common_roles(request: Request) -> Request:
+    renamed = {"developer": "system", "function": "tool"}
+    turns = [{**turn, "role": renamed[turn["role"]]} if turn.get("role") in renamed else turn for turn in request.turns]
+    return request.with_turns(turns)
+
+
+def _system_apart(request: Request) -> tuple[str, list[Json]]:
+    """All that the system says, and the other turns."""
+    contents = [request.body.get(request.system_field or "")]
+    contents += [turn.get("content") for turn in request.turns if request.role_of(turn) == "system"]
+    text = "\n\n".join(filter(None, map(text_of, contents)))
+    return text, [turn for turn in request.turns if request.role_of(turn) != "system"]
+
+
+def _one_system_message(request: Request) -> Request:
+    later = request.turns if request.body.get(request.system_field or "") else request.turns[1:]
+    if not any(request.role_of(turn) == "system" for turn in later):
+        return request
+    text, others = _system_apart(request)
+    if request.system_field:
+        return request.with_turns(others).changed(**{request.system_field: text})
+    return request.with_turns([request.said("system", text), *others])
+
+
+def _no_system_message(request: Request) -> Request:
+    text, others = _system_apart(request)
+    if not text:
+        return request.with_turns(others)
+    turns = [*request.merged([request.said("user", text), *others[:1]]), *others[1:]]
+    return type(request)(without(request.with_turns(turns).body, request.system_field or ""))
+
+
+def _user_last(request: Request) -> Request:
+    if request.turns and request.role_of(request.turns[-1]) == "user":
+        return request
+    is_after_result = request.turns and request.role_of(request.turns[-1]) == "tool"
+    text = f"{_GO_ON} My request was: {request.question}" if is_after_result and request.question else _GO_ON
+    return request.with_turns([*request.turns, request.said("user", text)])
+
+
+def _alternating_turns(request: Request) -> Request:
+    turns = []
+    last_role = None
+    for turn in request.merged(request.turns):
+        role = request.role_of(turn)
+        if role == "user" and last_role == "tool":
+            turns.append(request.said("assistant", NO_ANSWER))
+        elif role == "assistant" and last_role is None and not request.continues_stored_history:
+            turns.append(request.said("user", _GO_ON))
+        if role not in ("system", "other"):
+            last_role = role
+        turns.append(turn)
+    return request.with_turns(turns)
+
+
+# Each stands before those whose fault it can cause: dropping an empty turn may leave two of the user's in a row.
+_REWRITES: dict[Remedy, Rewrite] = {
+    Remedy.WELL_FORMED_SCHEMAS: _well_formed_schemas,
+    Remedy.LOOSER_SCHEMAS: _with_schemas(partial(schemas.rewritten, change=schemas.loosened)),
+    Remedy.COMMON_KEYWORDS: _with_schemas(partial(schemas.rewritten, change=schemas.with_common_keywords)),
+    Remedy.ONE_OBJECT: _with_schemas(schemas.as_one_object),
+    Remedy.ONLY_ALLOWED_TOOLS: _only_allowed_tools,
+    Remedy.PLAIN_CHOICE: _plain_choice,
+    Remedy.NO_CHOICE: _no_choice,
+    Remedy.PLAIN_NAMES: _rename_tools,
+    Remedy.VALID_ARGUMENTS: _valid_arguments,
+    Remedy.OBJECT_ARGUMENTS: _object_arguments,
+    Remedy.SHORT_IDS: _short_ids,
+    Remedy.MISSING_RESULTS: _missing_results,
+    Remedy.STRAY_RESULTS_AS_TEXT: _stray_results_as_text,
+    Remedy.NO_EMPTY_CALL_LISTS: _no_empty_call_lists,
+    Remedy.NO_CHANNEL_TAGS: _no_channel_tags,
+    Remedy.NO_REASONING: lambda request: request.without_reasoning(),
+    Remedy.NO_EMPTY_TURNS: _no_empty_turns,
+    Remedy.COMMON_ROLES: _common_roles,
+    Remedy.ONE_SYSTEM_MESSAGE: _one_system_message,
+    Remedy.NO_SYSTEM_MESSAGE: _no_system_message,
+    Remedy.USER_LAST: _user_last,
+    Remedy.ALTERNATING_TURNS: _alternating_turns,
+    Remedy.JOINED_PARTS: _joined_parts,
+    Remedy.NO_REASONING_BESIDE_TEXT: _no_reasoning_beside_text,
+    Remedy.SOME_REASONING: _some_reasoning,
+    Remedy.THINKING_DISABLED: _thinking_disabled,
+    Remedy.NO_THINKING: _without_fields("think", "thinking", "reasoning", "reasoning_effort"),
+    Remedy.SIGNATURES: _signatures,
+    Remedy.NO_LOGPROBS: _without_fields("logprobs", "top_logprobs"),
+    Remedy.NO_GRAMMAR: _without_fields("grammar"),
+}
