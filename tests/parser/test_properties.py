@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tests.support import TOOLS, calls_of, exact, parse_both_ways
@@ -93,6 +93,7 @@ def test_most_damaged_replies_are_recovered():
 
 @every_format
 @given(path=strings, body=strings)
+@example(path="\n", body="a\n")
 def test_any_string_survives_where_the_format_can_represent_it(format, path, body):
     calls = [{"name": "save", "arguments": {"path": path, "body": body}}]
     try:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -49,6 +49,10 @@ class Tags(TagSyntax, Grammar):
             end = parameter.end()
 
     def render(self, calls: list[Call]) -> str:
+        texts = [value for value in calls[0].arguments.values() if isinstance(value, str)]
+        if self.newlines == "padding if both" and any(map(LEADING_NEWLINE.match, texts)):
+            # One padded value makes the call look like Qwen's, where each value's last line break is padding.
+            return replace(self, newlines="padding").render(calls)
         return "".join(self._element(key, value) + self.after for key, value in calls[0].arguments.items())
 
     def check_values(self, markup: Markup, calls: list[Call]) -> None:
@@ -80,7 +84,7 @@ class Tags(TagSyntax, Grammar):
             raise ValueError("a value cannot hold tags that would end it or begin another")
         if self.padding:
             return text.join(self.padding)
-        if self.newlines == "padding" or (self.newlines == "padding if both" and LEADING_NEWLINE.match(text)):
+        if self.newlines == "padding":
             return f"\n{text}\n"
         return text
 
