@@ -5,7 +5,7 @@ BIN := .venv/bin
 RUN = $(BIN)/uv run -q --no-project --isolated --with-editable . --with pytest --with hypothesis
 MODELS := .build/model.gguf .build/small.gguf .build/granite.gguf
 
-.PHONY: demo test conformance fuzz safety docs llama protocols codex frameworks sdks e2e node vllm bench bench-proxy ray wheel versions
+.PHONY: demo test conformance fuzz safety docs llama protocols faults codex frameworks sdks e2e node vllm bench bench-proxy ray wheel versions
 
 demo: .venv/.core  ## Recover the calls from a real reply that llama-server left as text
 	$(BIN)/toolcall-parse extract --json tests/recordings/leak.json --tools tests/recordings/tools.json --explain
@@ -40,6 +40,9 @@ llama: .venv/.dev .build/llama $(MODELS) .build/node_modules  ## Run on a real l
 
 protocols: .venv/.dev .build/llama .build/ollama $(MODELS)  ## Each protocol on real servers (needs micromamba)
 	$(BIN)/pytest -q integration/test_protocols.py
+
+faults: .venv/.dev .build/llama .build/ollama $(MODELS)  ## Provoke real servers, plain and wrapped (needs micromamba)
+	$(BIN)/pytest -q -s integration/test_faults.py
 
 codex: .venv/.dev .build/codex  ## Run the Codex CLI through the proxy (needs micromamba)
 	$(BIN)/pytest -q integration/test_codex.py

@@ -3,46 +3,17 @@
 Granite has tools of its own. SmolLM2, which has none, gets them by emulation.
 """
 
-import os
 import subprocess
 
 import pytest
 
+from integration.conftest import GRANITE, OLLAMA, OLLAMA_MODELS, SMOL
 from integration.recipes import run_recipe
 from tests import sdks
-from tests.support import ROOT, free_port, running_proxy, wait_until_up
+from tests.support import running_proxy
 from tests.wire import APIS
 from toolcall_parse import Toolset, extract, wrap
 
-GRANITE = ROOT / ".build/granite.gguf"
-SMOL = ROOT / ".build/model.gguf"
-OLLAMA = ROOT / ".build/ollama/bin/ollama"
-GRANITE_TEMPLATE = """{{ if .Tools }}<|start_of_role|>system<|end_of_role|>You are a helpful assistant with these tools.
-<tools>
-{{ range .Tools }}{{ json . }}
-{{ end }}</tools>
-
-For each tool call, return a json object with function name and arguments within <tool_call></tool_call> XML tags:
-<tool_call>
-{"name": <function-name>, "arguments": <args-json-object>}
-</tool_call><|end_of_text|>
-{{ end }}{{ range .Messages }}<|start_of_role|>{{ if eq .Role "tool" }}user<|end_of_role|>
-<tool_response>
-{{ .Content }}
-</tool_response>{{ else }}{{ .Role }}<|end_of_role|>{{ .Content }}{{ end }}{{ if .ToolCalls }}%s
-{{ range .ToolCalls }}{"name": "{{ .Function.Name }}", "arguments": {{ .Function.Arguments }}}{{ end }}
-</tool_call>{{ end }}<|end_of_text|>
-{{ end }}<|start_of_role|>assistant<|end_of_role|>"""
-SMOL_TEMPLATE = """{{ range .Messages }}<|im_start|>{{ .Role }}
-{{ .Content }}<|im_end|>
-{{ end }}<|im_start|>assistant
-"""
-OLLAMA_MODELS = {
-    "my-model": (GRANITE, GRANITE_TEMPLATE % "<tool_call>"),
-    # Ollama takes the call marker from the template. With another than the model writes, every call leaks.
-    "leaky": (GRANITE, GRANITE_TEMPLATE % "[TOOL_CALLS]"),
-    "toolless": (SMOL, SMOL_TEMPLATE),
-}
 PLACES = [("llama", "my-model", api) for api in APIS[:3]] + [("toolless_llama", "toolless", api) for api in APIS[:3]]
 PLACES += [("ollama", model, api) for model in OLLAMA_MODELS for api in APIS]
 
@@ -65,25 +36,6 @@ def llama(running_llama):
 def toolless_llama(running_llama):
     with running_llama("-m", SMOL, "-n", "60") as base_url:
         yield base_url
-
-
-@pytest.fixture(scope="module")
-def ollama(tmp_path_factory):
-    home = tmp_path_factory.mktemp("ollama")
-    host = f"127.0.0.1:{free_port()}"
-    environment = {"PATH": os.environ["PATH"], "HOME": str(home), "OLLAMA_HOST": host, "OLLAMA_NO_CLOUD": "1"}
-    with subprocess.Popen(
-        [OLLAMA, "serve"], env=environment, stderr=subprocess.DEVNULL, stdout=subprocess.DEVNULL
-    ) as process:
-        try:
-            wait_until_up(f"http://{host}/")
-            for name, (weights, template) in OLLAMA_MODELS.items():
-                options = "PARAMETER temperature 0\nPARAMETER num_predict 60"
-                (home / "Modelfile").write_text(f'FROM {weights}\n{options}\nTEMPLATE """{template}"""\n')
-                subprocess.run([OLLAMA, "create", name], cwd=home, env=environment, capture_output=True, check=True)
-            yield f"http://{host}/v1"
-        finally:
-            process.terminate()
 
 
 @pytest.mark.parametrize("is_streamed", [False, True], ids=["whole", "streamed"])

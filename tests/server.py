@@ -14,7 +14,7 @@ USAGE = {"prompt_tokens": 3, "completion_tokens": 4, "total_tokens": 7}
 RECORDED_TOOLS = json.loads((RECORDINGS / "tools.json").read_text())
 DONE = b"data: [DONE]\n\n"
 BREAK = object()
-"""In a scripted stream: drop the connection here."""
+"""As a reply, or in a scripted stream: drop the connection here."""
 
 
 def completion(content, finish_reason="stop", **message):
@@ -106,14 +106,16 @@ class Handler(BaseHTTPRequestHandler):
             reply = wire.render("chat", reply, request)
         if isinstance(reply, str):
             reply = chunks(reply) if request.get("stream") else completion(reply)
-        if isinstance(reply, list):
+        if reply is BREAK:
+            self.close_connection = True
+        elif isinstance(reply, list):
             self.send_stream(reply)
         else:
             self.send_json(*(reply if isinstance(reply, tuple) else (200, reply)))
 
     def begin(self, status, headers):
         self.send_response(status)
-        for name, value in {"x-request-id": "req-1", **headers}.items():
+        for name, value in {"x-request-id": "req-1", "retry-after-ms": 1, **headers}.items():
             self.send_header(name, value)
         self.end_headers()
 

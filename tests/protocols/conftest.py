@@ -1,4 +1,5 @@
 import asyncio
+import threading
 
 import pytest
 
@@ -10,7 +11,8 @@ from toolcall_parse import wrap
 
 @pytest.fixture(scope="session")
 def proxied():
-    with Server("") as server, running_proxy(server.url, "--formats", "hermes") as (_, url):
+    with Server("") as server, running_proxy(server.url, "--formats", "hermes") as (process, url):
+        threading.Thread(target=process.stdout.read, daemon=True).start()  # a full pipe would block it
         yield server, url
 
 

@@ -78,7 +78,7 @@ def _add_serve(command: ArgumentParser) -> None:
     add("--workers", type=_at_least(1), default=1, metavar="N", help="processes (default: 1)")
     add("--timeout", type=_at_least(0.001), default=600, metavar="SECONDS", help="of upstream silence (default: 600)")
     add("--cors-origin", type=_origin, action="append", default=[], metavar="ORIGIN", help="let in this web origin")
-    add("--retries", type=_at_least(0), metavar="N", help="ask again for a rejected call (default: 2)")
+    add("--retries", type=_at_least(0), metavar="N", help="how often to ask the model again in a turn (default: 2)")
     add("--strict", action=BooleanOptionalAction, default=True, help="with --no-strict, a server's invalid calls pass")
     add("--emulate", type=str.lower, choices=get_args(Emulate), default="auto", help="describe tools in the prompt")
     add("--in-reasoning", action=BooleanOptionalAction, help="whether the prompt opens the reasoning block")

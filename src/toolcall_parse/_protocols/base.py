@@ -318,11 +318,15 @@ class Stream(ABC):
     def finish(self, deliveries: Mapping[int, Delivery], *, is_whole: bool) -> Iterator[Json]:
         """The unparsed text, the calls that have not flowed, and the end. Unless `is_whole`, the server broke off."""
 
-    def restart(self) -> Iterator[Json]:
-        """Forget the server's stream, so that another can go on where the caller is. Gives the events that tidy up."""
+    @property
+    def has_passed_items(self) -> bool:
+        """Whether the caller has a block or an item of the server's own, such as signed reasoning."""
+        return False
+
+    def restart(self) -> None:
+        """Forget the server's stream, of which the caller has only the opening events, so that another can follow."""
         self.usage = None
         self.is_over = self.has_finished = False
-        return iter(())
 
     def keep_alive(self) -> Json | None:
         """An event that says nothing, or `None` for a comment."""

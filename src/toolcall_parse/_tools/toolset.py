@@ -38,7 +38,7 @@ class Tool:
 
 
 class ToolIndex:
-    """What the parser and the exchange ask of the offered tools."""
+    """What the parser and a turn ask of the offered tools."""
 
     def __init__(self, definitions: list[Json], compile_tool: Callable[[str, str], Tool]) -> None:
         self.by_name: dict[str, Tool] = {}

@@ -43,7 +43,7 @@ class Output:
         """Begin the caller's stream, or go on with it for a try that replaces the one before."""
         task = self._task
         if self.rewriter:
-            yield from self.send(self.rewriter.restart(reader))
+            self.rewriter.restart(reader)
         else:
             self.rewriter = Rewriter(task.protocol, task.request, reader, task.settings)
             yield from self._begin(head, self._framing.content_type)

@@ -124,7 +124,7 @@ class Rewriter:
     @property
     def has_shown(self) -> bool:
         """Whether the caller has anything that cannot be taken back."""
-        return any(each.text.strip() or each.has_reasoning for each in self.readings.values())
+        return self.stream.has_passed_items or any(each.text or each.has_reasoning for each in self.readings.values())
 
     @property
     def results(self) -> dict[int, Extraction]:
@@ -135,12 +135,12 @@ class Rewriter:
         self.is_whole = self.stream.is_over
         return events
 
-    def restart(self, reader: Reader) -> list[Json]:
+    def restart(self, reader: Reader) -> None:
         """Another try's stream takes the place of this one, of which the caller has only the opening events."""
         self._reader = reader
         self.readings = {}
         self.is_whole = False
-        return list(self.stream.restart())
+        self.stream.restart()
 
     def close(self) -> Iterator[Json]:
         """Pass on the text that was held back, and fill `results`."""

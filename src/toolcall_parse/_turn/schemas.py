@@ -46,7 +46,7 @@ def _rewritten_value(key: str, value: Any, change: Callable[[Any], Any]) -> Any:
 def well_formed(schema: Any) -> Json:
     """An object, in place of `true` or `"string"`, and without such fields as `"description": null`."""
     if not isinstance(schema, dict):
-        return {"type": schema} if schema in _TYPES else {}
+        return {"type": schema if schema in _TYPES else list(_TYPES)}  # llama.cpp takes {} for any object
     kept = {key: value for key, value in schema.items() if _is_well_formed(key, value)}
     return {**kept, "properties": {}} if "properties" in schema and "properties" not in kept else kept
 

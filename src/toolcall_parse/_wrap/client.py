@@ -31,7 +31,7 @@ def wrap(
 
     Args:
         client: A client of the OpenAI, Anthropic or Ollama SDK, or of httpx or httpx2. It is left as it was.
-        retries: How often a rejected call is asked for again: 2 by default, or 0 with `stream_arguments`.
+        retries: How often the model is asked again in a turn: 2 by default, or 0 with `stream_arguments`.
         strict: Raise `ToolCallError` if no call and no answer is left. `False` lets the server's invalid calls pass.
         emulate: When to describe the tools in the prompt. With "auto", when the server has no tool support.
         on_result: Receives every `Extraction`.

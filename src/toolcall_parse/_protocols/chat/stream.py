@@ -71,12 +71,12 @@ class ChatStream(Stream):
             chunks[-1]["usage"] = self.usage
         yield from chunks
 
-    def restart(self) -> Iterator[Json]:
+    def restart(self) -> None:
         self._keeps_identity = bool(self._choices)  # Go's SDK drops a chunk that has another id
         self._trailing = []
         for choice in self._choices.values():
             choice.has_finished = False
-        return super().restart()
+        super().restart()
 
     def _feed_choice(self, sent: Json, chunk_fields: Json, parse: Parse) -> Iterator[Json]:
         index = sent.get("index") or 0

@@ -62,7 +62,7 @@ class MessagesStream(Stream):
 
     def finish(self, deliveries: Mapping[int, Delivery], *, is_whole: bool) -> Iterator[Json]:
         for delivery in deliveries.values():
-            yield from self._stop_passing()
+            yield from ({"type": "content_block_stop", "index": index} for index in self._passing.values())
             yield from self.show(0, Shown(text=delivery.unparsed))
             yield from self._close()
             for call in delivery.calls:
@@ -72,10 +72,13 @@ class MessagesStream(Stream):
                 yield {**self._last_delta, "delta": {**delta, **stop_of(delta, delivery)}, "usage": self._last_usage()}
                 yield self._last
 
-    def restart(self) -> Iterator[Json]:
+    @property
+    def has_passed_items(self) -> bool:
+        return self._count > 0
+
+    def restart(self) -> None:
         self._events = MessageEvents()
-        yield from super().restart()
-        yield from self._stop_passing()
+        super().restart()
 
     def keep_alive(self) -> Json | None:
         return {"type": "ping"}
@@ -112,10 +115,6 @@ class MessagesStream(Stream):
         yield {**event, "index": self._passing[block.number]}
         if event["type"] == "content_block_stop":
             del self._passing[block.number]
-
-    def _stop_passing(self) -> Iterator[Json]:
-        yield from ({"type": "content_block_stop", "index": index} for index in self._passing.values())
-        self._passing = {}
 
     def _write_text(self, delta: Json) -> Iterator[Json]:
         return self._write({**self._text_fields, "type": "text", "text": ""}, delta)

@@ -45,9 +45,9 @@ class OllamaStream(Stream):
             if is_whole:
                 yield {**self._line({}), **self._last, **(self.usage or {}), **done_reason_of(self._last, delivery)}
 
-    def restart(self) -> Iterator[Json]:
+    def restart(self) -> None:
         self._lines = LineReader()
-        return super().restart()
+        super().restart()
 
     def keep_alive(self) -> Json | None:
         return self._line({})  # the SDK raises on a blank line

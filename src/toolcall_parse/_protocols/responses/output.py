@@ -139,8 +139,6 @@ class MessageWriter:
 
     def _place(self) -> Slot:
         known = {key: value for key, value in (self._source or {}).items() if value is not None}
-        if any(slot.item.get("id") == known.get("id") for slot in self._output):  # an earlier try's had that id
-            known.pop("id", None)
         return self._output.place({**new_message(""), **known})
 
 

@@ -55,13 +55,15 @@ class ResponsesStream(Stream):
             if is_whole:
                 yield from self._numbered([self._last_event(delivery)])
 
-    def restart(self) -> Iterator[Json]:
+    @property
+    def has_passed_items(self) -> bool:
+        return bool(self._output)
+
+    def restart(self) -> None:
         self._events = ResponseEvents(self._request)
-        if not self._message.has_begun:
-            self._message = MessageWriter(self._output)
+        self._message = MessageWriter(self._output)
         self._last = None
-        yield from super().restart()
-        yield from self._numbered(self._end_passing())
+        super().restart()
 
     def keep_alive(self) -> Json | None:
         """Codex does not count a comment as a sign of life. But no event may come before `created`."""
@@ -150,7 +152,6 @@ class ResponsesStream(Stream):
         for item, slot in self._passing.items():
             if not item.is_done:
                 yield slot.done(item.data)
-        self._passing = {}
 
     def _end_reasoning(self) -> Iterator[Json]:
         if self._reasoning:
