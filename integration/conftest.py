@@ -33,10 +33,14 @@ SMOL_TEMPLATE = """{{ range .Messages }}<|im_start|>{{ .Role }}
 {{ .Content }}<|im_end|>
 {{ end }}<|im_start|>assistant
 """
+MISNAMED_TOOL = """{"type": "function", "function": {"name": "forecast", "description": "Get the weather in a city.",
+"parameters": {{ json .Function.Parameters }} } }"""
 OLLAMA_MODELS = {
     "my-model": (GRANITE, GRANITE_TEMPLATE % "<tool_call>"),
     # Ollama takes the call marker from the template. With another than the model writes, every call leaks.
     "leaky": (GRANITE, GRANITE_TEMPLATE % "[TOOL_CALLS]"),
+    # Its template shows a tool under another name. Ollama discards a call to a name that was not offered.
+    "swallowing": (GRANITE, GRANITE_TEMPLATE.replace("{{ json . }}", MISNAMED_TOOL) % "<tool_call>"),
     "toolless": (SMOL, SMOL_TEMPLATE),
 }
 

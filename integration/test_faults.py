@@ -148,7 +148,4 @@ def test_ollama_ignores_required_and_none(ollama, both):
 
 @pytest.mark.parametrize("api", wire.APIS)
 def test_ollama_swallows_a_call(api, ollama, both):
-    """The model calls a tool that it was told of but that is not offered, and Ollama discards that."""
-    history = [{"role": "user", "content": "Call the tool named lookup_forecast for the city Tokyo."}]
-    plain, wrapped = both(ollama, api, history=history)
-    assert (plain, wrapped) == ([], TOKYO)
+    assert both(ollama, api, model="swallowing") == [[], TOKYO]

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from integration.conftest import GRANITE, OLLAMA, OLLAMA_MODELS, SMOL
+from integration.conftest import GRANITE, OLLAMA, SMOL
 from integration.recipes import run_recipe
 from tests import sdks
 from tests.support import running_proxy
@@ -15,7 +15,7 @@ from tests.wire import APIS
 from toolcall_parse import Toolset, extract, wrap
 
 PLACES = [("llama", "my-model", api) for api in APIS[:3]] + [("toolless_llama", "toolless", api) for api in APIS[:3]]
-PLACES += [("ollama", model, api) for model in OLLAMA_MODELS for api in APIS]
+PLACES += [("ollama", model, api) for model in ("my-model", "leaky", "toolless") for api in APIS]
 
 
 def get_weather(city: str) -> str:

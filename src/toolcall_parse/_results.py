@@ -247,8 +247,8 @@ def as_attempt(result: Extraction, calls: Sequence[ToolCall], api: str) -> Deliv
     return delivery._replace(text=content_with_rejected(result) or NO_ANSWER)
 
 
-def with_verdicts(result: Extraction, verdicts: Sequence[Verdict]) -> Extraction:
-    finish_reason = result._sent_finish
+def with_verdicts(result: Extraction, verdicts: Sequence[Verdict], finish_reason: str | None = None) -> Extraction:
+    finish_reason = finish_reason or result._sent_finish
     return extraction_of(verdicts, result.content, result.reasoning, finish_reason, result._extras, result._origin)
 
 

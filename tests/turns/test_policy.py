@@ -138,6 +138,13 @@ def test_an_empty_reply_is_asked_to_go_on(api, first, then, text, calls, ask, se
     assert "Your reply was empty" in feedback(server)
 
 
+def test_loading_a_model_on_ollama_is_no_empty_reply(server):
+    server.play({**wire.whole("ollama", Said(tokens=0)), "done_reason": "load"})
+    with sdks.client_for("ollama", server.url) as client:
+        assert wrap(client).chat(**sdks.request_for("ollama", [])).done_reason == "load"
+    assert len(server.requests) == 1
+
+
 def test_one_that_stays_empty_is_an_error(api, ask, server):
     server.play(Said())
     with pytest.raises(ToolCallError, match="no call and no answer"):
@@ -258,7 +265,7 @@ def test_where_none_is_ignored_the_tools_are_taken_away(api, ask, server):
 
 @pytest.mark.parametrize("api", WITH_CHOICE)
 @pytest.mark.parametrize(
-    "text", ['{"cmd": "ls"}', '\n```JSON\r\n{"cmd": "ls"}\r\n```\n', '<think>Hm.</think>{"cmd": "ls",}']
+    "text", ['{"cmd": "ls"}', '\ufeff\n```JSON\r\n{"cmd": "ls"}\r\n```\n', '<think>Hm.</think>{"cmd": "ls",}']
 )
 def test_a_forced_tools_bare_arguments_are_the_call(api, text, ask, server):
     server.play(text)
@@ -281,6 +288,12 @@ def test_invalid_bare_arguments_are_never_a_call(ask, server):
 
 
 # The turn as a whole
+
+
+def test_a_retry_that_the_limit_cut_ends_as_any_cut_reply(api, ask, server):
+    server.play(BAD, GOOD._replace(is_cut=True))
+    seen = ask(api)
+    assert (seen.calls, seen.is_cut, len(server.requests)) == ([], True, 2)
 
 
 def test_each_step_is_logged_without_the_models_words(api, ask, server, caplog):

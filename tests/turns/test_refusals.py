@@ -206,7 +206,6 @@ def with_arguments(arguments, **fields):
             "Function call is missing a thought_signature in functionCall parts.",
         ),
         ({"reasoning_effort": "low"}, holds("reasoning_effort"), '"m" does not support thinking'),
-        ({"logprobs": True}, holds("logprobs"), "logprobs is not supported with tools + stream"),
         ({"grammar": 'root ::= "a"'}, holds("root"), "Cannot use custom grammar constraints with tools."),
         ({"tool_choice": "any"}, holds('"any"'), "Invalid value for `tool_choice`: any!"),
         (
@@ -226,6 +225,15 @@ def test_other_refusals_in_chat(fields, is_bad, message, post, server):
     assert has_call(post("chat", **fields))
     assert 2 <= len(server.requests) <= 3
     assert "tools" in server.requests[-1]
+
+
+def test_a_field_is_left_out_only_where_it_is_refused(server):
+    server.play(refusing("chat", (lambda r: r["stream"] and "logprobs" in r, "logprobs is not supported with tools")))
+    with sdks.client_for("chat", server.url) as plain:
+        create = wrap(plain).chat.completions.create
+        list(create(**sdks.request_for("chat"), logprobs=True, stream=True))
+        create(**sdks.request_for("chat"), logprobs=True, stream=False)
+    assert ["logprobs" in request for request in server.requests] == [True, False, True]
 
 
 def test_broken_arguments_in_responses(post, server):
@@ -445,6 +453,11 @@ def test_an_error_with_no_remedy_passes(api, status, message, is_marked, post, s
     response = post(api)
     assert (response.status_code, response.json()) == fails(api, message, status)
     assert ("x-should-retry" in response.headers, len(server.requests)) == (is_marked, 1)
+
+
+def test_a_history_that_is_not_well_formed_gets_the_servers_error(post, server):
+    server.play(fails("chat", "Conversation roles must alternate", 400))
+    assert post("chat", history=[ASK, {"role": "assistant", "content": 5}, said("assistant", "a")]).status_code == 400
 
 
 def test_a_remedy_that_did_not_help_is_forgotten(post, server):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 
-from .._finish import is_clean, is_stopped
+from .._finish import is_clean, is_stopped, speaks_of_calls
 from .._protocols import dialect_named
 from .._protocols.base import Delivery
 from .._protocols.items import has_other_output
@@ -39,7 +39,11 @@ def is_lost(verdict: Verdict) -> bool:
     return isinstance(verdict, RejectedCall) and not (verdict.name or verdict.raw)
 
 
-def has_more_than_words(result: Extraction) -> bool:
+def is_explained(result: Extraction) -> bool:
+    """Whether it has a reason to lack calls and words: an unusual finish, or such output as a hosted tool's call."""
+    finish = sent_finish_of(result)
+    if not (is_clean(finish) or speaks_of_calls(finish)):
+        return True
     delivery = delivery_of(result, (), origin_of(result).api)
     return has_other_output(delivery.extras, delivery.items)
 
@@ -48,7 +52,7 @@ def is_blank(result: Extraction) -> bool:
     """Whether the model finished and nothing came, or only reasoning."""
     if (result.content or "").strip() or not all(map(is_lost, verdicts_of(result))):
         return False
-    return not (is_stopped(sent_finish_of(result)) or has_more_than_words(result))
+    return not is_explained(result)
 
 
 def has_failed(result: Extraction) -> bool:

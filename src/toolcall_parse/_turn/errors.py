@@ -20,7 +20,7 @@ _NEVER_OURS = (401, 403, 408, 429)
 _INNER_BODY = re.compile(r'\[?\s*\{\s*"(?:error|message|object|type|detail)"')
 _TEMPLATE_SOURCE = re.compile(r"in source:\n.*\n.*\^")  # llama.cpp shows the line that raised
 _QUOTE = re.compile(
-    r"""raw=|last read:|["']input["']:|input_value=|tools = \[|(?:output|text|said|wrote|content):\s"""
+    r"""raw=|last read:|["']input["']:|input_value=|tools = \[|\b(?:output|text|said|wrote|content):\s"""
     r"""|<tool_call|<function|\[TOOL_CALLS|\{\s*\\?"name\\?":"""
 )
 _WHOLE_TEXT = re.compile(r'Failed to parse generated text: .*? ("(?:[^"\\]|\\.)*")\Z', re.DOTALL)  # TGI
@@ -81,7 +81,9 @@ def _fault_in(words: str) -> Fault | None:
 
 
 def _own_words(message: str) -> str:
-    return _QUOTE.split(_TEMPLATE_SOURCE.sub("", message[:_MAX_WORDS]), maxsplit=1)[0]
+    words = _TEMPLATE_SOURCE.sub("", message[:_MAX_WORDS])
+    quote = _QUOTE.search(words)
+    return words[: quote.end()] if quote else words
 
 
 def _innermost(body: Any) -> Json:

@@ -72,7 +72,7 @@ FAULTS = (
     ),
     *_kind("name_refused", (Remedy.PLAIN_NAMES,),
         (r"string (?:does not|should) match pattern", "OpenAI, Anthropic: github/copilot-cli/issues/2581"),
-        (r"with a maximum length of 64", "decolua/9router/issues/2839"),
+        (r"maximum length (?:of )?64\b", "decolua/9router/issues/2839"),
     ),
 
     # A tool's schema

@@ -111,6 +111,7 @@ class Turn:
             yield self.output.beat()
 
     def _finish(self, choices: list[list[Try]]) -> Steps[None]:
+        self.is_retrying = False
         records = [record_of(self._task, tries, best_of(tries, self._task.tools)) for tries in choices]
         for record in records:
             self._report(record)

@@ -10,7 +10,7 @@ from .._parser.tone import announces_step
 from .._protocols.base import Request
 from .._protocols.history import Round, rounds_of
 from .._protocols.prompt import MUST_CALL
-from .._protocols.values import function_of, loads
+from .._protocols.values import SHAPE_ERRORS, function_of, loads
 from .._reply import Json
 from .._results import (
     NO_ANSWER,
@@ -25,7 +25,7 @@ from .._results import (
     up_to_first_rejection,
 )
 from .._text.exact_json import canonical
-from .delivery import has_more_than_words, is_answer, is_blank, is_lost
+from .delivery import is_answer, is_blank, is_explained, is_lost
 from .errors import ServerError
 from .faults import CHOICE_IGNORED, PARSER_FAILED
 from .plans import Plan, Task, is_emulated, request_for
@@ -74,7 +74,7 @@ def fault_in(task: Task, result: Extraction) -> str | None:
         return _fault_of(rest[0], task, lacks_call=not calls)
     if calls:
         return REPEATED_CALL if _is_loop(calls, task.request) else None
-    if is_stopped(sent_finish_of(result)) or has_more_than_words(result):
+    if is_explained(result):
         return None
     if speaks_of_calls(sent_finish_of(result)):
         return PARSER_FAILED
@@ -103,18 +103,21 @@ def _after_refusal(task: Task, plan: Plan, error: ServerError) -> Plan | None:
         remedies.append(Remedy.NO_ENFORCING_SCHEMA)
     for remedy in remedies:
         mended = plan._replace(remedies=plan.remedies | {remedy})
-        if remedy not in plan.remedies and _differ(request_for(task, mended), request_for(task, plan)):
+        if remedy not in plan.remedies and _is_another_request(task, mended, plan):
             return mended._replace(fault=error.fault.name if error.fault else "schema_refused")
     return None
 
 
-def _differ(first: Request, second: Request) -> bool:
+def _is_another_request(task: Task, mended: Plan, plan: Plan) -> bool:
+    try:
+        return _comparable(request_for(task, mended)) != _comparable(request_for(task, plan))
+    except SHAPE_ERRORS:  # a history that no remedy can read is for the server to refuse
+        return False
+
+
+def _comparable(request: Request) -> Json:
     """The turns that we write for Responses get new ids each time."""
-    bodies = [
-        {**request.body, request.turns_field: [{**turn, "id": None} for turn in request.turns]}
-        for request in (first, second)
-    ]
-    return bodies[0] != bodies[1]
+    return {**request.body, request.turns_field: [{**turn, "id": None} for turn in request.turns]}
 
 
 # A generation that failed: ask the model again

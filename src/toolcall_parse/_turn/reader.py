@@ -24,7 +24,7 @@ from .._results import (
 from .._tools.toolset import Toolset, index_of
 
 BARE_ARGUMENTS = "bare-arguments"
-_ARGUMENTS = re.compile(r"\s*(?:(`{3,})(?:json)?\s*)?(\{.*\})\s*(?(1)\1\s*)", re.DOTALL | re.IGNORECASE)
+_ARGUMENTS = re.compile(r"[\s\ufeff]*(?:(`{3,})(?:json)?\s*)?(\{.*\})\s*(?(1)\1\s*)", re.DOTALL | re.IGNORECASE)
 _log = logging.getLogger("toolcall_parse")
 
 

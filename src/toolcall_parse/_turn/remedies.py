@@ -101,8 +101,8 @@ def _on_a_copy(edit: Callable[[Request], None]) -> Rewrite:
     return rewrite
 
 
-def _without_fields(*keys: str) -> Rewrite:
-    return lambda request: type(request)(without(request.body, *keys))
+def _without_fields(*keys: str, unless: Callable[[Request], bool] = lambda request: False) -> Rewrite:
+    return lambda request: request if unless(request) else type(request)(without(request.body, *keys))
 
 
 def _digest(text: str, length: int) -> str:
@@ -418,6 +418,8 @@ _REWRITES: dict[Remedy, Rewrite] = {
     Remedy.THINKING_DISABLED: _thinking_disabled,
     Remedy.NO_THINKING: _without_fields("think", "thinking", "reasoning", "reasoning_effort"),
     Remedy.SIGNATURES: _signatures,
-    Remedy.NO_LOGPROBS: _without_fields("logprobs", "top_logprobs"),
-    Remedy.NO_GRAMMAR: _without_fields("grammar"),
+    Remedy.NO_LOGPROBS: _without_fields(
+        "logprobs", "top_logprobs", unless=lambda request: not (request.tools and request.is_streamed)
+    ),
+    Remedy.NO_GRAMMAR: _without_fields("grammar", unless=lambda request: not request.tools),
 }

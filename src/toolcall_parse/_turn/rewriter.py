@@ -17,9 +17,7 @@ from .flowing import FlowingCalls
 from .reader import Reader
 from .settings import Settings
 
-_MAY_BEGIN_ARGUMENTS = re.compile(
-    r"\s*(?:`{3,}(?:json)?\s*)?\{|\s*`*(?:(?<=```)(?:j|js|jso|json))?\s*\Z", re.IGNORECASE
-)
+_MAY_BEGIN_ARGUMENTS = re.compile(r"(?i)[\s\ufeff]*(?:`+\Z|`{3,}(?:j|js|jso)\Z|(?:`{3,}(?:json)?\s*)?(?:\{|\Z))")
 
 
 class Reading:

@@ -105,7 +105,7 @@ def _with_retry(result: Extraction, retry: Extraction, tools: ToolIndex) -> Extr
     if is_answer(retry) or not _is_about(rest, offers, tools):
         return result
     _inherit(offers, calls, rest)
-    return with_verdicts(result, [*calls, *offers])
+    return with_verdicts(result, [*calls, *offers], sent_finish_of(retry))
 
 
 def _identity(verdict: Verdict) -> str | None:
