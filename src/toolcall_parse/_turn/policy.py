@@ -141,14 +141,18 @@ def _fault_to_ask_about(task: Task, tries: Sequence[Try], reply: Extraction | No
 def _retry(task: Task, tries: Sequence[Try], reply: Extraction | None, fault: str) -> Plan:
     is_one_of_several = any(each.index or each.other_choices for each in tries)
     has_shown = any(each.has_shown for each in tries)
-    return Plan(
+    is_from_nothing = reply is None or is_blank(reply)
+    plan = Plan(
         remedies=tries[-1].plan.remedies | _remedies_for(fault, task, tries),
         fault=fault,
         retries=tries[-1].plan.retries + 1,
-        added_turns=(*_attempt(task, reply), task.request.said("user", _feedback(task, reply, fault))),
         forced_tool=_tool_to_force(task, reply),
-        replaces=(reply is None or is_blank(reply)) and not (has_shown or is_one_of_several),
+        replaces=is_from_nothing and not (has_shown or is_one_of_several),
     )
+    # With other tools, the question alone is a new request. A small model would only apologise for the old one.
+    if is_from_nothing and is_emulated(task, plan) and not is_emulated(task, tries[-1].plan):
+        return plan
+    return plan._replace(added_turns=(*_attempt(task, reply), task.request.said("user", _feedback(task, reply, fault))))
 
 
 def _remedies_for(fault: str, task: Task, tries: Sequence[Try]) -> set[Remedy]:
