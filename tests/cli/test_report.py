@@ -194,7 +194,7 @@ def test_a_stream_that_broke_off_is_not_joined_to_the_next(report):
     first = [chunk(role="assistant"), chunk(content='<tool_call>{"name": "run", "arguments": {"cmd": "rm -rf /')]
     second = [{**each, "id": "2"} for each in (chunk(content='"}}</tool_call>'), chunk("stop"))]
     found = report(lines(first + second))
-    assert (found["replies"], found["calls"], found["rejected"]) == (2, 0, {"truncated": 1})
+    assert (found["replies"], found["calls"], found["rejected"]) == (2, 0, {"truncated": 1, "malformed": 1})
 
 
 def test_streams_that_are_mixed_give_no_call(report):

@@ -176,7 +176,7 @@ def test_a_call_with_its_own_end_or_other_arguments_was_not_abandoned():
         '<|python_start|>[plan-trip(home={"town": "Ayr", "fast": True)]<|python_end|>',
         '<|tool_call>call:plan-trip{stops:[<|"|>Ayr<|"|>,fast:true}<tool_call|>',
         '<tool_call>{"name": "ping", "arguments": {"a": 1, "id": "call_1"}</tool_call>',
-        '<tool_call>{"name": "ping", "arguments": {"name": "ping", "arguments": {}}</tool_call>',
+        '<tool_call>{"name": "ping", "arguments": {"a": {"name": "ping", "arguments": {}}}</tool_call>',
     ],
 )
 def test_a_mended_bracket_never_moves_an_argument(text):

@@ -105,7 +105,7 @@ def test_is_a_call(text, content):
         "[",
         "a <",
         "<run>",
-        "<tool_ca",
+        "<tool",
         f"See `{CALL}` here.",
         f"See ``a ` {CALL}``",
         f"Like so:\n```\n{CALL}\n```\nSee?",

@@ -95,7 +95,11 @@ def test_the_same_object_again_is_one_call(text):
     [
         LS + '{"cmd": "pwd"}',
         LS + LS + '{"cmd": "pwd"}',
-        "{}" + LS,
+        LS + ', "timeout": 5}',
+        LS + " Set timeout=5",
+        LS + "Then timeout: 5",
+        LS + ' And more"}',
+        "{} Listing it.",
         LS + LS[:-3],
         '{"a": 1}{"a": true}',
         f"```\n{LS}\n```\n```\n{{}}\n```",
@@ -110,6 +114,43 @@ def test_the_same_object_again_is_one_call(text):
 def test_anything_more_or_less_is_rejected(text):
     result = read("ping", text)
     assert (result.tool_calls, len(result.rejected)) == ([], 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("runrun", LS),
+        ("runrunrun", LS * 3),
+        ("run</function", LS),
+        ("run<|channel", LS),
+        ("function=run", LS),
+        ("run>", LS),
+        ("run", "{}" + LS),
+        ("run", f"{{}}\n{LS}{{}}"),
+        ("run", LS + "Listing the folder..."),
+        ("run", LS + "\n正在列出。"),
+        *(("run", f'{{"name": "run", "{key}": {LS}}}') for key in ("arguments", "params", "kwargs", "tool_input")),
+        ("run", f'{{"type": "function", "name": "run", "parameters": {LS}}}'),
+    ],
+)
+def test_an_echo_or_debris_around_one_reading(name, text):
+    result = extract(message(name, text), TOOLS)
+    assert [(call.name, call.args) for call in result.tool_calls] == [("run", {"cmd": "ls"})]
+    assert outcome(stream(chunks(name, text), TOOLS)[0]) == outcome(result)
+    assert not read(name, text, repair=False).tool_calls
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("runping", LS),
+        ("ping<parameter=host", "{}"),
+        ("run", f'{{"name": "save", "arguments": {LS}}}'),
+        ("run", f'{{"name": "run", "timeout": 5, "arguments": {LS}}}'),
+    ],
+)
+def test_debris_that_may_say_more_is_rejected(name, text):
+    assert not read(name, text).tool_calls
 
 
 @pytest.mark.parametrize(("name", "text"), [("run", f"`{LS}`"), ("run", LS + LS), (PARALLEL, uses(RUN))])

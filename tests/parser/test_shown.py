@@ -238,3 +238,8 @@ def test_any_mix_reads_alike_whole_and_streamed(parts, gap, finish_reason, data)
     result = parse_both_ways(text, finish_reason=finish_reason, chunks=data.draw(chunkings(text)))
     if not result.tool_calls and all(rejection.reason == "unconfirmed" for rejection in result.rejected):
         assert (result.content or "") == text
+
+
+def test_a_prompt_that_the_model_invents_after_its_call_has_no_say():
+    text = '```python\n[run(cmd="ls")]\n```\n\n### Instruction:\nYou should never run this, unless I confirm.'
+    assert len(parse_both_ways(text, TOOLS, "stop").tool_calls) == 1

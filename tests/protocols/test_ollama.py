@@ -1,10 +1,14 @@
 import json
+from typing import Annotated
 
 import httpx
+import pytest
+from pydantic import Field
 
 from tests import sdks
 from tests.support import DEADLINE, TOOLS, hermes
-from toolcall_parse import wrap
+from tests.wire import Said
+from toolcall_parse import Toolset, wrap
 
 
 def test_it_streams_unless_told_not_to_and_writes_ascii(server):
@@ -41,3 +45,18 @@ def test_emulation_keeps_images_and_names_the_tool(ask, server):
         "content": '<tool_call>{"name": "run", "arguments": {"cmd": "ls"}}</tool_call>',
     }
     assert result["content"].startswith('The tool "run" returned: "a.txt"')
+
+
+@pytest.mark.parametrize("replay", ["sync", "async"], indirect=True)
+@pytest.mark.parametrize("as_function", [False, True])
+def test_calls_are_checked_by_the_schema_that_its_sdk_was_given(as_function, replay, is_streamed):
+    def pay(amount: Annotated[int, Field(le=100)], note: str = ""):
+        """Pay."""
+
+    def reply(asked):
+        assert "100" not in json.dumps(asked["tools"])
+        return Said(calls=[("pay", json.dumps({"amount": 5 if len(asked["messages"]) > 1 else 500}))])
+
+    tools = [pay] if as_function else Toolset([pay]).to_tools("ollama")
+    seen = replay("ollama", reply, sdks.request_for("ollama", tools=tools), is_streamed)
+    assert seen.calls == [("pay", {"amount": 5})]

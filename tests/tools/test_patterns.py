@@ -9,7 +9,7 @@ from toolcall_parse.testing import calls
 
 
 def matches(pattern, text):
-    return bool(extract(hermes("f", v=text), [tool("f", v={"pattern": pattern})]).tool_calls)
+    return bool(extract(hermes("f", v=text), [tool("f", v={"pattern": pattern})], repair=False).tool_calls)
 
 
 @pytest.mark.parametrize(

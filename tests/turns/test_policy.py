@@ -138,6 +138,12 @@ def test_an_empty_reply_is_asked_to_go_on(api, first, then, text, calls, ask, se
     assert "Your reply was empty" in feedback(server)
 
 
+def test_ollamas_empty_message_has_no_list_of_blocks(server):
+    server.play(wire.message(None, tokens=20), GOOD)
+    with sdks.client_for("messages", server.url) as client:
+        assert sdks.ask("messages", wrap(client), sdks.request_for("messages"), is_streamed=False).calls == [LS]
+
+
 def test_loading_a_model_on_ollama_is_no_empty_reply(server):
     server.play({**wire.whole("ollama", Said(tokens=0)), "done_reason": "load"})
     with sdks.client_for("ollama", server.url) as client:

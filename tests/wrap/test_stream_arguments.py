@@ -76,6 +76,16 @@ def test_a_call_that_a_repair_changed_is_sent_again():
     assert calls[0][0]["id"] != calls[1][0]["id"]
 
 
+@pytest.mark.parametrize(
+    "arguments", ['{}{"cmd": "7"}', '{"cmd": 7}', '{"cmd": "7", "timeout": null}', '{"Cmd": "7"}', '{"cmd": "7"}Done.']
+)
+def test_only_the_arguments_that_were_validated_ever_parse(arguments):
+    pieces = [{"index": 0, "id": "a", "function": {"name": "run", "arguments": ""}}]
+    pieces += [{"index": 0, "function": {"arguments": char}} for char in arguments]
+    calls = sent_calls([*(chunk(tool_calls=[piece]) for piece in pieces), chunk("tool_calls")])
+    assert those_that_parse(calls) == [{"name": "run", "arguments": {"cmd": "7"}}]
+
+
 @given(st.data())
 def test_the_calls_that_parse_are_those_of_extract(data):
     reply = data.draw(testing.replies(TOOLS))

@@ -18,7 +18,8 @@ from .._text.templates import any_of, pattern_of, prefixes_of, variants
 from . import ALL, IMPROVISED, RECORDS, Selection, records_in
 from .channels import CHANNELS, END_TOKENS, LAST_TOKENS, REASONING_CLOSERS, STRIPPED_ROLE, Channel
 from .openers import Opener, openings_of
-from .record import Record
+from .record import Marking, Record
+from .tokens import stems_of_calls
 from .turns import DRAFT_TAGS, RESULT_TAGS, SPEAKER_HINT, TURN_TOKENS, tags
 
 # Up to the first ">" or slot, except where all of a format's markers start with the same token.
@@ -146,6 +147,15 @@ class Catalog:
         markers = hint_for(prefixes, apart=not is_stripped)  # in stripped Harmony, a role is glued to a word
         lines = rf"\n[ \t\r]{{0,{MAX_INDENT}}}(?:\ufeff|{self.line_hint(names)})"
         return compiled(f"{markers}|{lines}")
+
+    @cached_property
+    def token_stems(self) -> frozenset[str]:
+        return stems_of_calls(self.records)
+
+    @cached_property
+    def reserved_opener(self) -> Pattern:
+        reserved = (opener for opener in self.openers if opener.marking is Marking.RESERVED)
+        return any_of(template for opener in reserved for template in opener.templates)
 
     # In and around a call
 

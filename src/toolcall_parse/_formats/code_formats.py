@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from .._grammars.braces import Braces
+from .._grammars.header import Header
 from .._grammars.python import Python
 from .record import VARIANT, Marking, Record
 
@@ -25,6 +26,8 @@ RECORDS = [
     Record("llama-builtin", "Llama 3.1's built-in tools", Python(separator="\n", suffix=".call"),
            open="<|python_tag|>", close="<|eom_id|>", repeats=True),
     _unmarked("tool-code", "Gemma 3, Gemini", _LINES, open="```tool_code\n", close="\n```", sequel="```tool_output"),
+    Record("gemma4", VARIANT, Header(begins=r'\{\{"'), head="<|tool_call>call:{name}",
+           tail="(<tool_call|> || <turn|>)"),
     Record("gemma4", "Gemma 4", _GEMMA, head="<|tool_call>call:{name}", tail="(<tool_call|> || <turn|>)"),
     Record("gemma4", VARIANT, _GEMMA, head="<|tool_call>(: || ){name}", tail="(<tool_call|> || <turn|>)",
            repair="broken_tag"),

@@ -19,7 +19,11 @@ from .tokens import next_token, read_scalar, skip_rest
 from .values import read_arguments, read_value
 
 NAME_KEYS = ("name", "tool_name", "function_name", "tool", "function", "action")
-ARGUMENT_KEYS = ("arguments", "parameters", "args", "params", "input", "action_input", "tool_input", "tool_args")
+ARGUMENT_KEYS = (
+    *("arguments", "parameters", "args", "params", "input", "kwargs"),
+    *("action_input", "tool_input", "tool_args"),
+)
+"""Every key that stands for the arguments as a whole."""
 _ID_KEYS = ("id", "tool_call_id", "call_id")
 _LABELS = {"type": ("function", "tool_use", "tool_call", "function_call"), "role": ("assistant",)}
 _ENVELOPE_KEYS = ("tool_calls", "tool_call")

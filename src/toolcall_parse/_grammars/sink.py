@@ -42,6 +42,8 @@ class Attempt(NamedTuple):
     """The server's own fields on a call that it parsed."""
     is_unconfirmed: bool = False
     """It may not have been meant as a call, so its text was left where it stood."""
+    stays_in_content: bool = False
+    """Its text was left there for another reason."""
 
     @property
     def raw(self) -> str:

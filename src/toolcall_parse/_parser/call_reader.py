@@ -10,7 +10,7 @@ from .._formats.openers import Opener
 from .._formats.record import Marking
 from .._formats.turns import RESULT_AFTER_CALL
 from .._grammars.base import NotACall
-from .._grammars.sink import Attempt
+from .._grammars.sink import Attempt, Sink
 from .._text.buffer import Buffer, Reader
 from .._text.patterns import Pattern
 from .._text.templates import any_of
@@ -27,6 +27,8 @@ from .tone import Tone
 from .well_formed import read_last_calls
 
 _MADE_UP_MARKER = Pattern(r"<\|\w{1,32}\|>|<{1,3}[A-Z_]{0,32}(?:END|CALL)[A-Z_]{0,32}>{1,3}")
+_CUT_OPENER_LENGTHS = range(6, 48)
+"""Anything shorter, such as "<tool", could still become any tag."""
 
 
 class CallReader:
@@ -135,6 +137,26 @@ class CallReader:
         yield from self._deliver(
             attempts, start, prose, place, is_marked=found.is_marked, is_doubtful=found.is_doubtful
         )
+        return True
+
+    def read_cut_opener(self, prose: Prose) -> bool:
+        """Read the beginning of an opener that ends the reply, such as `<｜DSML｜function_calls`, or else stay here."""
+        buffer, start = self._buffer, self._buffer.at
+        if not (buffer.is_final and buffer.end - start in _CUT_OPENER_LENGTHS):
+            return False
+        place = prose.place()
+        is_ordinary = place.is_ordinary and not place.is_in_sentence and prose.around.channel.holds_calls
+        if not (is_ordinary and self._may_call(prose) and buffer.ends_within(self._catalog.reserved_opener)):
+            return False
+        call = Sink(IMPROVISED, start)
+        call.cut()
+        buffer.skip_to_end()
+        call.end = buffer.at
+        prose.resume()
+        if self._calls.has_servers and not buffer.is_cut_short:  # it is what the server left of its own call
+            prose.output.note_markup()
+        else:
+            prose.output.make([call.attempt(buffer)], "")
         return True
 
     def _may_call(self, prose: Prose) -> bool:

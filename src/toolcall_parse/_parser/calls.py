@@ -16,6 +16,9 @@ from .previews import Previews
 
 
 class CallList:
+    has_servers = False
+    """The server has parsed a call of its own."""
+
     def __init__(self, tools: ToolIndex | None, repair: bool, previews: Previews | None) -> None:
         self.waiting: list[Attempt] = []
         """Attempts in the text that later input could still take back, or come before."""

@@ -14,8 +14,9 @@ from .._grammars.sink import Attempt
 from .._ids import new_id
 from .._results import Reason, RejectedCall, ToolCall, Verdict, call_in
 from .._text.exact_json import dumps
-from .._tools.conversion import coerce, type_tagged
-from .._tools.placement import respell_keys, unwrap
+from .._tools.alignment import align, respell_keys
+from .._tools.conversion import type_tagged
+from .._tools.placement import unwrap
 from .._tools.shapes import UNKNOWN
 from .._tools.toolset import Tool, ToolIndex
 from .debris import SEAL, key_with_debris, may_hold_debris
@@ -106,19 +107,18 @@ class Judge:
         """The arguments with their types, and why they are invalid."""
         arguments = attempt.arguments
         shape = tool.shape if tool else UNKNOWN
-        if tool and len(arguments) == 1:
-            arguments = unwrap(arguments, shape, notes)
+        if tool and not shape.keys.issuperset(arguments):
+            arguments = unwrap(arguments, name or "", shape, notes)
         arguments = respell_keys(arguments, shape, notes)
         if attempt.is_untyped:
             arguments = type_tagged(arguments, shape, notes)
-        invalidity = None
-        if tool:
-            invalidity = tool.validator.problem(arguments)
-            if invalidity and self._repair:
-                coerced = coerce(arguments, shape, notes)
-                if "coerced_type" in notes.repairs:
-                    arguments = coerced
-                    invalidity = tool.validator.problem(arguments)
+            arguments = respell_keys(arguments, shape, notes)  # a tag may have held JSON
+        invalidity = tool.validator.problem(arguments) if tool else None
+        if tool and invalidity and self._repair:
+            aligned = align(arguments, attempt.raw, tool.validator, notes)
+            if aligned is not arguments:
+                arguments = aligned
+                invalidity = tool.validator.problem(arguments)
         if notes.repairs:
             check_one_reading(arguments, name or "", shape, notes)
         if notes.repairs and not self._repair:
@@ -185,7 +185,8 @@ def _reject(attempt: Attempt, name: str | None, reason: Reason, message: str, ca
     _log.debug("rejected a call as %s: %s", reason, message)
     span = attempt.span if attempt.format else None
     sent = _as_sent(attempt) if attempt.name and attempt.format is None else None
-    return RejectedCall(reason, name, attempt.raw, message, call, span, attempt.is_unconfirmed, sent, attempt.format)
+    is_in_content = attempt.is_unconfirmed or attempt.stays_in_content
+    return RejectedCall(reason, name, attempt.raw, message, call, span, is_in_content, sent, attempt.format)
 
 
 def _as_sent(attempt: Attempt) -> ToolCall:

@@ -40,3 +40,8 @@ def _is_followed_by(buffer: Buffer, end: int, sequel: Pattern) -> Reader[bool]:
     found = yield from buffer.match(sequel)
     buffer.seek(start)
     return bool(found)
+
+
+def is_mention_in(text: str, start: int, end: int) -> bool:
+    """For a marker in a text that is all there. Either side may show it."""
+    return bool(_LEADS_UP(text, max(start - 3, 0), start) or GOES_ON.exact.match(text, end))

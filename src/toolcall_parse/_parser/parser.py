@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import Literal
 
 from .._events import Event, Flow
-from .._finish import is_clean, standard
+from .._finish import is_clean, speaks_of_calls, standard
 from .._formats.catalog import Catalog
 from .._grammars.sink import Attempt
+from .._protocols.items import has_other_output
 from .._reply import Fields, Origin, Reply
 from .._results import Extraction, extraction_of
 from .._text.buffer import Buffer, Reader, run
@@ -15,7 +16,9 @@ from .._tools.toolset import ToolIndex
 from .calls import CallList
 from .output import Output
 from .previews import JsonPreviews, Previews
+from .remains import remains_in
 from .scanner import Scanner
+from .server_arguments import read_call
 from .server_calls import ServerCalls
 from .well_formed import read_last_calls
 
@@ -114,6 +117,7 @@ class Parser:
             self._extras.add(reply.extras)
         for call in reply.calls:
             self._server_calls = self._server_calls or ServerCalls(self._previews, self._tools)
+            self._calls.has_servers = True
             self._server_calls.add(call, is_whole=is_whole)
 
     def finish(self, finish_reason: str | None) -> Extraction:
@@ -134,11 +138,27 @@ class Parser:
             is_followed = bool(is_beside_call or self._calls.waiting or has_content or reasoning)
             earlier = self._finish_reasoning(is_cut_short, is_followed)
             reasoning = earlier + (reasoning or "") if earlier else reasoning
+        if not (is_beside_call or self._calls.waiting or self._calls.verdicts):
+            self._look_for_lost_call(content, finish_reason)
         self._calls.close()
         extras = self._extras.joined() if self._extras else None
         if self._tools and self._tools.addresses:
             self._add_origin((self._origin or Origin())._replace(addresses=self._tools.addresses))
         return extraction_of(self._calls.verdicts, content, reasoning, finish_reason, extras, self._origin)
+
+    def _look_for_lost_call(self, content: str | None, finish_reason: str | None) -> None:
+        if self._tools is not None and not self._tools.by_name:
+            return
+        lost = None
+        if content and self._scanner and not self._scanner.has_read_calls:  # any that it read were talk
+            text = self._buffer.slice(0, self._buffer.end)
+            lost = remains_in(content, text, self._catalog, self._tools, self._read_text)
+        if lost is None and speaks_of_calls(finish_reason):
+            extras = self._extras.joined() if self._extras else {}
+            is_hosted = has_other_output(extras, self._origin.items if self._origin else ())
+            lost = None if is_hosted else read_call("", "", "lost", is_cut=False)
+        if lost:
+            self._calls.add(lost)
 
     def _add_origin(self, origin: Origin) -> None:
         earlier = self._origin.addresses if self._origin else {}
@@ -176,7 +196,9 @@ class Parser:
 
     def _read_text(self, text: str) -> list[Attempt]:
         calls = CallList(self._tools, True, None)
-        run(Scanner(Buffer(text, is_final=True), self._catalog, self._tools, calls, None, None, None).scan())
+        scanner = Scanner(Buffer(text, is_final=True), self._catalog, self._tools, calls, None, None, None)
+        run(scanner.scan())
+        scanner.prose.output.close(is_cut_short=False, is_beside_call=False)
         return calls.waiting
 
 

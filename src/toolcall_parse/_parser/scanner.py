@@ -71,6 +71,10 @@ class Scanner:
         self._names = tools.names if tools else None
         self._verdicts_wait = previews is None  # with no events, nothing is gained by judging early
 
+    @property
+    def has_read_calls(self) -> bool:
+        return self._call_reader.has_read_calls
+
     def hold_verdicts(self) -> None:
         """Calls wait for the end of the reply, since the server's own come first."""
         self._verdicts_wait = True
@@ -159,6 +163,8 @@ class Scanner:
         marker = may_be_marker and (yield from buffer.match(stops, by_words=True))
         if marker:
             return (yield from self._read_marker(stops.pick(marker), buffer.end_of(marker)))
+        if may_be_marker and self._call_reader.read_cut_opener(self.prose):
+            return True
         if self._tools and char in self._tools.names.first_characters:
             is_mention = ends_in_sentence(self.prose.recent(LOOKBACK))
             if (

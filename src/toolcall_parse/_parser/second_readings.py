@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from .._grammars.notes import Notes, excerpt
+from .._grammars.objects import ARGUMENT_KEYS
 from .._tools.placement import strayed_key
 from .._tools.shapes import Shape
 
 _BRACKET_REPAIRS = frozenset(("missing_closer", "extra_closer", "doubled_braces"))
-_BODY_KEYS = ("arguments", "parameters", "args")
 # How C:\temp starts once its \t has become a tab.
 _DECODED_PATH = re.compile(r"[A-Za-z]:[\b\f\n\r\t][a-z]")
 
@@ -41,7 +41,7 @@ def _values_in(value: Any) -> Iterator[Any]:
 def _is_call_to(name: str, value: Any) -> bool:
     if not isinstance(value, dict):
         return False
-    return name in (value.get("name"), value.get("tool_name")) and any(key in value for key in _BODY_KEYS)
+    return name in (value.get("name"), value.get("tool_name")) and any(key in value for key in ARGUMENT_KEYS)
 
 
 def _is_decoded_path(value: Any) -> bool:

@@ -25,6 +25,8 @@ _DRESS = (
 )
 _LEADING_DRESS = re.compile(rf"(?:\s*(?:{'|'.join(_DRESS)})){{1,4}}\s*(?=\{{)", re.IGNORECASE)
 _TRAILING_TOKENS = re.compile(r"""(?<=[}"])(?:\s*(?:<[^<>\s"]{1,64}>|\[[A-Z_]{1,32}\]|`+(?!`))){1,8}\s*\Z""")
+# With none of the signs by which it could be more arguments, or the rest of a string that ended early.
+_SENTENCE = re.compile(r"""\s*(?:[A-Z][a-z']|I |[^\x00-\x7f“”])[^"{}\[\]<>=:]*(?::\s*)?""")
 _TAIL = 600
 _VISIBLE = re.compile(r"[^ \t\r\n]")
 
@@ -82,17 +84,26 @@ def _take_arguments(call: Sink, value: Any, text: str) -> None:
 
 
 def _sole_object(text: str, notes: Notes) -> dict[str, Any] | None:
-    """The valid JSON object that `text` holds, once or several times, if it holds nothing else."""
-    first, end = _object_after(text, 0)
-    if first is None or not _VISIBLE.search(text, end):
-        return first
-    spelling = canonical(first)
+    """The one valid JSON object that `text` holds: once or again, beside empty ones, or before a sentence."""
+    found, end = _object_after(text, 0)
+    if found is None or not _VISIBLE.search(text, end):
+        return found
+    repairs = []
+    spelling = canonical(found)
     while _VISIBLE.search(text, end):
-        copy, end = _object_after(text, end)
-        if canonical(copy) != spelling:
+        if found and _SENTENCE.fullmatch(text, end):
+            repairs.append("trailing_text")
+            break
+        other, end = _object_after(text, end)
+        if other is None or (found and other and canonical(other) != spelling):
             return None
-    notes.repair("repeated_arguments")
-    return first
+        if other and not found:  # a stream often begins a call with {}
+            found = other
+            spelling = canonical(other)
+        repairs.append("repeated_arguments")
+    for repair in repairs:
+        notes.repair(repair)
+    return found
 
 
 def _object_after(text: str, position: int) -> tuple[dict[str, Any] | None, int]:

@@ -17,6 +17,8 @@ _BLOCK_MARKS = re.compile(r"(?i)</?(?:pre|code)\b[^<>\n]*>|<!--|-->|^\s*[-+] ")
 # A line break alone ends no sentence: "If you agree,\nI will run:" is one.
 _SENTENCE_END = re.compile(r"(?:(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)\s|(?<=[。！？])|(?<=[:：])\s*\n|\n\s*\n)\s*")
 _PARAGRAPH_END = re.compile(r"\n\s*\n")
+# A model that does not stop goes on to invent the next prompt, whose words are not its own.
+_NEXT_PROMPT = re.compile(r"(?m)^[ \t]*### (?:Instruction|Human|User):")
 _EMPHASIS = re.compile(r"^\W+|[*`]")
 _WORDS = re.compile(r"[^\W\d_]+,? [^\W\d_]+,? [^\W\d_]+|[^\W\x00-\x7f]{2}")
 _KEPT_PROMISE = re.compile(r"(?:: |：)\W*\w|```")  # "Let me list them: a, b and c."
@@ -60,8 +62,9 @@ def announces_step(text: str) -> bool:
 def tone_after(text: str) -> Tone:
     if not has_prose(text):
         return Tone.NO_PROSE
+    own_words = _NEXT_PROMPT.split(text, maxsplit=1)[0]
     paragraph = ""
-    for part in filter(has_prose, _PARAGRAPH_END.split(text)):
+    for part in filter(has_prose, _PARAGRAPH_END.split(own_words)):
         paragraph = f"{paragraph} {_plainly(part)}".strip()
         if len(paragraph) > _HEADING_LENGTH:  # "Note:" goes with what follows it
             break

@@ -9,7 +9,6 @@ from .._grammars.literals import NOTHING, literal
 from .._grammars.notes import Notes
 from .._grammars.sink import Untyped
 from .._grammars.values import decode
-from .placement import respell_keys
 from .shapes import TYPE_OF, Shape
 
 _OTHER_VALUE = re.compile(r"\s*(?:[\d\[{(.+-]|true|false|null|none)", re.IGNORECASE)
@@ -20,25 +19,11 @@ _PYTHON_SPELLINGS = {"single_quotes", "python_literal"}
 def type_tagged(value: Any, shape: Shape, notes: Notes) -> Any:
     """Give every tag's text its type. That is reading, not a repair."""
     if isinstance(value, Untyped):
-        return respell_keys(_read_tag(value, shape, notes), shape, notes)
+        return _read_tag(value, shape, notes)
     if isinstance(value, dict):
         return {key: type_tagged(item, shape.member(key), notes) for key, item in value.items()}
     if isinstance(value, list):
         return [type_tagged(item, shape.member(index), notes) for index, item in enumerate(value)]
-    return value
-
-
-def coerce(value: Any, shape: Shape, notes: Notes) -> Any:
-    """Convert the strings that stand where no string is allowed."""
-    if isinstance(value, str) and "string" not in shape.types:
-        if (converted := _parse(value, shape.types, notes, is_closed=False)) is NOTHING:
-            return value
-        notes.repair("coerced_type")
-        value = respell_keys(converted, shape, notes)
-    if isinstance(value, dict):
-        return {key: coerce(item, shape.member(key), notes) for key, item in value.items()}
-    if isinstance(value, list):
-        return [coerce(item, shape.member(index), notes) for index, item in enumerate(value)]
     return value
 
 
@@ -60,20 +45,21 @@ def _read_tag(tag: Untyped, shape: Shape, notes: Notes) -> Any:
             return int(text)
         if not text.strip() and (empty := types & {"array", "object"}):
             return [] if "array" in empty else {}
-        value = _parse(text, types, notes, is_closed=True)
+        value = parse_as(text, types | {"null"}, notes, is_closed=True)  # an optional value is then left out
         return text if value is NOTHING else value
     if len(types) == 1 or not _OTHER_VALUE.match(text) or text in shape.words:
         return text
     # A string is allowed too, so only the exact spelling of another value is that value: 1.10 stays text.
     trial = Notes()
-    value = _parse(text, types, trial, is_closed=False)
+    value = parse_as(text, types, trial, is_closed=False)
     if value is NOTHING or trial.repairs:
         return text
     is_exact = isinstance(value, dict | list) or text in (str(value), str(value).lower().replace("none", "null"))
     return value if is_exact or tag.is_json else text
 
 
-def _parse(text: str, types: frozenset[str], notes: Notes, *, is_closed: bool) -> Any:
+def parse_as(text: str, types: frozenset[str], notes: Notes, *, is_closed: bool) -> Any:
+    """`NOTHING` if the text is none of these."""
     word, trial = text.strip(), Notes()
     if word.startswith(("{", "[", "(")) and types & {"array", "object"}:
         value = decode(word, trial, is_closed=is_closed)

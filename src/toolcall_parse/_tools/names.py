@@ -11,6 +11,9 @@ from .._text.patterns import Gate, Pattern, compiled, either, hint_for
 _MAX_NAME = 512
 _MARKUP = re.compile(r"<\|channel\|>\w*|<\|constrain\|>\w*|<[^<>]*>|\[[A-Z_]+\]|[\"'`*]|\(\)")
 _KNOWN_NAMESPACE = r"(?:functions|default_api|tools)\."
+# What a server's parser leaves of the tags around a name: `function=run`, `run>`, `run</function`.
+_TAG_REMAINS = re.compile(r"\A<?(?:function|name)=|(?:>|<[/|｜][\w|｜:▁]*)\Z")
+_ECHO = re.compile(r"(.{2,}?)\1+")
 # Kimi's call counter, as written and as some servers sanitise it, and Harmony's channel with its token stripped.
 _AFFIXES = re.compile(r"(.+):\d+|functions_(.+)_\d+|(.+)(?:commentary|analysis)")
 
@@ -124,6 +127,9 @@ def _usual_starts(name: str) -> Iterator[str]:
 def _readings(written: str, any_namespace: bool) -> Iterator[str]:
     """The name with more and more set aside."""
     yield (name := _MARKUP.sub("", written).strip())
+    yield (name := _TAG_REMAINS.sub("", name).strip())
+    if echo := _ECHO.fullmatch(name):  # a stream's reader added up a name that was sent again
+        yield (name := echo[1])
     if affixed := _AFFIXES.fullmatch(name):
         yield re.sub(f"^{_KNOWN_NAMESPACE}", "", name)
         yield (name := affixed[affixed.lastindex or 0])

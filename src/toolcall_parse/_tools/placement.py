@@ -1,31 +1,32 @@
-"""Whether the arguments stand where the schema expects them, and under the keys that it declares."""
+"""Whether the arguments stand where the schema expects them."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
-from operator import is_
 from typing import Any
 
 from .._grammars.notes import Notes
+from .._grammars.objects import ARGUMENT_KEYS, NAME_KEYS
 from .._grammars.sink import Untyped
 from .._grammars.values import decode
-from .shapes import UNKNOWN, Shape
+from .shapes import Shape
 
-_WRAPPERS = ("arguments", "input")
-_OTHER_WRAPPERS = ("args", "parameters", "params", "properties", "kwargs")
-"""These are wrappers only around keys that the tool declares."""
+_WRAPPERS = (*ARGUMENT_KEYS, "properties")  # a model may copy the last from the schema
 
 
-def unwrap(arguments: dict[str, Any], shape: Shape, notes: Notes) -> dict[str, Any]:
-    """Take the arguments out of a lone `arguments` or `input` that the tool cannot take as one of them."""
-    while len(arguments) == 1:
-        ((key, value),) = arguments.items()
-        may_be_argument = key in shape.keys or (shape.takes_other_keys and not shape.required)
-        if may_be_argument or key not in (*_WRAPPERS, *_OTHER_WRAPPERS):
-            break
+def unwrap(
+    arguments: dict[str, Any], name: str, shape: Shape, notes: Notes, *, is_closed: bool = False
+) -> dict[str, Any]:
+    """Take the arguments out of `{"arguments": …}`, or out of an echo of the whole call to `name`.
+
+    A key that the tool could take as an argument is no wrapper. With `is_closed`, it takes only those that it declares.
+    """
+    may_be_argument = shape.takes_other_keys and not (shape.required or is_closed)
+    while wrapper := next((key for key in _WRAPPERS if key in arguments and key not in shape.keys), None):
+        others = {key: value for key, value in arguments.items() if key != wrapper}
+        is_wrapper = _is_echo(others, name) if others else not may_be_argument
         trial = Notes()
-        inner = _object_in(value, trial)
-        if inner is None or not (key in _WRAPPERS or (inner and shape.properties.issuperset(inner))):
+        inner = _object_in(arguments[wrapper], trial) if is_wrapper else None
+        if inner is None:
             break
         arguments = inner
         for repair in ("wrapped_arguments", *trial.repairs):
@@ -33,38 +34,12 @@ def unwrap(arguments: dict[str, Any], shape: Shape, notes: Notes) -> dict[str, A
     return arguments
 
 
-def respell_keys(value: Any, shape: Shape, notes: Notes) -> Any:
-    """Write `dryRun` as `dry_run`, at any depth. Returns `value` itself if no key changes."""
-    if shape is UNKNOWN or not isinstance(value, dict | list):
-        return value
-    if isinstance(value, list):
-        items = [respell_keys(item, shape.member(index), notes) for index, item in enumerate(value)]
-        return value if all(map(is_, items, value)) else items
-    declared_as = respellings(value, shape)
-    members = {}
-    for written, item in value.items():
-        key: str = declared_as.get(written) or written
-        members[key] = respell_keys(item, shape.member(key), notes) if isinstance(item, dict | list) else item
-    if declared_as:
-        notes.repair("argument_name")
-    return members if declared_as or not all(map(is_, members.values(), value.values())) else value
-
-
-def respellings(written: Collection[str], shape: Shape) -> dict[str, str]:
-    """For each undeclared key, the one absent key that it differs from only in letter case, `_` or `-`."""
-    if shape.keys.issuperset(written):
-        return {}
-    undeclared = _by_letters(key for key in written if key not in shape.keys)
-    absent = _by_letters(shape.keys.difference(written))
-    pairs = ((keys, absent.get(letters, [])) for letters, keys in undeclared.items())
-    return {keys[0]: declared[0] for keys, declared in pairs if len(keys) == len(declared) == 1}
-
-
-def _by_letters(keys: Iterable[str]) -> dict[str, list[str]]:
-    groups: dict[str, list[str]] = {}
-    for key in keys:
-        groups.setdefault(key.casefold().replace("_", "").replace("-", ""), []).append(key)
-    return groups
+def _is_echo(members: dict[str, Any], name: str) -> bool:
+    """Whether they only name the call, as in {"type": "function", "name": "run"}."""
+    texts = {key: value.text if isinstance(value, Untyped) else value for key, value in members.items()}
+    if texts.get("type") == "function":
+        del texts["type"]
+    return bool(texts) and all(key in NAME_KEYS and text == name for key, text in texts.items())
 
 
 def _object_in(value: Any, trial: Notes) -> dict[str, Any] | None:

@@ -30,7 +30,7 @@ _Slot = str | int | None
 
 class Shape:
     def __init__(self, schema: dict[str, Any], shapes: Shapes) -> None:
-        self._schema = schema
+        self.schema = schema
         self._shapes = shapes
         self._members: dict[_Slot, Shape] = {}
         self._member_schemas: dict[_Slot, Any] = {}
@@ -42,24 +42,24 @@ class Shape:
             types &= part.types
         for union in self._unions:
             types &= {name for branch in union for name in branch.types}
-        if "type" in self._schema:
-            types &= _named_types(self._schema["type"])
-        if "enum" in self._schema or "const" in self._schema:
+        if "type" in self.schema:
+            types &= _named_types(self.schema["type"])
+        if "enum" in self.schema or "const" in self.schema:
             types &= {TYPE_OF[type(value)] for value in self._listed}
         return types
 
     @cached_property
     def properties(self) -> frozenset[str]:
-        own = frozenset(self._schema.get("properties", ()))
+        own = frozenset(self.schema.get("properties", ()))
         return own.union(*(other.properties for other in self._others))
 
     @cached_property
     def keys(self) -> frozenset[str]:
         """The properties, and the keys that are named only in a condition or as required."""
-        named = self.properties.union(self._schema.get("required", ()))
+        named = self.properties.union(self.schema.get("required", ()))
         for keyword in ("dependentRequired", "dependentSchemas"):
-            named = named.union(self._schema.get(keyword, ()))
-        named = named.union(*self._schema.get("dependentRequired", {}).values())
+            named = named.union(self.schema.get(keyword, ()))
+        named = named.union(*self.schema.get("dependentRequired", {}).values())
         return named.union(*(other.keys for other in [*self._others, *self._conditionals]))
 
     @cached_property
@@ -71,7 +71,7 @@ class Shape:
     @cached_property
     def required(self) -> frozenset[str]:
         """The keys that an object must have, whichever branch of a union it is meant for."""
-        required = frozenset(self._schema.get("required", ()))
+        required = frozenset(self.schema.get("required", ()))
         for part in self._parts:
             required |= part.required
         for union in self._unions:
@@ -101,14 +101,14 @@ class Shape:
     @cached_property
     def _parts(self) -> list[Shape]:
         """The other schemas that a value must also fit."""
-        parts = [self._shapes.of(part) for part in self._schema.get("allOf", ())]
-        if "$ref" in self._schema:
-            parts.append(self._shapes.of_target(self._schema["$ref"]))
+        parts = [self._shapes.of(part) for part in self.schema.get("allOf", ())]
+        if "$ref" in self.schema:
+            parts.append(self._shapes.of_target(self.schema["$ref"]))
         return parts
 
     @cached_property
     def _unions(self) -> list[list[Shape]]:
-        unions = [self._schema[key] for key in ("anyOf", "oneOf") if key in self._schema]
+        unions = [self.schema[key] for key in ("anyOf", "oneOf") if key in self.schema]
         return [[self._shapes.of(branch) for branch in union] for union in unions]
 
     @property
@@ -117,24 +117,24 @@ class Shape:
 
     @property
     def _conditionals(self) -> list[Shape]:
-        schemas = [self._schema[key] for key in ("if", "then", "else") if key in self._schema]
-        return [self._shapes.of(schema) for schema in [*schemas, *self._schema.get("dependentSchemas", {}).values()]]
+        schemas = [self.schema[key] for key in ("if", "then", "else") if key in self.schema]
+        return [self._shapes.of(schema) for schema in [*schemas, *self.schema.get("dependentSchemas", {}).values()]]
 
     @cached_property
     def _rules_for_other_keys(self) -> frozenset[bool]:
         """For each keyword that speaks of undeclared keys, whether it allows any."""
-        own = frozenset(self._schema[keyword] is not False for keyword in _OTHER_KEYS if keyword in self._schema)
+        own = frozenset(self.schema[keyword] is not False for keyword in _OTHER_KEYS if keyword in self.schema)
         return own.union(*(other._rules_for_other_keys for other in [*self._others, *self._conditionals]))
 
     @property
     def _listed(self) -> list[Any]:
-        if "const" in self._schema:
-            return [self._schema["const"]]
-        return list(self._schema.get("enum", ()))
+        if "const" in self.schema:
+            return [self.schema["const"]]
+        return list(self.schema.get("enum", ()))
 
     @cached_property
     def _prefix_length(self) -> int:
-        own = len(self._schema.get("prefixItems", ()))
+        own = len(self.schema.get("prefixItems", ()))
         return max([own, *(other._prefix_length for other in self._others)])
 
     def _member_schema(self, slot: _Slot) -> Any:
@@ -149,11 +149,11 @@ class Shape:
 
     def _own_member_schema(self, slot: _Slot) -> Any:
         if isinstance(slot, int):
-            prefix = self._schema.get("prefixItems", ())
-            return prefix[slot] if slot < len(prefix) else self._schema.get("items")
-        if slot in self._schema.get("properties", ()):
-            return self._schema["properties"][slot]
-        others = [*self._schema.get("patternProperties", {}).values(), self._schema.get("additionalProperties")]
+            prefix = self.schema.get("prefixItems", ())
+            return prefix[slot] if slot < len(prefix) else self.schema.get("items")
+        if slot in self.schema.get("properties", ()):
+            return self.schema["properties"][slot]
+        others = [*self.schema.get("patternProperties", {}).values(), self.schema.get("additionalProperties")]
         return self._shapes.combine("anyOf", others)
 
 

@@ -33,8 +33,9 @@ class Tool:
         if not isinstance(schema, dict):
             raise ValueError("its parameters are not an object")
         self.schema = link(schema)
-        self.shape = Shapes(self.schema.targets).of(self.schema.root)
-        self.validator = Validator(self.schema, self.shape)
+        shapes = Shapes(self.schema.targets)
+        self.shape = shapes.of(self.schema.root)
+        self.validator = Validator(self.schema, shapes)
 
 
 class ToolIndex:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from jsonschema import ValidationError
@@ -14,24 +16,63 @@ from .linking import LinkedSchema
 from .plain import plainly_fits
 from .problems import problem_at
 from .run import CURRENT_RUN, Run
-from .shapes import Shape
+from .shapes import Shapes
 from .soundness import check_soundness
 
 _MAX_QUOTE = 40
 
 
+class Check:
+    """Checks many values against parts of one tool's schema, within one budget."""
+
+    def __init__(self, schema: LinkedSchema, shapes: Shapes, validator: Any, run: Run) -> None:
+        self.root = schema.root
+        self.targets = schema.targets
+        self.shapes = shapes
+        self._validator = validator
+        self._run = run
+        self._seen: list[Any] = []
+        """The run remembers its results by id, so each value must outlive it."""
+
+    def fits(self, value: Any, schema: Any) -> bool:
+        self._run.budget.spend()
+        self._seen.append(value)
+        return self._run.fits(self._validator, value, schema)
+
+    def schema_of_member(self, place: str | int, schema: dict[str, Any]) -> Any:
+        """What the schema itself asks of a property, or of the item at an index."""
+        if isinstance(place, int):
+            prefix = schema.get("prefixItems", ())
+            return prefix[place] if place < len(prefix) else schema.get("items", True)
+        if place in schema.get("properties", ()):
+            return schema["properties"][place]
+        patterns = schema.get("patternProperties", {}).items()
+        matching = (member for pattern, member in patterns if self._run.matches(pattern, place))
+        return next(matching, schema.get("additionalProperties", True))
+
+
 class Validator:
     """Raises `ValueError` for a schema that cannot be used, so that no call can raise later."""
 
-    def __init__(self, schema: LinkedSchema, shape: Shape) -> None:
+    def __init__(self, schema: LinkedSchema, shapes: Shapes) -> None:
         check_soundness(schema)
         self._schema = schema
-        self._shape = shape
+        self._shapes = shapes
+        self._shape = shapes.of(schema.root)
         self._validator = BoundedValidator(schema.root, registry=Registry())
 
     def problem(self, arguments: dict[str, Any]) -> str | None:
         """Why the arguments are invalid, in a few words."""
         return self._undeclared_key(arguments) or self._schema_problem(arguments)
+
+    @contextmanager
+    def checking(self) -> Iterator[Check]:
+        run = Run(self._schema.targets, Budget())
+        token = CURRENT_RUN.set(run)
+        try:
+            yield Check(self._schema, self._shapes, self._validator, run)
+        finally:
+            CURRENT_RUN.reset(token)
 
     def _undeclared_key(self, arguments: dict[str, Any]) -> str | None:
         """JSON Schema would let it pass, but a model that invents `dry_run` counts on it."""

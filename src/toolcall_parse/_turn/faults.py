@@ -21,10 +21,12 @@ class Fault(NamedTuple):
     source: str
     remedies: tuple[Remedy, ...] = ()
     """For a refusal. Each time, the first that still changes the request is added. With none, the model has run."""
+    seizes_tag: bool = False
+    """This parser runs even with no tools, and takes any `<tool_call>` for its own."""
 
 
-def _kind(name: str, remedies: tuple[Remedy, ...], *rows: tuple[str, str]) -> list[Fault]:
-    return [Fault(name, pattern, source, remedies) for pattern, source in rows]
+def _kind(name: str, remedies: tuple[Remedy, ...], *rows: tuple[str, str], seizes_tag: bool = False) -> list[Fault]:
+    return [Fault(name, pattern, source, remedies, seizes_tag) for pattern, source in rows]
 
 
 _ELSE_EMULATE = Remedy.EMULATION_ONCE
@@ -37,9 +39,6 @@ FAULTS = (
         (r"does not match the expected \S+ format", "llama.cpp: ggml-org/llama.cpp/issues/27025"),
         (r"Failed to parse input at pos", "llama.cpp: ggml-org/llama.cpp/issues/23838"),
         (r"error parsing tool call", "Ollama: harmony/harmonyparser.go"),
-        (r"XML syntax error|expected element type",
-         "Ollama: model/parsers/qwen3coder.go; continuedev/continue/issues/10896"),
-        (r"failed to parse (?:JSON:|XML:|Laguna)", "Ollama: model/parsers/qwen3.go, glm46.go, laguna.go"),
         (r"llama-server returned invalid", "Ollama: llm/llama_server.go"),
         (r"llama-server chat error:(?!.*(?:context|memory)).*", "Ollama: llm/llama_server.go"),
         (r"unexpected tokens remaining in message header|while expecting start token",
@@ -47,6 +46,12 @@ FAULTS = (
         (r"\b(?:malformed|incomplete)_tool_call\b", "SGLang: function_call/qwen4_detector.py"),
         (r"\btool_use_failed\b|tool call validation failed", "Groq: huggingface/smolagents/issues/1119"),
         (r"Failed to parse generated text", "TGI: router/src/chat.rs"),
+    ),
+    *_kind(PARSER_FAILED, (),
+        (r"XML syntax error|expected element type",
+         "Ollama: model/parsers/qwen3coder.go; continuedev/continue/issues/10896"),
+        (r"failed to parse (?:JSON:|XML:|Laguna)", "Ollama: model/parsers/qwen3.go, glm46.go, laguna.go"),
+        seizes_tag=True,
     ),
     *_kind(CHOICE_IGNORED, (),
         (r"Tool choice is none, but model called a tool", "Groq: BerriAI/litellm/issues/21242"),

@@ -12,6 +12,8 @@ from urllib.parse import urlsplit
 
 from .._protocols import protocol_at
 from .._protocols.base import Protocol, Request
+from .._protocols.values import function_of
+from .._reply import Json
 from .._results import ToolCallError
 from .._tools.toolset import lenient_toolset
 from .delivery import has_failed, is_blank
@@ -68,7 +70,7 @@ class Turn:
 
     def run(self) -> Steps[None]:
         request = self._original.resumed(self._added_calls)
-        task = self._task = Task(self._protocol, request, lenient_toolset(request.tools), self._settings)
+        task = self._task = Task(self._protocol, request, lenient_toolset(self._tools_of(request)), self._settings)
         self.output = Output(task, self._added_calls)
         if self._protocol.may_be_llama_server and task.may_emulate and self._settings.emulate == "auto":
             yield from self._facts.ask_for_props(self._base_url, self._model)
@@ -78,6 +80,16 @@ class Turn:
         for other in _base_of(tries).other_choices:
             choices.append((yield from self._go_on(other)))
         yield from self._finish(choices)
+
+    def _tools_of(self, request: Request) -> list[Json]:
+        schemas = self._settings.schemas
+        if not schemas:
+            return request.tools
+        functions = [function_of(tool) for tool in request.tools]
+        return [
+            {"function": {**function, "parameters": schemas.get(function["name"], function.get("parameters"))}}
+            for function in functions
+        ]
 
     def _go_on(self, first: Try) -> Steps[list[Try]]:
         tries = [first]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from .._finish import is_stopped, speaks_of_calls
+from .._finish import is_stopped
 from .._grammars.notes import excerpt
 from .._parser.tone import announces_step
 from .._protocols.base import Request
@@ -76,8 +76,6 @@ def fault_in(task: Task, result: Extraction) -> str | None:
         return REPEATED_CALL if _is_loop(calls, task.request) else None
     if is_explained(result):
         return None
-    if speaks_of_calls(sent_finish_of(result)):
-        return PARSER_FAILED
     if choice.mode == "required":
         return CHOICE_IGNORED
     if is_blank(result):
@@ -162,10 +160,15 @@ def _remedies_for(fault: str, task: Task, tries: Sequence[Try]) -> set[Remedy]:
         return {Remedy.EMULATION_ONCE if is_again else Remedy.ONLY_ALLOWED_TOOLS}
     # In chat, a call that Ollama has discarded looks like any other empty reply.
     may_be_swallowed = fault == EMPTY and is_again and not (last.result and last.result.reasoning)
-    is_last_chance = last.plan.retries + 1 == task.settings.most_retries
-    if (fault == PARSER_FAILED or may_be_swallowed) and (is_last_chance or is_emulated(task, last.plan)):
-        return {Remedy.EMULATION_ONCE, Remedy.OTHER_TAG}
-    return set()
+    if fault != PARSER_FAILED and not may_be_swallowed:
+        return set()
+    if is_emulated(task, last.plan):
+        return {Remedy.OTHER_TAG}
+    if last.plan.retries + 1 < task.settings.most_retries:
+        return set()
+    # Most models know the usual tag from their training, so it is given up only where it must be.
+    is_seized = any(each.error and each.error.fault and each.error.fault.seizes_tag for each in tries)
+    return {Remedy.EMULATION_ONCE, Remedy.OTHER_TAG} if is_seized else {Remedy.EMULATION_ONCE}
 
 
 def _attempt(task: Task, reply: Extraction | None) -> list[Json]:

@@ -22,6 +22,7 @@ from .._results import (
     with_verdicts,
 )
 from .._tools.toolset import Toolset, index_of
+from .delivery import is_lost
 
 BARE_ARGUMENTS = "bare-arguments"
 _ARGUMENTS = re.compile(r"[\s\ufeff]*(?:(`{3,})(?:json)?\s*)?(\{.*\})\s*(?(1)\1\s*)", re.DOTALL | re.IGNORECASE)
@@ -53,7 +54,7 @@ class Reader(NamedTuple):
         choice = self.choice
         if choice == Choice():
             return result
-        if not verdicts_of(result):
+        if all(map(is_lost, verdicts_of(result))):
             return self._as_forced_call(result)
         verdicts = [
             verdict if self._may_stand(verdict) else self._ruled_out(verdict) for verdict in verdicts_of(result)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -27,6 +27,8 @@ class Settings:
     stream_arguments: bool = False
     is_relayed: bool = False
     """The caller is across a connection, where silence runs into its timeout."""
+    schemas: Mapping[str, Json] | None = None
+    """The tools' parameters by name, where an SDK has left parts of them out of the request."""
 
     def __post_init__(self) -> None:
         if self.emulate not in get_args(Emulate):

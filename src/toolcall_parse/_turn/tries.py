@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from .._finish import speaks_of_calls
 from .._ids import new_id
 from .._reply import Json, Reply
 from .._results import (
@@ -66,8 +65,8 @@ def calls_of(result: Extraction) -> list[ToolCall]:
 
 
 def is_words(result: Extraction) -> bool:
-    """Whether it could stand as the model's answer. If its finish speaks of calls, the server has lost those."""
-    return is_answer(result) and not is_blank(result) and not speaks_of_calls(sent_finish_of(result))
+    """Whether it could stand as the model's answer."""
+    return is_answer(result) and not is_blank(result)
 
 
 def standings(tries: Sequence[Try], tools: ToolIndex) -> list[Extraction]:

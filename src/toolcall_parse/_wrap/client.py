@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -39,7 +38,8 @@ def wrap(
 
     The other options are those of `extract`.
     """
-    from .shim import is_http_client, shim_for  # keeps `import toolcall_parse` quick
+    from .ollama import wrap_ollama  # these keep `import toolcall_parse` quick
+    from .shim import is_http_client, shim_for
 
     settings = Settings(
         retries=retries,
@@ -57,8 +57,7 @@ def wrap(
     if is_http_client(given):
         given = shim_for(given, settings)
     elif ollama and isinstance(given, ollama.Client | ollama.AsyncClient):
-        given = copy.copy(given)  # its own `copy` copies a model
-        given._client = shim_for(http_client, settings)
+        given = wrap_ollama(given, shim_for(http_client, settings))
     elif is_http_client(http_client) and hasattr(given, "with_options"):
         given = given.copy(http_client=shim_for(http_client, settings, getattr(given, "_prepare_request", None)))
     else:

@@ -7,11 +7,13 @@ from __future__ import annotations
 
 import copy
 import sys
+from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
 from .._protocols import protocol_at
 from .._protocols.values import loads
+from .._reply import Json
 from .._turn.loop import Turn, turn_for
 from .._turn.memory import Memory
 from .._turn.settings import Settings
@@ -45,6 +47,14 @@ class _Shim:
     @property
     def is_closed(self) -> bool:
         return self._is_closed or self._original.is_closed
+
+    def with_schemas(self, schemas: dict[str, Json]) -> _Shim:
+        """The same client, with what it has learnt, for one request."""
+        shim = type(self)(self._original, replace(self._settings, schemas=schemas), self._signer)
+        shim._inner = self._inner
+        shim._memory = self._memory
+        shim._is_closed = self._is_closed
+        return shim
 
     def build_request(self, *args: Any, **kwargs: Any) -> Any:
         return self._inner.build_request(*args, **kwargs)

@@ -11,7 +11,7 @@ from ..._formats.record import Record
 from ..._grammars.base import NotACall
 from ..._grammars.braces import Braces
 from ..._grammars.notes import excerpt
-from ..._grammars.objects import Objects
+from ..._grammars.objects import ARGUMENT_KEYS, Objects
 from ..._grammars.sink import Sink
 from ..._grammars.strings import DELIMITER
 from ..._grammars.tags import Tags
@@ -19,7 +19,8 @@ from ..._grammars.tokens import next_token, skip_rest
 from ..._grammars.values import read_arguments, read_value
 from ..._text.buffer import Buffer, Reader
 from ..._text.patterns import GAP, Pattern
-from ..._tools.placement import respellings, unwrap
+from ..._tools.alignment import respellings
+from ..._tools.placement import unwrap
 from ..._tools.toolset import ToolIndex
 from ..frame import Frame
 from ..opening import Opening
@@ -30,8 +31,9 @@ _PAIR = Pattern(rf"""(["']?)(?P<key>{_KEY})\1[ \t]{{0,8}}(?P<sign>[:=])(?!=)""")
 _SIGNATURE = Pattern(rf"\({GAP}{_KEY}\??: ?(?i:str|int|float|bool|list|dict|number|optional|any)")
 _DELIMITED_BRACES = Pattern(rf"""\{{[^"'\n}}]{{0,128}}?{DELIMITER.source}""")
 _OPTION = Pattern(rf"--({_KEY})")
+_OPTION_PAIR = Pattern(rf"--(?P<key>{_KEY})(?P<sign> )")
+_BRACED_OPTIONS = Pattern(rf"\{{{GAP}--")
 _SELF_CLOSING = Pattern(r"""["']? ?/>""")
-_WRAPPERS = ("arguments", "args", "parameters", "params", "input")
 _BULLET = "-"
 _DEFINITION_KEY = "description"
 _ESCAPED_UNDERSCORE = "\\_"
@@ -113,7 +115,7 @@ class Body:
             pair = yield from buffer.match(_PAIR)
             if pair and pair["key"] == _DEFINITION_KEY and pair["sign"] == ":":
                 raise NotACall
-            if pair and pair["key"] in self._declared and pair["key"] not in _WRAPPERS:
+            if pair and pair["key"] in self._declared and pair["key"] not in ARGUMENT_KEYS:
                 return self._read_loose_pairs if dress.has_call_word or pair["sign"] == "=" else self._read_data
             option = yield from buffer.match(_OPTION)
             if option and option[1] in self._declared:
@@ -131,7 +133,7 @@ class Body:
             assert isinstance(record.body, Tags)
             opening = yield from self._buffer.match(record.body.openers[0])
             key = opening and record.body.key_of(opening)
-            is_parameter = key and (not record.body.key_is_tag or (key in self._declared and key not in _WRAPPERS))
+            is_parameter = key and (not record.body.key_is_tag or (key in self._declared and key not in ARGUMENT_KEYS))
             if is_parameter and (yield from self._buffer.match(record.body_start)):
                 self._use(record)
                 return True
@@ -146,22 +148,24 @@ class Body:
         if (yield from self._buffer.match(_DELIMITED_BRACES)):
             yield from Braces("<escape>").read(self._frame)
             return
+        if (yield from self._buffer.match(_BRACED_OPTIONS)):
+            yield from self._read_options(call)
+            return
         yield from read_arguments(self._frame, call)
         self._unwrap(call)
+
+    def _read_options(self, call: Sink) -> Reader[None]:
+        """Read `{--key "value" --other 2}`."""
+        self._buffer.skip(1)
+        yield from self._read_pairs(call, _OPTION_PAIR)
+        yield from self._take_closer(call, "}", "--name literal")
 
     def _unwrap(self, call: Sink) -> None:
         """The judge would do this too, but only after the keys have been checked."""
         tool = self._tools.find(call.name or "")
         if not (tool and call.arguments):
             return
-        arguments = unwrap(call.arguments, tool.shape, call)
-        # `unwrap` goes by the keys inside. An empty wrapper has none, and an echoed definition has a schema's.
-        for wrapper in _WRAPPERS:
-            inner = arguments.get(wrapper)
-            is_lone = len(arguments) == 1 and wrapper not in self._declared
-            if is_lone and isinstance(inner, dict) and (not inner or inner.get("type") == "object"):
-                arguments = inner
-                call.repair("wrapped_arguments")
+        arguments = unwrap(call.arguments, call.name or "", tool.shape, call, is_closed=True)
         if arguments is not call.arguments:
             call.arguments = arguments
             call.source = None
@@ -175,12 +179,15 @@ class Body:
             yield from self._read_braces(call)
         else:
             yield from self._read_pairs(call)
+        yield from self._take_closer(call, ")", "name=literal")
+
+    def _take_closer(self, call: Sink, closer: str, form: str) -> Reader[None]:
         if call.fault == "truncated":
             return
-        if (yield from next_token(buffer, call)) == ")":
-            buffer.skip(1)
+        if (yield from next_token(self._buffer, call)) == closer:
+            self._buffer.skip(1)
         else:
-            call.fail("its arguments are not all of the form name=literal")
+            call.fail(f"its arguments are not all of the form {form}")
             yield from skip_rest(self._frame, call)
 
     def _read_data(self, call: Sink) -> Reader[None]:
@@ -195,7 +202,7 @@ class Body:
             call.fail("nothing shows where its arguments end")
         self._buffer.seek(end)
 
-    def _read_pairs(self, call: Sink) -> Reader[None]:
+    def _read_pairs(self, call: Sink, key: Pattern = _PAIR) -> Reader[None]:
         """Read `key=value` or `key: value`, any number of times. The position ends after the last and its comma."""
         buffer, frame = self._buffer, self._frame
         frame.begin_arguments(call)
@@ -203,7 +210,7 @@ class Body:
         end = buffer.at
         while not call.fault:
             yield from next_token(buffer, call)
-            pair = yield from buffer.take(_PAIR)
+            pair = yield from buffer.take(key)
             if not pair:
                 break
             call.key(pair["key"].replace(_ESCAPED_UNDERSCORE, "_"))

@@ -170,8 +170,9 @@ def split_off(text: str) -> tuple[int, Dress]:
     dress = Dress()
     is_line_dress = True
     for token in TOKEN.exact.finditer(text, _last_plain_word(text)):
-        if token[0] == "\n" and (dress.is_loose or not is_line_dress):
-            if dress.is_loose:  # on a line of their own, as in "Calling the tool:", loose words are prose
+        closes_prose = dress.tags < 0 and dress.has_odd_tag  # as </details> does
+        if token[0] == "\n" and (dress.is_loose or closes_prose or not is_line_dress):
+            if dress.is_loose or closes_prose:  # on a line of their own, as in "Calling the tool:", they are prose
                 start = token.start()
             dress = Dress()
             is_line_dress = True

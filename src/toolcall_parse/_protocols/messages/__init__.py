@@ -40,7 +40,9 @@ class Messages(Protocol):
         return CountRequest(body) if path.endswith(_COUNT) else MessagesRequest(body)
 
     def read(self, whole: Mapping[str, Any], request: Request | None = None) -> list[Reply]:
-        return [read_message(whole)] if isinstance(whole.get("content"), list) and is_assistants(whole) else []
+        is_empty = whole.get("type") == "message" and whole.get("content", ()) is None  # Ollama's way to write []
+        is_reply = (is_empty or isinstance(whole.get("content"), list)) and is_assistants(whole)
+        return [read_message(whole)] if is_reply else []
 
     def read_first(self, whole: Mapping[str, Any]) -> Reply | None:
         return read_message(whole) if "content" in whole else None

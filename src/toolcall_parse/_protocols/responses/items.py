@@ -9,7 +9,7 @@ from ..._ids import is_ours, new_id
 from ..._reply import Address, Json, Origin, Reply, ServerCall
 from ..base import Call, Delivery
 from ..items import reasoning_beyond, spread
-from ..values import arguments_as_text, is_assistants, others_in, parts_of, text_of
+from ..values import arguments_as_text, is_assistants, others_in, parts_of, text_of, without
 
 CALL_FIELDS = {"function_call": "arguments", "custom_tool_call": "input"}
 """Where each type of call has its text."""
@@ -88,6 +88,8 @@ def write_call(call_id: str, address: Address, text: str, items: Sequence[Json])
     own = next((item for item in items if item.get("type") == kind and item.get("call_id") == call_id), None)
     item = own or {"id": f"{prefix}_{new_id()}", "type": kind, "status": "completed", "call_id": call_id}
     namespace = {"namespace": address.namespace} if address.namespace else {}
+    if item.get(CALL_FIELDS[kind]) != text:  # the SDK's helper parsed what the server sent
+        item = without(item, *_SDK_FIELDS)
     return {**item, "name": address.name, **namespace, CALL_FIELDS[kind]: text}
 
 

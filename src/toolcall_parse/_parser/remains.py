@@ -1,0 +1,110 @@
+"""A last look at a reply in which no call was found, for what is left of one. It only ever gives a rejection.
+
+Servers and tokenizers drop a call's first tokens, or the line break before it. What they leave fits no format, and the
+loop would take it for an answer. The text stays in the content, since a stream has shown it.
+"""
+
+from __future__ import annotations
+
+import re
+
+from .._formats.catalog import Catalog
+from .._formats.improvised import IMPROVISED
+from .._formats.tokens import TOKEN, is_special, stem_of
+from .._grammars.objects import NAME_KEYS
+from .._grammars.sink import Attempt
+from .._protocols.values import loads
+from .._text.buffer import Buffer
+from .._tools.toolset import ToolIndex
+from .mentions import is_mention_in
+from .places import Ruling, Run
+from .server_calls import TextReader
+from .tone import REACH, tone_before
+
+_SHOWN = re.compile(
+    r"(?s)(```|~~~).*?(?:\1|\Z)|`[^`\n]*`"  # code
+    r"|<(pre|code)\b.*?(?:</\2>|\Z)|<!--.*?(?:-->|\Z)"  # HTML's blocks
+    r"|(?m:^(?: {0,3}[>|]| {4}|\t)[^\n]*)"  # a line that is quoted, in a table or indented
+)
+_NAMELESS_MESSAGE = re.compile(r"(?:assistant|commentary)[a-z]{0,16} ?\{\s*\"")  # Harmony, without any of its tokens
+_AFTER_PROSE = r"""(?<=[^\s\0._`'"(\[{=/-])"""  # not as in os.run(…) or dry_run(…)
+_BEFORE_BODY = r"""(?=\(\w+=|\(?\{\s*["'])"""
+_MAX_GLUED = 4
+_SHORT_OBJECT = 200
+
+
+def remains_in(content: str, text: str, catalog: Catalog, tools: ToolIndex | None, read: TextReader) -> Attempt | None:
+    """`text` is the reply that the `content` was taken from, and `read` finds the calls in a part of it."""
+    found = _stray_token(content, catalog)
+    if found is None and tools and catalog.improvises:
+        found = _nameless(content) or _bare_name(content, tools) or _glued(content, tools, read)
+    if found is None:
+        return None
+    start = max(text.rfind(found.raw), 0)
+    buffer = Buffer(text, is_final=True)
+    span = (start, start + len(found.raw))
+    return found._replace(buffer=buffer, span=span, arguments_span=(start, start), stays_in_content=True)
+
+
+def _attempt(content: str, start: int, end: int) -> Attempt:
+    return Attempt(None, {}, None, False, IMPROVISED, Buffer(content, is_final=True), (start, end))
+
+
+def _without_shown(content: str) -> str:
+    """Blanked out, so that each position stays the same."""
+    return _SHOWN.sub(lambda shown: "\0" * len(shown[0]), content)
+
+
+def _stray_token(content: str, catalog: Catalog) -> Attempt | None:
+    """A special token of a format, or one of its closing tags that nothing opened."""
+    if not TOKEN.search(content):
+        return None
+    opened = set()
+    for token in TOKEN.finditer(_without_shown(content)):
+        stem = stem_of(token[0])
+        if stem not in catalog.token_stems:
+            continue
+        is_closer = token[0].startswith("</")
+        is_stray = is_special(token[0]) or (is_closer and stem not in opened)
+        if is_stray and not is_mention_in(content, token.start(), token.end()):
+            attempt = _attempt(content, token.start(), token.end())
+            return attempt._replace(fault="malformed", problem="only a part of its markup arrived")
+        if not is_closer:
+            opened.add(stem)
+    return None
+
+
+def _nameless(content: str) -> Attempt | None:
+    if not (_NAMELESS_MESSAGE.match(content) and content.rstrip().endswith("}")):
+        return None
+    return _attempt(content, 0, len(content))._replace(fault="malformed", problem="it has no name")
+
+
+def _bare_name(content: str, tools: ToolIndex) -> Attempt | None:
+    """A reply that is only {"name": "list_rooms"}."""
+    members = loads(content) if len(content) < _SHORT_OBJECT and content.lstrip().startswith("{") else None
+    if not (isinstance(members, dict) and len(members) == 1):
+        return None
+    ((key, name),) = members.items()
+    tool = tools.by_name.get(name) if key in NAME_KEYS and isinstance(name, str) else None
+    if tool is None or tool.shape.required or key in tool.shape.keys:
+        return None
+    return _attempt(content, 0, len(content))._replace(name=name, is_unconfirmed=True)
+
+
+def _glued(content: str, tools: ToolIndex, read: TextReader) -> Attempt | None:
+    """An offered name and its body with no space before them: `Let me lookrun_job{"line": "ls"}`."""
+    names = [name for name in tools.by_name if f"{name}(" in content or f"{name}{{" in content]
+    if not names:
+        return None
+    pattern = f"{_AFTER_PROSE}(?:{'|'.join(map(re.escape, names))}){_BEFORE_BODY}"
+    for found in list(re.finditer(pattern, _without_shown(content)))[-_MAX_GLUED:]:
+        before = content[max(found.start() - REACH, 0) : found.start()]
+        line = before.rpartition("\n")[2]
+        is_after_words = " " in line.strip() or not line.isascii()  # not rerun(…)
+        attempts = read(content[found.start() :]) if is_after_words else []
+        if attempts and attempts[0].span[0] == 0:
+            after = content[found.start() + attempts[-1].span[1] :].strip()[:REACH]
+            if Run(attempts, tone_before(before), after=after).ruling() is not Ruling.TALK:
+                return attempts[0]._replace(is_unconfirmed=True)
+    return None

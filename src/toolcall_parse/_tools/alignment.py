@@ -1,0 +1,267 @@
+"""Reads arguments by their schema: `"NEWEST"` for `"newest"`, `null` for an optional value, one item for a list.
+
+A value that fits its schema has one reading, itself. For any other, every rule is tried, in each branch of a union, and
+the results that fit are kept. The arguments change only if exactly one result is left. Each pair of a value and a
+schema is worked out once, so a recursive union costs no more than a plain object.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from functools import cached_property
+from operator import is_
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from .._grammars.literals import NOTHING
+from .._grammars.notes import Notes
+from .._text.exact_json import canonical
+from .budget import OverBudgetError
+from .conversion import parse_as
+from .shapes import TYPE_OF, UNKNOWN, Shape
+
+if TYPE_CHECKING:
+    from .validation import Check, Validator
+
+_SIGNS = re.compile(r"\A-|-\Z|\d+")
+_NUMBER = re.compile(r"(?<![\w.])-?\d[\w.+-]*")
+_NOT_ONE_ITEM = re.compile(
+    r"[,，、\r\n]"  # "red, green" may be two
+    r"""|\A\s*[\[(<>"']|["'\]>]\s*\Z"""  # what is left of a list that broke
+    r"|\A\s*(?:null|none)?\s*\Z",  # it may be none
+    re.IGNORECASE,
+)
+
+
+def respell_keys(value: Any, shape: Shape, notes: Notes) -> Any:
+    """Write `dryRun` as `dry_run`, at any depth, even where the schema takes it. Returns `value` if no key changes."""
+    if shape is UNKNOWN or not isinstance(value, dict | list):
+        return value
+    if isinstance(value, list):
+        items = [respell_keys(item, shape.member(index), notes) for index, item in enumerate(value)]
+        return value if all(map(is_, items, value)) else items
+    declared_as = respellings(value, shape)
+    members = {}
+    for written, item in value.items():
+        key: str = declared_as.get(written) or written
+        members[key] = respell_keys(item, shape.member(key), notes) if isinstance(item, dict | list) else item
+    if declared_as:
+        notes.repair("argument_name")
+    return members if declared_as or not all(map(is_, members.values(), value.values())) else value
+
+
+def respellings(written: Collection[str], shape: Shape) -> dict[str, str]:
+    """For each undeclared key, the one absent key that it differs from only in letter case, `_` or `-`."""
+    if shape.keys.issuperset(written):
+        return {}
+    undeclared = _by_letters(key for key in written if key not in shape.keys)
+    absent = _by_letters(shape.keys.difference(written))
+    pairs = ((keys, absent.get(letters, [])) for letters, keys in undeclared.items())
+    return {keys[0]: declared[0] for keys, declared in pairs if len(keys) == len(declared) == 1}
+
+
+def _by_letters(words: Iterable[str]) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for word in words:
+        groups.setdefault(_letters_of(word), []).append(word)
+    return groups
+
+
+def _letters_of(word: str) -> str:
+    return word.casefold().replace("_", "").replace("-", "")
+
+
+def _is_spelling_of(written: str, word: str) -> bool:
+    """A sign is no spelling: "-date" sorts the other way than "date". Nor is "1-2" a way to write "12"."""
+    return _letters_of(written) == _letters_of(word) and _SIGNS.findall(written) == _SIGNS.findall(word)
+
+
+def align(arguments: dict[str, Any], written: str, validator: Validator, notes: Notes) -> dict[str, Any]:
+    """For arguments that are invalid. `written` is the call's text.
+
+    With no one valid reading, each argument that has one still gets it, so that the model is told of the real fault.
+    """
+    with suppress(OverBudgetError, RecursionError, MemoryError), validator.checking() as check:
+        # "5" for a number or a list of numbers is 5. So reading strings by their type comes before any other rule.
+        for only_types in (True, False):
+            readings = _Aligner(check, written, only_types=only_types).readings_or_none(arguments, check.root)
+            if len(readings) == 1 and isinstance(readings[0].value, dict):
+                return _taken(readings[0], check.shapes.of(check.root), notes)
+        each = _Aligner(check, written, only_types=False).each_member(arguments)
+        return _taken(each, UNKNOWN, notes) if not check.fits(each.value, check.root) else arguments
+    return arguments
+
+
+def _taken(reading: _Reading, shape: Shape, notes: Notes) -> dict[str, Any]:
+    for repair in reading.repairs:
+        notes.repair(repair)
+    # In {"dry_run": null, "dryRun": true}, the declared key is absent only now.
+    arguments: dict[str, Any] = respell_keys(reading.value, shape, notes)
+    return arguments
+
+
+class _Reading(NamedTuple):
+    value: Any
+    repairs: tuple[str, ...] = ()
+
+    def after(self, repairs: Iterable[str]) -> _Reading:
+        return _Reading(self.value, tuple(dict.fromkeys([*repairs, *self.repairs])))
+
+
+_LEFT_OUT = _Reading(NOTHING, ("omitted_empty",))
+
+
+class _AmbiguousError(Exception):
+    """A member has two readings, and so has all that holds it."""
+
+
+class _Aligner:
+    def __init__(self, check: Check, written: str, *, only_types: bool) -> None:
+        self._check = check
+        self._written = written
+        self._only_types = only_types
+        self._known: dict[tuple[int, int], list[_Reading]] = {}
+
+    def readings_or_none(self, value: Any, schema: Any) -> list[_Reading]:
+        try:
+            return self._readings(value, schema)
+        except _AmbiguousError:
+            return []
+
+    def each_member(self, arguments: dict[str, Any]) -> _Reading:
+        shape = self._check.shapes.of(self._check.root)
+        chosen = {}
+        for key, value in arguments.items():
+            readings = self.readings_or_none(value, shape.member(key).schema)
+            is_left_out = not readings and _may_be_left_out(key, value, shape)
+            chosen[key] = readings[0] if len(readings) == 1 else _LEFT_OUT if is_left_out else _Reading(value)
+        return _object_of(chosen) if any(reading.repairs for reading in chosen.values()) else _Reading(arguments)
+
+    def _readings(self, value: Any, schema: Any) -> list[_Reading]:
+        """Those that fit the schema, each once."""
+        if self._check.fits(value, schema):
+            return [_Reading(value)]
+        key = (id(value), id(schema))  # the check keeps each value that it has seen, so no id is used twice
+        if key not in self._known and schema is not False:
+            self._known[key] = []  # a list of lists of … would wrap the same item for ever
+            candidates = [*self._converted(value, schema), *self._through_parts(value, schema)]
+            fitting = [each for each in candidates if self._check.fits(each.value, schema)]
+            self._known[key] = _distinct(fitting)
+        return self._known.get(key, [])
+
+    # The value itself, as another
+
+    def _converted(self, value: Any, schema: dict[str, Any]) -> Iterator[_Reading]:
+        if not schema.keys() & {"type", "enum", "const"}:  # its parts will say what is asked for
+            return
+        shape = self._check.shapes.of(schema)
+        for converted in self._conversions(value, shape):
+            notes = Notes()
+            respelt = respell_keys(converted.value, shape, notes)
+            fits = self._check.fits(respelt, schema)
+            for reading in [_Reading(respelt)] if fits else self._through_parts(respelt, schema):
+                yield reading.after([*converted.repairs, *notes.repairs])
+
+    def _conversions(self, value: Any, shape: Shape) -> Iterator[_Reading]:
+        if isinstance(value, str):
+            notes = Notes()
+            parsed = parse_as(value, shape.types - {"string"}, notes, is_closed=False)
+            if parsed is not NOTHING:
+                yield _Reading(parsed, (*notes.repairs, "coerced_type"))
+        if self._only_types:
+            return
+        if isinstance(value, str):
+            yield from (_Reading(word, ("enum_spelling",)) for word in shape.words if _is_spelling_of(value, word))
+        is_number = TYPE_OF.get(type(value)) in ("integer", "number")
+        if is_number and "string" in shape.types and repr(value) in self._numbers:  # 0xFF is not "255"
+            yield _Reading(repr(value), ("number_as_string",))
+        if "array" in shape.types:
+            yield from (_Reading(items, ("wrapped_in_list",)) for items in _lists_for(value, shape.member(0)))
+
+    @cached_property
+    def _numbers(self) -> set[str]:
+        return set(_NUMBER.findall(self._written))
+
+    # What it holds
+
+    def _through_parts(self, value: Any, schema: dict[str, Any]) -> list[_Reading]:
+        """Its members are read first. Then it must fit each part of the schema, and some branch of each union."""
+        readings = self._with_members_read(value, schema)
+        parts = [*schema.get("allOf", ()), *([self._check.targets[schema["$ref"]]] if "$ref" in schema else ())]
+        for branches in [*([part] for part in parts), *filter(None, map(schema.get, ("anyOf", "oneOf")))]:
+            readings = [each for reading in readings for branch in branches for each in self._further(reading, branch)]
+            readings = _distinct(readings)
+        if "if" in schema:
+            readings = [each for reading in readings for each in self._further(reading, self._case(reading, schema))]
+        return readings
+
+    def _further(self, reading: _Reading, schema: Any) -> list[_Reading]:
+        return [each.after(reading.repairs) for each in self._readings(reading.value, schema)]
+
+    def _case(self, reading: _Reading, schema: dict[str, Any]) -> Any:
+        return schema.get("then" if self._check.fits(reading.value, schema["if"]) else "else", True)
+
+    def _with_members_read(self, value: Any, schema: dict[str, Any]) -> list[_Reading]:
+        if not isinstance(value, dict | list):
+            return [_Reading(value)]
+        shape = self._check.shapes.of(schema)
+        if isinstance(value, dict) and not value.keys() >= set(schema.get("required", ())):
+            return []
+        found: dict[Any, list[_Reading]] = {}
+        for place, member in value.items() if isinstance(value, dict) else enumerate(value):
+            found[place] = self._member_readings(place, member, schema, shape)
+            if not found[place]:
+                return []
+        if any(len(readings) > 1 for readings in found.values()):
+            raise _AmbiguousError
+        chosen = {place: readings[0] for place, readings in found.items()}
+        if not any(reading.repairs for reading in chosen.values()):
+            return [_Reading(value)]
+        whole = _object_of(chosen)
+        return [whole if isinstance(value, dict) else whole._replace(value=list(whole.value.values()))]
+
+    def _member_readings(self, place: str | int, member: Any, schema: dict[str, Any], shape: Shape) -> list[_Reading]:
+        member_schema = self._check.schema_of_member(place, schema)
+        may_be_left_out = not self._only_types and _may_be_left_out(place, member, shape)
+        if may_be_left_out and not self._check.fits(member, member_schema):
+            return [_LEFT_OUT]
+        return self._readings(member, member_schema)
+
+
+def _may_be_left_out(place: str | int, value: Any, shape: Shape) -> bool:
+    return (value is None or value == "") and place in shape.properties and place not in shape.required
+
+
+def _lists_for(value: Any, item: Shape) -> Iterator[list[Any]]:
+    """The lists that it may stand for. XML makes `{"item": …}` of one."""
+    if isinstance(value, dict) and value.keys() == {"item"}:
+        inner = value["item"]
+        yield from [inner] if isinstance(inner, list) else _lists_for(inner, item)
+        if "item" not in item.keys:
+            return
+    if _is_one_item(value, item):
+        yield [value]
+
+
+def _is_one_item(value: Any, item: Shape) -> bool:
+    if isinstance(value, str):
+        may_be_object = value.lstrip().startswith("{") and "string" in item.types
+        return not (may_be_object or _NOT_ONE_ITEM.search(value))
+    if isinstance(value, dict):  # not {"0": …, "1": …}
+        unknown = value.keys() - item.keys - respellings(value, item).keys()
+        return bool(value) and (not unknown or item.takes_other_keys) and not all(map(str.isdigit, value))
+    if isinstance(value, list):  # not one that merely has too many items
+        return bool(value) and item.types <= {"array", "null"}
+    return value is not None
+
+
+def _object_of(members: dict[Any, _Reading]) -> _Reading:
+    value = {place: reading.value for place, reading in members.items() if reading is not _LEFT_OUT}
+    return _Reading(value).after(repair for reading in members.values() for repair in reading.repairs)
+
+
+def _distinct(readings: list[_Reading]) -> list[_Reading]:
+    if len({id(reading.value) for reading in readings}) <= 1:
+        return readings[:1]
+    return list({canonical(reading.value): reading for reading in reversed(readings)}.values())

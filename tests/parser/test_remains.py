@@ -1,0 +1,94 @@
+"""What is left of a call is never taken for an answer, and talk of its tokens still is."""
+
+import re
+
+import pytest
+
+from tests.support import TOOLS, calls_of, hermes, parse_both_ways
+from toolcall_parse import extract
+from toolcall_parse._formats import FORMATS
+from toolcall_parse._formats.record import Marking
+from toolcall_parse.testing import render
+
+CALL = {"name": "run", "arguments": {"cmd": "ls docs"}}
+SERVERS = {"id": "a", "function": {"name": "run", "arguments": '{"cmd": "ls"}'}}
+MARKED = [name for name, record in FORMATS.items() if record.marking is Marking.RESERVED]
+
+
+def has_verdict(text):
+    result = parse_both_ways(text, TOOLS, "stop")
+    assert calls_of(result) in ([], [CALL])
+    return bool(result.tool_calls or result.rejected)
+
+
+@pytest.mark.parametrize("format", MARKED)
+def test_a_call_that_has_lost_its_first_tokens(format):
+    text = render([CALL], format)
+    tokens = list(re.finditer(r"<[^<>]+>|\[[A-Z_]+\]", text))
+    for token in tokens[:-1]:  # with none left, the arguments are just text
+        if token.end() <= text.index("ls docs"):
+            assert has_verdict(text[token.end() :]), text[token.end() :]
+
+
+@pytest.mark.parametrize("format", MARKED)
+def test_an_opener_that_was_cut_short(format):
+    opener = re.match(r".{6,}?(?=[>\]= ✿])", render([CALL], format))[0]
+    assert has_verdict(f"Listing it now.\n\n{opener}")
+    beside = extract({"content": f"Listing it now.\n\n{opener}", "tool_calls": [SERVERS]}, TOOLS)
+    assert (beside.content, len(beside.tool_calls), beside.rejected) == ("Listing it now.", 1, [])
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("It needs rebuilding.\n</parameter>\n</function>\n</tool_call>", "malformed"),
+        ('docs"}}</tool_call>', "malformed"),
+        ("<think>Hm.</think>Done.<|tool_call_end|><|tool_calls_section_end|>", "malformed"),
+        ('assistantcode{"cmd":"ls"}', "malformed"),
+        ('{"name": "ping"}', "unconfirmed"),
+        ('Let me lookrun{"cmd": "ls"}', "unconfirmed"),
+        ('我来查看run({"cmd": "ls"})', "unconfirmed"),
+        ('フォルダを確認しますrun(cmd="ls")', "unconfirmed"),
+        ('Сейчас проверюrun{"cmd": "ls"}', "unconfirmed"),
+    ],
+)
+def test_remains_are_rejected_and_stay_in_the_content(text, reason):
+    result = parse_both_ways(text, TOOLS, "stop")
+    (rejection,) = result.rejected
+    assert (rejection.reason, text[slice(*rejection.span)]) == (reason, rejection.raw)
+    assert result.to_message()["content"] == result.content == text.rpartition("</think>")[2]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Close each call with </tool_call>",
+        "The `</tool_call>` tag ends it, and <|tool_call_end|> does for Kimi.",
+        "<|tool_call_end|> ends a call.",
+        "It ends so:\n\n```\n</parameter>\n</function>\n```",
+        "> </tool_call>",
+        "<function id='1'>\n  <parameter>a</parameter>\n</function>",
+        "Usage: tool [ARGS]",
+        "That is all.\n</div>",
+        'You could also rerun(cmd="ls")',
+        'I called os.run(cmd="ls")',
+        '我不会运行run(cmd="ls")',
+        '{"name": "run"}',
+        "It is written as <tool_ca",
+    ],
+)
+def test_talk_stays_talk(text):
+    result = parse_both_ways(text, TOOLS, "stop")
+    assert (result.content, result.tool_calls, result.rejected) == (text, [], [])
+
+
+def test_closers_beside_a_call_are_no_second_one():
+    assert not extract({"content": "</tool_call>", "tool_calls": [SERVERS]}, TOOLS).rejected
+    assert not extract(f"{hermes('ping')}\nDone.\n</tool_call>", TOOLS).rejected
+
+
+@pytest.mark.parametrize("finish", ["tool_calls", "function_call", "function_call_filter: MALFORMED_FUNCTION_CALL"])
+@pytest.mark.parametrize("text", ["", "One moment."])
+def test_a_finish_that_speaks_of_calls_when_none_came(text, finish):
+    result = parse_both_ways(text, TOOLS, finish)
+    assert ([each.reason for each in result.rejected], result.content or "") == (["malformed"], text)
