@@ -45,6 +45,16 @@ def test_an_opener_that_was_cut_short(format):
         ('docs"}}</tool_call>', "malformed"),
         ("<think>Hm.</think>Done.<|tool_call_end|><|tool_calls_section_end|>", "malformed"),
         ('assistantcode{"cmd":"ls"}', "malformed"),
+        ("好的</tool_call>", "malformed"),
+        ("Let me see.\n    </parameter>\n    </function>", "malformed"),
+        ('[ARGS]{"cmd": "ls"}', "malformed"),
+        ('✿ARGS✿: {"cmd": "ls"}', "malformed"),
+        ("Listing.\n<tool_call\n", "malformed"),
+        ('Let me check.run{"cmd": "ls"}', "unconfirmed"),
+        ('Let me check.run(cmd="ls")', "unconfirmed"),
+        ('Checkingrun {"cmd": "ls"}', "unconfirmed"),
+        ('Let me look{"name": "run", "arguments": {"cmd": "ls"}}', "unconfirmed"),
+        ("我来看ping()", "unconfirmed"),
         ('{"name": "ping"}', "unconfirmed"),
         ('Let me lookrun{"cmd": "ls"}', "unconfirmed"),
         ('我来查看run({"cmd": "ls"})', "unconfirmed"),
@@ -80,6 +90,10 @@ def test_remains_are_rejected_and_stay_in_the_content(text, reason):
 def test_talk_stays_talk(text):
     result = parse_both_ways(text, TOOLS, "stop")
     assert (result.content, result.tool_calls, result.rejected) == (text, [], [])
+
+
+def test_a_reply_that_harmony_ends_as_a_call():
+    assert has_verdict('{"cmd": "ls"}<|call|>')
 
 
 def test_closers_beside_a_call_are_no_second_one():

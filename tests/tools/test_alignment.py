@@ -90,7 +90,7 @@ def test_one_clear_reading(schema, written, meant, repair):
         ({"enum": ["us", "US"]}, "Us"),
         ({"anyOf": [STRING, listing(INTEGER)]}, 7),
         ({"anyOf": [record("a", a=STRING), record("a", a=listing(INTEGER))]}, {"a": 7}),
-        *((listing(STRING), text) for text in ("a, b", "a\nb", "红，绿", '["a"', '"a"]', "None", "", '{"a": 1')),
+        *((listing(STRING), text) for text in ("a, b", "a\nb", "红，绿", '["a"', '"a"]', "None", "", "- a", '{"a": 1')),
         (listing(STRING), ["a", None]),
         (listing(listing(INTEGER)), [1, 2]),
         (listing({}, maxItems=1), [1, 2]),

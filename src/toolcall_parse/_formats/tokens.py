@@ -14,19 +14,19 @@ from .turns import TURN_TOKENS
 TOKEN = re.compile(
     r"<\|(?:open|close)\|>\w+"  # these tokens begin any part of a message, and the word says which
     r"|</?[|｜]{0,2}[A-Za-z][\w:▁|｜]{2,48}(?:(?<=｜) \w+)?>?"
-    r"|\[/?[A-Z_]{4,24}\]"
+    r"|\[/?[A-Z_]{4,24}\]\{?|✿[A-Z]{4,12}✿:?"
 )
-_BARS = re.compile("[|｜]")
+_SPECIAL = re.compile(r"[|｜✿]|\A<end_|\A\[.*[_{]")
 
 
 def is_special(token: str) -> bool:
     """Whether no document has it. A tag such as <parameter> may be XML's, and [ARGS] a command's usage."""
-    return bool(_BARS.search(token)) or token.startswith("<end_") or (token.startswith("[") and "_" in token)
+    return bool(_SPECIAL.search(token))
 
 
 def stem_of(token: str) -> str:
     """The same for an opener and its closer, and however its bars are written: "DSML" for `</｜DSML｜invoke>`."""
-    return token.strip("<>/|｜[]").partition("｜")[0].replace("▁", "_")
+    return token.strip("<>/|｜[]{").partition("｜")[0].replace("▁", "_")
 
 
 def stems_of_calls(records: Iterable[Record]) -> frozenset[str]:

@@ -44,4 +44,6 @@ def _is_followed_by(buffer: Buffer, end: int, sequel: Pattern) -> Reader[bool]:
 
 def is_mention_in(text: str, start: int, end: int) -> bool:
     """For a marker in a text that is all there. Either side may show it."""
-    return bool(_LEADS_UP(text, max(start - 3, 0), start) or GOES_ON.exact.match(text, end))
+    before = text[max(start - 3, 0) : start]
+    is_led_up_to = _LEADS_UP(before) and not before[-1].isalpha()  # Chinese has no space that would show it
+    return bool(is_led_up_to or GOES_ON.exact.match(text, end))

@@ -7,6 +7,7 @@ loop would take it for an answer. The text stays in the content, since a stream 
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 
 from .._formats.catalog import Catalog
 from .._formats.improvised import IMPROVISED
@@ -19,23 +20,25 @@ from .._tools.toolset import ToolIndex
 from .mentions import is_mention_in
 from .places import Ruling, Run
 from .server_calls import TextReader
-from .tone import REACH, tone_before
+from .tone import REACH, Tone, tone_before
 
 _SHOWN = re.compile(
     r"(?s)(```|~~~).*?(?:\1|\Z)|`[^`\n]*`"  # code
     r"|<(pre|code)\b.*?(?:</\2>|\Z)|<!--.*?(?:-->|\Z)"  # HTML's blocks
-    r"|(?m:^(?: {0,3}[>|]| {4}|\t)[^\n]*)"  # a line that is quoted, in a table or indented
+    r"|(?m:^ {0,3}[>|][^\n]*)"  # a line of a quote or a table
+    r"|(?:\A|(?<=\n\n))(?:(?: {4}|\t)[^\n]*\n?)+"  # an indented block
 )
 _NAMELESS_MESSAGE = re.compile(r"(?:assistant|commentary)[a-z]{0,16} ?\{\s*\"")  # Harmony, without any of its tokens
-_AFTER_PROSE = r"""(?<=[^\s\0._`'"(\[{=/-])"""  # not as in os.run(…) or dry_run(…)
-_BEFORE_BODY = r"""(?=\(\w+=|\(?\{\s*["'])"""
+_AFTER_PROSE = re.compile(r"""[^\s\0_`'"(\[{=/:>-]""")  # not as in dry_run(…)
+_CALL_END = "<|call|>"
+"""Harmony ends only a call with it. Like any end token, it has left the content."""
 _MAX_GLUED = 4
 _SHORT_OBJECT = 200
 
 
 def remains_in(content: str, text: str, catalog: Catalog, tools: ToolIndex | None, read: TextReader) -> Attempt | None:
     """`text` is the reply that the `content` was taken from, and `read` finds the calls in a part of it."""
-    found = _stray_token(content, catalog)
+    found = _stray_token(content, catalog) or _ended_as_call(text)
     if found is None and tools and catalog.improvises:
         found = _nameless(content) or _bare_name(content, tools) or _glued(content, tools, read)
     if found is None:
@@ -65,13 +68,22 @@ def _stray_token(content: str, catalog: Catalog) -> Attempt | None:
         if stem not in catalog.token_stems:
             continue
         is_closer = token[0].startswith("</")
-        is_stray = is_special(token[0]) or (is_closer and stem not in opened)
+        is_cut = not token[0].endswith((">", "]")) and not content[token.end() : token.end() + REACH].strip()
+        is_stray = is_special(token[0]) or is_cut or (is_closer and stem not in opened)
         if is_stray and not is_mention_in(content, token.start(), token.end()):
             attempt = _attempt(content, token.start(), token.end())
             return attempt._replace(fault="malformed", problem="only a part of its markup arrived")
         if not is_closer:
             opened.add(stem)
     return None
+
+
+def _ended_as_call(text: str) -> Attempt | None:
+    end = len(text.rstrip())
+    start = end - len(_CALL_END)
+    if not text.endswith(_CALL_END, 0, end) or is_mention_in(text, start, end):
+        return None
+    return _attempt(text, start, end)._replace(fault="malformed", problem="only its end arrived")
 
 
 def _nameless(content: str) -> Attempt | None:
@@ -94,17 +106,28 @@ def _bare_name(content: str, tools: ToolIndex) -> Attempt | None:
 
 def _glued(content: str, tools: ToolIndex, read: TextReader) -> Attempt | None:
     """An offered name and its body with no space before them: `Let me lookrun_job{"line": "ls"}`."""
-    names = [name for name in tools.by_name if f"{name}(" in content or f"{name}{{" in content]
-    if not names:
-        return None
-    pattern = f"{_AFTER_PROSE}(?:{'|'.join(map(re.escape, names))}){_BEFORE_BODY}"
-    for found in list(re.finditer(pattern, _without_shown(content)))[-_MAX_GLUED:]:
-        before = content[max(found.start() - REACH, 0) : found.start()]
-        line = before.rpartition("\n")[2]
-        is_after_words = " " in line.strip() or not line.isascii()  # not rerun(…)
-        attempts = read(content[found.start() :]) if is_after_words else []
-        if attempts and attempts[0].span[0] == 0:
-            after = content[found.start() + attempts[-1].span[1] :].strip()[:REACH]
+    names = tuple(name for name in tools.by_name if name in content)
+    starts = [found.start() for found in _call_start(names).finditer(content)] if names else []
+    starts = [start for start in starts if start and _AFTER_PROSE.match(content, start - 1)]
+    visible = _without_shown(content) if starts else ""
+    for start in [start for start in starts if visible[start] != "\0"][-_MAX_GLUED:]:
+        before = content[max(start - REACH, 0) : start]
+        attempts = read(content[start:])
+        if attempts and attempts[0].span[0] == 0 and not _is_code(before, attempts[0]):
+            after = content[start + attempts[-1].span[1] :].strip()[:REACH]
             if Run(attempts, tone_before(before), after=after).ruling() is not Ruling.TALK:
                 return attempts[0]._replace(is_unconfirmed=True)
     return None
+
+
+@lru_cache(maxsize=256)
+def _call_start(names: tuple[str, ...]) -> re.Pattern[str]:
+    name = "|".join(map(re.escape, names))
+    return re.compile(rf'(?:{name})(?=\(|\s?\{{|[<\[]\w)|\{{\s*"name":\s*"(?:{name})"')
+
+
+def _is_code(before: str, attempt: Attempt) -> bool:
+    """As `rerun(…)` and `os.run(…)` are, unless the model has just said that it acts."""
+    line = before.rpartition("\n")[2].strip()
+    may_be_name = line.isascii() and (" " not in line or line.endswith("."))
+    return may_be_name and attempt.raw.startswith(f"{attempt.name}(") and tone_before(before) is not Tone.ANNOUNCES

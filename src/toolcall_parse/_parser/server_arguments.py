@@ -24,9 +24,11 @@ _DRESS = (
     r"\[ARGS\]",
 )
 _LEADING_DRESS = re.compile(rf"(?:\s*(?:{'|'.join(_DRESS)})){{1,4}}\s*(?=\{{)", re.IGNORECASE)
-_TRAILING_TOKENS = re.compile(r"""(?<=[}"])(?:\s*(?:<[^<>\s"]{1,64}>|\[[A-Z_]{1,32}\]|`+(?!`))){1,8}\s*\Z""")
+_TRAILING_TOKENS = re.compile(
+    r"""(?<=[}"])(?:\s*(?:<[^<>\s"]{1,64}>|\[[A-Z_]{1,32}\]|`+(?!`)|</\w{1,32}\Z)){1,8}\s*\Z"""
+)
 # With none of the signs by which it could be more arguments, or the rest of a string that ended early.
-_SENTENCE = re.compile(r"""\s*(?:[A-Z][a-z']|I |[^\x00-\x7f“”])[^"{}\[\]<>=:]*(?::\s*)?""")
+_SENTENCE = re.compile(r"""\s*(?:[A-Z][a-z']|I |[^\x00-\x7f“”])[^"{}\[\]<>=:]*[.!:…。！：]\s*""")
 _TAIL = 600
 _VISIBLE = re.compile(r"[^ \t\r\n]")
 
@@ -91,7 +93,7 @@ def _sole_object(text: str, notes: Notes) -> dict[str, Any] | None:
     repairs = []
     spelling = canonical(found)
     while _VISIBLE.search(text, end):
-        if found and _SENTENCE.fullmatch(text, end):
+        if _SENTENCE.fullmatch(text, end):
             repairs.append("trailing_text")
             break
         other, end = _object_after(text, end)

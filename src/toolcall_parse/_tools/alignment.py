@@ -28,7 +28,7 @@ _SIGNS = re.compile(r"\A-|-\Z|\d+")
 _NUMBER = re.compile(r"(?<![\w.])-?\d[\w.+-]*")
 _NOT_ONE_ITEM = re.compile(
     r"[,，、\r\n]"  # "red, green" may be two
-    r"""|\A\s*[\[(<>"']|["'\]>]\s*\Z"""  # what is left of a list that broke
+    r"""|\A\s*(?:[\[(<>"']|[-*] )|["'\]>]\s*\Z"""  # what is left of a list that broke
     r"|\A\s*(?:null|none)?\s*\Z",  # it may be none
     re.IGNORECASE,
 )

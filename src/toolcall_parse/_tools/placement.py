@@ -39,7 +39,7 @@ def _is_echo(members: dict[str, Any], name: str) -> bool:
     texts = {key: value.text if isinstance(value, Untyped) else value for key, value in members.items()}
     if texts.get("type") == "function":
         del texts["type"]
-    return bool(texts) and all(key in NAME_KEYS and text == name for key, text in texts.items())
+    return bool(texts) and all(key in NAME_KEYS and text in (name, f"functions.{name}") for key, text in texts.items())
 
 
 def _object_in(value: Any, trial: Notes) -> dict[str, Any] | None:
