@@ -24,6 +24,7 @@ from .shapes import TYPE_OF, UNKNOWN, Shape
 if TYPE_CHECKING:
     from .validation import Check, Validator
 
+_CONTAINERS = frozenset((dict, list))
 _SIGNS = re.compile(r"\A-|-\Z|\d+")
 _NUMBER = re.compile(r"(?<![\w.])-?\d[\w.+-]*")
 _NOT_ONE_ITEM = re.compile(
@@ -41,6 +42,9 @@ def respell_keys(value: Any, shape: Shape, notes: Notes) -> Any:
     if isinstance(value, list):
         items = [respell_keys(item, shape.member(index), notes) for index, item in enumerate(value)]
         return value if all(map(is_, items, value)) else items
+    is_flat = _CONTAINERS.isdisjoint(map(type, value.values()))
+    if is_flat and shape.keys.issuperset(value):  # as nearly every call is
+        return value
     declared_as = respellings(value, shape)
     members = {}
     for written, item in value.items():
