@@ -1,5 +1,6 @@
 """Arguments, read by their schema: only where they are invalid as written, and exactly one result is valid."""
 
+import datetime
 import json
 
 import pytest
@@ -123,6 +124,13 @@ def test_a_number_becomes_only_the_digits_that_were_written(written, meant):
 def test_a_tags_text(schema, text, meant):
     (call,) = extract(f"<function=f>\n<parameter=v>\n{text}\n</parameter>\n</function>", tools_for(schema)).tool_calls
     assert call.args == meant
+
+
+def test_an_empty_string_that_only_the_function_refuses_is_left_out():
+    def f(note: str = "-", since: datetime.date | None = None): ...
+
+    assert from_server({"note": "", "since": ""}, [f]).tool_calls[0].args == {"note": ""}
+    assert from_server({"since": ""}, [f], repair=False).rejected
 
 
 def test_the_message_names_the_fault_that_has_no_reading():

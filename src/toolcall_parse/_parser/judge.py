@@ -14,7 +14,7 @@ from .._grammars.sink import Attempt
 from .._ids import new_id
 from .._results import Reason, RejectedCall, ToolCall, Verdict, call_in
 from .._text.exact_json import dumps
-from .._tools.alignment import align, respell_keys
+from .._tools.alignment import align, respell_keys, without_refused_empties
 from .._tools.conversion import type_tagged
 from .._tools.placement import unwrap
 from .._tools.shapes import UNKNOWN
@@ -119,6 +119,9 @@ class Judge:
             if aligned is not arguments:
                 arguments = aligned
                 invalidity = tool.validator.problem(arguments)
+        binding = self._tools.bindings.get(name or "") if self._tools and self._repair else None
+        if binding and not invalidity:
+            arguments = without_refused_empties(arguments, shape, binding, notes)
         if notes.repairs:
             check_one_reading(arguments, name or "", shape, notes)
         if notes.repairs and not self._repair:

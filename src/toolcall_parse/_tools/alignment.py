@@ -16,7 +16,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._grammars.literals import NOTHING
 from .._grammars.notes import Notes
-from .._text.exact_json import canonical
+from .._text.exact_json import canonical, dumps
+from .bindings import Binding
 from .budget import OverBudgetError
 from .conversion import parse_as
 from .shapes import TYPE_OF, UNKNOWN, Shape
@@ -95,6 +96,16 @@ def align(arguments: dict[str, Any], written: str, validator: Validator, notes: 
         each = _Aligner(check, written, only_types=False).each_member(arguments)
         return _taken(each, UNKNOWN, notes) if not check.fits(each.value, check.root) else arguments
     return arguments
+
+
+def without_refused_empties(arguments: dict[str, Any], shape: Shape, binding: Binding, notes: Notes) -> dict[str, Any]:
+    """To a schema, a date is any string. So only the tool's own validation shows that `""` is none."""
+    empties = {key for key, value in arguments.items() if value == "" and _may_be_left_out(key, value, shape)}
+    refused = empties & binding.refused_keys(dumps(arguments)) if empties else set()
+    if not refused:
+        return arguments
+    notes.repair("omitted_empty")
+    return {key: value for key, value in arguments.items() if key not in refused}
 
 
 def _taken(reading: _Reading, shape: Shape, notes: Notes) -> dict[str, Any]:
