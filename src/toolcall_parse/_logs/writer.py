@@ -47,9 +47,7 @@ def read_summary(row: Json) -> Summary | None:
     turn = row.get("turn")
     if not (isinstance(turn, dict) and turn.get("outcome") in get_args(Outcome)):
         return None
-    return Summary(
-        turn["outcome"], list(map(str, turn["faults"])), list(map(str, turn["remedies"])), int(turn["tries"])
-    )
+    return Summary(turn["outcome"], list(map(str, turn["faults"])), list(map(str, turn["remedies"])), turn["tries"])
 
 
 def read_text_row(row: Json, finish_reason: str | None) -> Reply:
