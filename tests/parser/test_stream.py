@@ -5,7 +5,7 @@ import json
 import pytest
 from openai.types.chat import ChatCompletionChunk
 
-from tests.support import RECORDINGS, TOOLS, calls_of, hermes, stream
+from tests.support import RECORDINGS, TOOLS, calls_of, hermes, parse_both_ways, stream
 from toolcall_parse import ArgumentsDelta, CallReady, CallRejected, CallStarted, ReasoningDelta, StreamParser, TextDelta
 from toolcall_parse._formats import FORMATS
 from toolcall_parse.testing import render
@@ -120,3 +120,8 @@ def test_misuse_is_reported():
     for piece in ("more", chunk(reasoning="more"), delta("ping", "{}")):
         with pytest.raises(RuntimeError, match="closed"):
             parser.feed(piece)
+
+
+def test_a_call_with_no_body_inside_another_formats_markers():
+    text = "<tool_call>\n<|channel|>commentary to=functions.ping <|constrain|>json<|message|></tool_call>"
+    assert [call.name for call in parse_both_ways(text).tool_calls] == ["ping"]

@@ -66,7 +66,7 @@ class Frame:
         record: Record | None = first
         while record:
             earlier = len(self.calls)
-            if self._take_opening(record):
+            if (yield from self._take_opening(record)):
                 yield from record.body.read(self)
             if not record.body.names_calls:
                 self.calls[-1].end = self.buffer.at
@@ -99,7 +99,7 @@ class Frame:
             for call in self.calls:
                 self._previews.drop(call.number)
 
-    def _take_opening(self, record: Record) -> bool:
+    def _take_opening(self, record: Record) -> Reader[bool]:
         """Move past the opening that is known to be here. False if no body follows it."""
         buffer = self.buffer
         opening = buffer.match_now(record.opening.exact) or buffer.match_now(record.head_alone.exact)
@@ -115,7 +115,7 @@ class Frame:
         self.markers = closers_for(record, self._outer, opening["name"] if "{name}" in record.tail else "")
         if not self.marking and not (self.offers(opening["name"]) and self._has_body_or_closer()):
             raise NotACall
-        if buffer.match_now(self.markers.call_end.exact):
+        if (yield from buffer.match(self.markers.call_end)):  # an outer closer is no part of the opening
             call.arguments = {}
         return call.arguments is None
 
