@@ -125,3 +125,8 @@ def test_misuse_is_reported():
 def test_a_call_with_no_body_inside_another_formats_markers():
     text = "<tool_call>\n<|channel|>commentary to=functions.ping <|constrain|>json<|message|></tool_call>"
     assert [call.name for call in parse_both_ways(text).tool_calls] == ["ping"]
+
+
+def test_a_bracket_that_ends_a_stream_is_part_of_the_cut_call():
+    result = parse_both_ways("<start_function_call>call:run{cmd:[TOOL_CALLS] [")
+    assert (result.content, [rejection.reason for rejection in result.rejected]) == (None, ["truncated"])

@@ -270,9 +270,10 @@ class Frame:
         buffer, edges = self.buffer, self._catalog.edges
         if not char or (yield from buffer.match(self.markers.call_end)):
             return True
-        if char == "[" and buffer.is_final and buffer.end - buffer.at == 1:  # more likely a list than a marker
-            return False
-        return bool((yield from buffer.match(edges))) or buffer.ends_within(edges)
+        if (yield from buffer.match(edges)):
+            return True
+        is_last_bracket = char == "[" and buffer.end - buffer.at == 1  # more likely a list than a marker
+        return buffer.ends_within(edges) and not is_last_bracket
 
     def is_closing(self) -> Reader[bool]:
         buffer = self.buffer
