@@ -130,3 +130,8 @@ def test_a_call_with_no_body_inside_another_formats_markers():
 def test_a_bracket_that_ends_a_stream_is_part_of_the_cut_call():
     result = parse_both_ways("<start_function_call>call:run{cmd:[TOOL_CALLS] [")
     assert (result.content, [rejection.reason for rejection in result.rejected]) == (None, ["truncated"])
+
+
+def test_a_closer_that_is_also_an_opener_begins_the_next_call():
+    result = parse_both_ways(hermes("run", cmd="ls") + '<|python_end|>{"name": "ping", "parameters": {}}')
+    assert [call.name for call in result.tool_calls] == ["run", "ping"]

@@ -286,6 +286,9 @@ class CallReader:
         buffer, catalog = self._buffer, self._catalog
         char = yield from buffer.peek()
         closer = char in catalog.closer_starts and (yield from buffer.match(catalog.any_closer))
+        opener = closer and buffer.match_now(catalog.any_opener.exact)
+        if opener and (yield from buffer.match(catalog.any_opener.pick(opener).openings)):
+            return None  # <|python_end|> closes one format's call, and opens another's
         if not closer and prose.output.run and catalog.improvises:
             if char == "<" and not (yield from buffer.match(catalog.stops)):
                 closer = yield from buffer.match(_MADE_UP_MARKER)
