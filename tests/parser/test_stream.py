@@ -132,6 +132,9 @@ def test_a_bracket_that_ends_a_stream_is_part_of_the_cut_call():
     assert (result.content, [rejection.reason for rejection in result.rejected]) == (None, ["truncated"])
 
 
-def test_a_closer_that_is_also_an_opener_begins_the_next_call():
-    result = parse_both_ways(hermes("run", cmd="ls") + '<|python_end|>{"name": "ping", "parameters": {}}')
+@pytest.mark.parametrize(
+    "first", [hermes("run", cmd="ls"), '<|python_end|>{"name": "run", "parameters": {"cmd": "ls"}}']
+)
+def test_a_closer_that_is_also_an_opener_begins_the_next_call(first):
+    result = parse_both_ways(first + '<|python_end|>{"name": "ping", "parameters": {}}')
     assert [call.name for call in result.tool_calls] == ["run", "ping"]

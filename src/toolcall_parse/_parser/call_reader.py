@@ -19,7 +19,7 @@ from .calls import CallList
 from .checks import LAST_FENCE, check_frame, check_inline_code, has_remains_of_markup
 from .frame import Frame
 from .improvised.reader import LOOKBACK, read_improvised
-from .opening import NoBody, Opening, read_unusual_opening
+from .opening import NoBody, Opening, begins_call, read_unusual_opening
 from .places import Place, Run
 from .previews import Previews
 from .prose import Prose
@@ -286,9 +286,8 @@ class CallReader:
         buffer, catalog = self._buffer, self._catalog
         char = yield from buffer.peek()
         closer = char in catalog.closer_starts and (yield from buffer.match(catalog.any_closer))
-        opener = closer and buffer.match_now(catalog.any_opener.exact)
-        if opener and (yield from buffer.match(catalog.any_opener.pick(opener).openings)):
-            return None  # <|python_end|> closes one format's call, and opens another's
+        if closer and (yield from begins_call(buffer, catalog)):
+            return None
         if not closer and prose.output.run and catalog.improvises:
             if char == "<" and not (yield from buffer.match(catalog.stops)):
                 closer = yield from buffer.match(_MADE_UP_MARKER)

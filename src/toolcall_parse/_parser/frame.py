@@ -20,7 +20,7 @@ from .._grammars.tokens import skip_rest
 from .._text.buffer import Buffer, Reader
 from .._text.patterns import Pattern, either
 from .._tools.toolset import ToolIndex
-from .opening import CLOSER_REACH, NoBody, Opening, find_closer
+from .opening import CLOSER_REACH, NoBody, Opening, begins_call, find_closer
 from .previews import Previews
 
 
@@ -182,7 +182,9 @@ class Frame:
             return True
         # After an unmarked call in mid-reply, a bracket on a later line closes a document that it is part of.
         ends_document = buffer.char in "]})" and self._is_held and not self.marking and buffer.has_line_break(call.end)
-        if not ends_document and (yield from buffer.take(catalog.debris)):
+        debris = not ends_document and (yield from buffer.match(catalog.debris))
+        if debris and not (yield from begins_call(buffer, catalog)):
+            buffer.skip(len(debris[0]))
             call.repair("extra_closer")
             return True
         if (yield from buffer.match(catalog.any_parameter)):

@@ -76,6 +76,12 @@ def read_unusual_opening(
     return no_body and Opening(outer[0].records[0], outer, no_body)
 
 
+def begins_call(buffer: Buffer, catalog: Catalog) -> Reader[bool]:
+    """For a closer that is known to be here. `<|python_end|>` closes one format's call, and opens another's."""
+    opener = buffer.match_now(catalog.any_opener.exact)
+    return bool(opener and (yield from buffer.match(catalog.any_opener.pick(opener).openings)))
+
+
 def find_closer(buffer: Buffer, closer: Pattern, catalog: Catalog, reach: int | None) -> Reader[re.Match[str] | None]:
     """Move to the closer, if it comes within reach and before another opener."""
     found = yield from buffer.find(_closer_or_opener(closer, catalog), reach and buffer.at + reach)
