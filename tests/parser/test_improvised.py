@@ -271,3 +271,8 @@ BLOCKS = st.builds(
 def test_code_blocks_read_alike_whole_and_streamed(parts, line_break):
     """Whole text passes some blocks in one step, which a stream never does."""
     parse_both_ways(line_break.join(parts), TOOLS)
+
+
+def test_gemmas_bare_words_are_read_alike_whatever_follows_the_call():
+    text = "call:plan-trip{home:{town:null}}"
+    assert calls_of(parse_both_ways(text + "call")) in ([], calls_of(parse_both_ways(text)))

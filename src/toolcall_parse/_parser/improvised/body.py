@@ -34,6 +34,8 @@ _OPTION = Pattern(rf"--({_KEY})")
 _OPTION_PAIR = Pattern(rf"--(?P<key>{_KEY})(?P<sign> )")
 _BRACED_OPTIONS = Pattern(rf"\{{{GAP}--")
 _SELF_CLOSING = Pattern(r"""["']? ?/>""")
+_GEMMA_HEAD = "call:"
+_BARE_KEY = Pattern(rf"\{{{_KEY}:")
 _BULLET = "-"
 _DEFINITION_KEY = "description"
 _ESCAPED_UNDERSCORE = "\\_"
@@ -74,7 +76,9 @@ class Body:
         elif dress.is_in_tag and (yield from buffer.match(_SELF_CLOSING)):
             call.arguments = {}
         else:
-            read = yield from self._reach_body(dress)
+            is_gemmas = buffer.before(start - len(written_name), len(_GEMMA_HEAD)) == _GEMMA_HEAD
+            is_gemmas = is_gemmas and bool((yield from buffer.match(_BARE_KEY)))
+            read = self._read_gemma_braces if is_gemmas else (yield from self._reach_body(dress))
             if not read:
                 return call
             yield from read(call)
@@ -146,13 +150,17 @@ class Body:
 
     def _read_braces(self, call: Sink) -> Reader[None]:
         if (yield from self._buffer.match(_DELIMITED_BRACES)):
-            yield from Braces("<escape>").read(self._frame)
+            yield from self._read_gemma_braces(call)
             return
         if (yield from self._buffer.match(_BRACED_OPTIONS)):
             yield from self._read_options(call)
             return
         yield from read_arguments(self._frame, call)
         self._unwrap(call)
+
+    def _read_gemma_braces(self, call: Sink) -> Reader[None]:
+        """In `call:f{town:null}`, only the schema says whether a bare word is a string."""
+        yield from Braces("<escape>").read(self._frame)
 
     def _read_options(self, call: Sink) -> Reader[None]:
         """Read `{--key "value" --other 2}`."""
