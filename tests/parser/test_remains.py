@@ -82,6 +82,7 @@ def test_remains_are_rejected_and_stay_in_the_content(text, reason):
         "That is all.\n</div>",
         'You could also rerun(cmd="ls")',
         'I called os.run(cmd="ls")',
+        "The last line is x = overrun(first, second)",
         '我不会运行run(cmd="ls")',
         '{"name": "run"}',
         "It is written as <tool_ca",

@@ -127,7 +127,9 @@ def _call_start(names: tuple[str, ...]) -> re.Pattern[str]:
 
 
 def _is_code(before: str, attempt: Attempt) -> bool:
-    """As `rerun(…)` and `os.run(…)` are, unless the model has just said that it acts."""
+    """As `Popen(cmd)` is, with `open` on offer. So are `rerun(a=1)` and `os.run(a=1)`, unless they are announced."""
+    if attempt.fault and '{"' not in attempt.raw[:_SHORT_OBJECT]:
+        return True
     line = before.rpartition("\n")[2].strip()
     may_be_name = line.isascii() and (" " not in line or line.endswith("."))
     return may_be_name and attempt.raw.startswith(f"{attempt.name}(") and tone_before(before) is not Tone.ANNOUNCES
