@@ -31,7 +31,7 @@ def perfect(format):
 @pytest.fixture
 def check(server, capsys):
     def check(*flags):
-        status = main(["check", "--base-url", server.url, "--model", "m", *flags])
+        status = main(["check", "--base-url", server.url, "--model", "m", "--limit", str(len(TASKS)), *flags])
         out, err = capsys.readouterr()
         return status, re.sub(" +", " ", out), err
 

@@ -6,20 +6,17 @@ import json
 import os
 from http.client import HTTPException
 from importlib.metadata import version
-from typing import Any
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
 from .._reply import Json, Reply
 from .._turn.errors import message_in
-from .._turn.loop import turn_for
-from .._turn.memory import Memory
 from .._turn.record import TurnRecord
 from .._turn.remedies import Remedy
-from .._turn.settings import Settings
-from .._turn.steps import Get, Head, ReadAll, ReadMore, Send, Step, Steps
+from .._turn.steps import Get
 from .._turn.tries import Try
 from .trial import CheckError, Sampling, Trial
+from .wrapped import Response, Wrapper
 
 _TIMEOUT_SECONDS = 600
 
@@ -31,7 +28,7 @@ class RemoteModel:
         self._url = base_url
         self._name = name
         self._sampling = sampling
-        self._memory = Memory()
+        self.wrapper = Wrapper(f"{base_url}/chat/completions", _get)
 
     @property
     def description(self) -> str:
@@ -44,15 +41,23 @@ class RemoteModel:
             if first is None:
                 raise CheckError(self._failure_in(record.tries[-1]))
             self._emulates |= Remedy.EMULATION in first.plan.remedies
-            trial.begin()
-            for piece in first.pieces:
-                trial.feed(piece)
             trial.delivered = record.result
-            trial.end(_message_of(first.reply), first.reply.finish_reason)
+            trial.read(first.pieces, _message_of(first.reply), first.reply.finish_reason)
+
+    def fields_for(self, sample: int) -> Json:
+        fields = {"model": self._name, "temperature": self._sampling.temperature}
+        seed = self._sampling.seed  # some services refuse the field
+        return fields if seed is None else {**fields, "seed": seed + sample}
+
+    def post(self, body: Json) -> Response:
+        try:
+            return _open(f"{self._url}/chat/completions", body, _TIMEOUT_SECONDS)
+        except (OSError, HTTPException) as error:
+            raise CheckError(f"cannot reach {self._url}: {getattr(error, 'reason', error)}") from None
 
     def _failure_in(self, last: Try) -> str:
-        if isinstance(last.exception, OSError | HTTPException):
-            return f"cannot reach {self._url}: {getattr(last.exception, 'reason', last.exception)}"
+        if isinstance(last.exception, CheckError):
+            return str(last.exception)
         if last.exception:
             return f"{self._url} sent a stream that cannot be read: {last.exception}"
         if last.error is None:
@@ -61,78 +66,36 @@ class RemoteModel:
         return f"{self._url} failed {when}: {message_in(last.error.body)[:200] or 'no message'}"
 
     def _ask(self, trial: Trial) -> TurnRecord:
-        task, sampling = trial.task, self._sampling
-        body = {"model": self._name, "messages": task.messages, "tools": task.tools, "stream": True}
-        body |= {"max_tokens": task.max_tokens, "temperature": sampling.temperature}
-        if sampling.seed is not None:  # some services refuse the field
-            body["seed"] = sampling.seed + trial.sample
-        url = f"{self._url}/chat/completions"
+        task = trial.task
+        body = {"messages": task.messages, "tools": task.tools, "stream": True, "max_tokens": task.max_tokens}
         records: list[TurnRecord] = []
-        turn = turn_for(url, body, Settings(strict=False), self._memory, records.append)
-        assert turn
-        _Link(url, body).carry_out(turn.run(), until=records)
+        try:
+            self.wrapper.post(self.fields_for(trial.sample) | body, self.post, records.append)
+        except Exception:
+            if not records:  # a turn's record says all that its caller would get
+                raise
         return records[0]
 
 
-class _Link:
-    """Does a turn's I/O with the standard library, so that `check` needs no extra."""
-
-    _response: Any = None
-
-    def __init__(self, url: str, body: Json) -> None:
-        self._url = url
-        self._body = body
-
-    def carry_out(self, steps: Steps[None], until: list[TurnRecord]) -> None:
-        """Until the turn has left its record, which says all that its caller would get."""
-        answer: object = None
-        try:
-            while not until:
-                step = steps.throw(answer) if isinstance(answer, Exception) else steps.send(answer)
-                try:
-                    answer = self._perform(step)
-                except (OSError, HTTPException) as error:
-                    answer = error
-        except Exception:
-            if not until:
-                raise
-        finally:
-            self._close()
-
-    def _perform(self, step: Step) -> object:
-        if isinstance(step, Send):
-            self._close()
-            self._response = _open(self._url, step.body or self._body, _TIMEOUT_SECONDS)
-            return Head(self._response.status, self._response.headers.get("content-type", ""), self._response)
-        if isinstance(step, ReadAll):
-            return self._response.read()
-        if isinstance(step, ReadMore):
-            return self._response.readline() or None
-        return _get(step) if isinstance(step, Get) else None
-
-    def _close(self) -> None:
-        if self._response is not None:
-            self._response.close()
-
-
-def _get(step: Get) -> tuple[int, bytes]:
+def _get(step: Get) -> Response:
     try:
-        with _open(step.url, None, step.seconds or _TIMEOUT_SECONDS) as response:
-            return response.status, response.read()
+        return _open(step.url, None, step.seconds or _TIMEOUT_SECONDS)
     except (OSError, HTTPException):  # only llama-server has it
-        return 404, b""
+        return Response(404, b"")
 
 
-def _open(url: str, body: Json | None, timeout: float) -> Any:
+def _open(url: str, body: Json | None, timeout: float) -> Response:
     # Firewalls in front of some services refuse urllib's own User-Agent.
     headers = {"Content-Type": "application/json", "User-Agent": f"toolcall-parse/{version('toolcall-parse')}"}
     request = Request(url, json.dumps(body).encode() if body else None, headers)
     if os.environ.get("OPENAI_API_KEY"):
         request.add_unredirected_header("Authorization", f"Bearer {os.environ['OPENAI_API_KEY']}")
     try:
-        return urlopen(request, timeout=timeout)
-    except HTTPError as response:
-        return response
+        response = urlopen(request, timeout=timeout)
+    except HTTPError as error:
+        response = error
+    with response:
+        return Response(response.status, response.read(), response.headers.get("content-type", ""))
 
 
 def _message_of(reply: Reply) -> Json:

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from typing import Any, get_args
 
 from .._protocols.values import loads
 from .._reply import Json
 from .._results import Extraction, Reason
+from .agent import Failure
+from .pairs import Pair
+from .plain import with_tagged_calls
 from .tasks import Containing, Task
 from .trial import Trial
 
 Calls = list[tuple[str, Any]]
-_TAGGED = re.compile(r"<tool_call>(.*?)</tool_call>", re.DOTALL)
+Row = tuple[str, object, object]
+_HEADINGS = ("toolcall-parse", "regex + json.loads")
 
 
 def report(description: str, trials: list[Trial]) -> str:
@@ -26,8 +29,8 @@ def report(description: str, trials: list[Trial]) -> str:
     plain_right = [
         not _mistake(t.task, found, t.choice["message"].get("content")) for t, found in zip(trials, plain, strict=True)
     ]
-    rows: list[tuple[str, object, object]] = [
-        ("", "toolcall-parse", "regex + json.loads"),
+    rows: list[Row] = [
+        ("", *_HEADINGS),
         ("calls returned", len(calls), sum(map(len, plain))),
         ("  clean", sum(not call.repairs for call in calls), ""),
         ("  repaired", sum(bool(call.repairs) for call in calls), ""),
@@ -48,7 +51,7 @@ def report(description: str, trials: list[Trial]) -> str:
             description,
             f"formats seen: {', '.join(f'{name} ({count})' for name, count in formats.most_common()) or 'none'}",
             "",
-            *(f"{label:28}{ours:>14}{theirs:>20}".rstrip() for label, ours, theirs in rows),
+            *map(_line, rows),
             "",
             f"the model's mistakes:{'' if by_model else ' none'}",
             *(f"  {tasks.total()} {mistake}: {', '.join(tasks)}" for mistake, tasks in by_model.items()),
@@ -56,6 +59,31 @@ def report(description: str, trials: list[Trial]) -> str:
             *by_parser,
         ]
     )
+
+
+def report_pairs(pairs: list[Pair]) -> str:
+    wrapped, plain = [pair.wrapped for pair in pairs], [pair.plain for pair in pairs]
+    won = [pair.mission.name for pair in pairs if pair.wrapped.is_right > pair.plain.is_right]
+    lost = [pair.mission.name for pair in pairs if pair.wrapped.is_right < pair.plain.is_right]
+    rows: list[Row] = [
+        ("tasks of several steps", *_HEADINGS),
+        (f"finished, of {len(pairs)}", sum(each.is_right for each in wrapped), sum(each.is_right for each in plain)),
+        *(
+            (f"{kind}s", sum(each.failures[kind] for each in wrapped), sum(each.failures[kind] for each in plain))
+            for kind in get_args(Failure)
+        ),
+    ]
+    lines = [*map(_line, rows), ""]
+    for side, names, transcripts in (("with", won, wrapped), ("without", lost, plain)):
+        lines.append(f"finished only {side} toolcall-parse: {', '.join(dict.fromkeys(names)) or 'none'}")
+        errors = Counter(each.error for each in transcripts if each.error)
+        lines += [f"  the commonest error {side} it: {error}" for error, _ in errors.most_common(1)]
+    return "\n".join(lines)
+
+
+def _line(row: Row) -> str:
+    label, ours, theirs = row
+    return f"{label:28}{ours:>14}{theirs:>20}".rstrip()
 
 
 def _our_mistake(task: Task, result: Extraction | None) -> str:
@@ -95,11 +123,6 @@ def _fits(value: Any, wanted: Any) -> bool:
 
 
 def _plain_calls(message: Json) -> Calls:
-    """What the usual few lines would get: the server's calls, and JSON between Hermes tags."""
-    calls = [(call["function"]["name"], loads(call["function"]["arguments"])) for call in message.get("tool_calls", ())]
-    for body in map(loads, _TAGGED.findall(message.get("content") or "")):
-        items = body if isinstance(body, list) else [body]
-        calls += [
-            (item["name"], item.get("arguments", {})) for item in items if isinstance(item, dict) and "name" in item
-        ]
+    functions = [call["function"] for call in with_tagged_calls(message).get("tool_calls", ())]
+    calls = [(function["name"], loads(function["arguments"])) for function in functions]
     return [call for call in calls if call[1] is not None]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -11,6 +11,7 @@ from .._events import CallReady, Event
 from .._reply import Json, Reply
 from .._results import Extraction
 from .tasks import Task
+from .wrapped import Response, Wrapper
 
 
 class CheckError(Exception):
@@ -34,37 +35,27 @@ class Trial:
 
     def __init__(self, task: Task, sample: int, on_end: Callable[[], None]) -> None:
         self.task, self.sample, self._on_end = task, sample, on_end
-        self.pieces: list[str | Reply] = []
         self.choice: Json = {}
-        self._events: list[Event] = []
 
-    def begin(self, *, in_reasoning: bool | None = None) -> None:
-        self._in_reasoning = in_reasoning
-        self._parser = StreamParser(self.task.tools, in_reasoning=in_reasoning)
-
-    def feed(self, piece: str | Reply) -> None:
-        self.pieces.append(piece)
-        try:
-            self._events += self._parser.feed(piece)
-        except Exception as error:  # that nothing raises is one of the things being checked
-            self.fault = self.fault or f"the parser raised {error!r}"
-
-    def end(self, message: Json, finish_reason: str | None) -> None:
+    def read(
+        self, pieces: Sequence[str | Reply], message: Json, finish_reason: str | None, in_reasoning: bool | None = None
+    ) -> None:
+        """`message` is what the pieces add up to."""
         self.is_over, self.choice = True, {"index": 0, "message": message, "finish_reason": finish_reason}
+        parser = StreamParser(self.task.tools, in_reasoning=in_reasoning)
         try:
-            self._events += self._parser.close(finish_reason)
-            self.result = extract({"choices": [self.choice]}, self.task.tools, in_reasoning=self._in_reasoning)
-        except Exception as error:
-            self.fault = self.fault or f"the parser raised {error!r}"
+            events = [event for piece in pieces for event in parser.feed(piece)] + parser.close(finish_reason)
+            self.result = extract({"choices": [self.choice]}, self.task.tools, in_reasoning=in_reasoning)
+        except Exception as error:  # that nothing raises is one of the things being checked
+            self.fault = f"the parser raised {error!r}"
         else:
-            self.fault = self.fault or self._broken_invariant(self.result)
+            self.fault = self._broken_invariant(self.result, parser.result, events)
         self._on_end()
 
-    def _broken_invariant(self, whole: Extraction) -> str:
+    def _broken_invariant(self, whole: Extraction, streamed: Extraction, events: list[Event]) -> str:
         from jsonschema import Draft202012Validator  # the stock one, as a second opinion
 
-        streamed = self._parser.result
-        ready = [event.call for event in self._events if isinstance(event, CallReady)]
+        ready = [event.call for event in events if isinstance(event, CallReady)]
         if _summary(streamed) != _summary(whole) or ready != streamed.tool_calls:
             return "the stream differs from the whole reply"
         schemas = {tool["function"]["name"]: tool["function"]["parameters"] for tool in self.task.tools}
@@ -75,10 +66,17 @@ class Trial:
 
 
 class Model(Protocol):
+    wrapper: Wrapper
+
     @property
     def description(self) -> str: ...
 
     def run(self, trials: list[Trial]) -> None: ...
+
+    def fields_for(self, sample: int) -> Json:
+        """Those of a request that name the model and say how to sample."""
+
+    def post(self, body: Json) -> Response: ...
 
 
 def _summary(result: Extraction) -> object:
