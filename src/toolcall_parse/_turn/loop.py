@@ -16,6 +16,7 @@ from .._protocols.values import function_of
 from .._reply import Json
 from .._results import ToolCallError
 from .._tools.toolset import lenient_toolset
+from . import context
 from .delivery import has_failed, is_blank
 from .memory import Memory
 from .one_try import one_try
@@ -105,10 +106,17 @@ class Turn:
         was_taken = made.result or not made.has_failed or (made.error and made.error.is_generation)
         if was_taken:
             self._facts.remedies |= plan.remedies - FOR_ONE_TURN
+        self._warn_of_cut_prompt(made)
         for choice in (made, *made.other_choices):
             if choice.result and self._settings.on_result:
                 self._settings.on_result(choice.result)
         return made
+
+    def _warn_of_cut_prompt(self, made: Try) -> None:
+        length = context.cut_length(self._task.request.body, made.usage) if isinstance(made.usage, dict) else None
+        if length and not self._facts.has_cut_a_prompt:
+            self._facts.has_cut_a_prompt = True
+            _log.warning(context.WARNING, length)
 
     def _begin_retry(self, tries: list[Try]) -> Steps[None]:
         """Without a sign of life, two waits that each fit the caller's timeout would add up."""

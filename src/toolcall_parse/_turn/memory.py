@@ -21,6 +21,7 @@ class ServerFacts:
 
     remedies: frozenset[Remedy] = frozenset()
     """Those with which it took a request that it had refused."""
+    has_cut_a_prompt = False
     _has_answered = False
 
     def ask_for_props(self, base_url: str, model: str) -> Steps[None]:
