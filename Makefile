@@ -5,7 +5,7 @@ BIN := .venv/bin
 RUN = $(BIN)/uv run -q --no-project --isolated --with-editable . --with pytest --with hypothesis
 MODELS := .build/model.gguf .build/small.gguf .build/granite.gguf
 
-.PHONY: demo test conformance fuzz safety docs llama protocols faults codex frameworks sdks e2e node vllm bench bench-proxy ray wheel versions
+.PHONY: demo test conformance fuzz safety docs llama protocols faults codex frameworks sdks e2e node vllm bench bench-proxy bench-agent ray wheel versions
 
 demo: .venv/.core  ## Recover the calls from a real reply that llama-server left as text
 	$(BIN)/toolcall-parse extract --json tests/recordings/leak.json --tools tests/recordings/tools.json --explain
@@ -76,6 +76,9 @@ bench: .venv-peers/.ready  ## Measure speed beside vLLM, SGLang and transformers
 bench-proxy: .venv/.dev  ## Measure the proxy under load
 	$(BIN)/python -m bench.proxy_load
 
+bench-agent: .build/agent/.ready $(if $(findstring --base-url,$(FLAGS)),,.build/llama .build/ollama $(MODELS))  ## Count the tasks that an agent finishes
+	.build/agent/bin/python -m bench.agent $(FLAGS)
+
 ray: .venv/.dev  ## Run the Ray Data recipe
 	RAY_ENABLE_UV_RUN_RUNTIME_ENV=0 RAY_USAGE_STATS_ENABLED=0 $(RUN) --with "ray[data]" pytest -q -s integration/test_ray.py
 
@@ -97,6 +100,13 @@ endef
 	.venv-peers/bin/pip install -q torch==2.13.0
 	.venv-peers/bin/pip install -q --no-deps vllm==0.35.0 xgrammar==0.2.9 sglang==1.0.1
 	$(BIN)/uv pip install -q --python .venv-peers -e . -r bench/peers.txt
+	@touch $@
+
+# forge needs Python 3.12. Of bfcl-eval only the data is read.
+.build/agent/.ready: | .venv/.dev
+	$(BIN)/uv venv -q --clear --python 3.12 .build/agent
+	$(BIN)/uv pip install -q --python .build/agent -e ".[test]" matplotlib forge-guardrails==0.10.0
+	$(BIN)/uv pip install -q --python .build/agent --no-deps bfcl-eval==2026.3.23
 	@touch $@
 
 .build/node_modules:

@@ -3,7 +3,7 @@
 import httpx
 import pytest
 
-from integration.conftest import GRANITE
+from integration.servers import GRANITE, running_llama
 from tests import sdks, wire
 from tests.turns.support import named, step
 from toolcall_parse import extract, wrap
@@ -59,7 +59,7 @@ def both():
 
 
 @pytest.fixture(scope="module")
-def llama(running_llama, tmp_path_factory):
+def llama(tmp_path_factory):
     """With granite's own template, which is made to refuse a late system message as Qwen3.5's does."""
     with running_llama("-m", GRANITE) as url:
         own = httpx.get(url.replace("/v1", "/props")).json()["chat_template"]
@@ -111,7 +111,7 @@ def test_llama_ignores_a_named_tool(api, llama, both):
     assert (plain, wrapped) == (TOKYO, [("get_time", {"city": "Tokyo"})])
 
 
-def test_llama_with_a_template_that_has_no_tools_and_no_system_role(running_llama, tmp_path, both):
+def test_llama_with_a_template_that_has_no_tools_and_no_system_role(tmp_path, both):
     (tmp_path / "bare.jinja").write_text(NO_SYSTEM_NO_TOOLS)
     with running_llama("-m", GRANITE, "-n", "60", "--chat-template-file", tmp_path / "bare.jinja") as url:
         plain, wrapped = both(url, history=[HELLO, ASK])

@@ -9,6 +9,7 @@ import httpx2
 import openai
 
 from examples.agent import get_weather, run_agent
+from integration.servers import running_llama
 from tests.support import DEADLINE, ROOT
 from toolcall_parse import ToolCallError, Toolset, wrap
 
@@ -104,7 +105,7 @@ def test_a_required_call_is_enforced_where_the_prompt_alone_gets_none(small_llam
     assert isinstance(arguments["city"], str)
 
 
-def test_the_coding_agent_reads_and_then_writes(running_llama, tmp_path):
+def test_the_coding_agent_reads_and_then_writes(tmp_path):
     (tmp_path / "todo.txt").write_text("Use write_file to write the text 'blue heron' to bird.txt\n")
     with running_llama("-m", ROOT / ".build/granite.gguf", "--temp", "0", "-n", "200") as base_url:
         task = "Read the file todo.txt, and do what it says."

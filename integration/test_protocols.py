@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 
-from integration.conftest import GRANITE, OLLAMA, SMOL
 from integration.recipes import run_recipe
+from integration.servers import GRANITE, OLLAMA, SMOL, running_llama
 from tests import sdks
 from tests.support import running_proxy
 from tests.wire import APIS
@@ -27,13 +27,13 @@ TOOLS = Toolset([get_weather])
 
 
 @pytest.fixture(scope="module")
-def llama(running_llama):
+def llama():
     with running_llama("-m", GRANITE, "-n", "60") as base_url:
         yield base_url
 
 
 @pytest.fixture(scope="module")
-def toolless_llama(running_llama):
+def toolless_llama():
     with running_llama("-m", SMOL, "-n", "60") as base_url:
         yield base_url
 

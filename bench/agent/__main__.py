@@ -1,0 +1,96 @@
+"""Run one naive agent loop through each arm, on real models and servers."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import json
+import logging
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from integration.servers import BUILD
+from toolcall_parse._check.agent import attempt
+from toolcall_parse._check.missions import MISSIONS, Mission
+
+from . import bfcl
+from .arms import ARMS, PLAIN, REQUIRED, finish, running_arm
+from .relay import Relay
+from .results import STEPS, Run, draw, table
+from .setups import NAMES, Setup, running_setup
+
+Task = bfcl.Question | Mission
+_HALVES = {"held-out": slice(1, None, 2), "tuning": slice(0, None, 2), "both": slice(None)}
+
+
+def main() -> None:
+    arguments = _parser().parse_args()
+    logging.getLogger("toolcall_parse").setLevel(logging.ERROR)
+    arguments.folder.mkdir(parents=True, exist_ok=True)
+    every_task = {category: bfcl.questions(category, arguments.size) for category in bfcl.CATEGORIES}
+    every_task[STEPS] = MISSIONS
+    tasks = [(kind, task) for kind in arguments.tasks for task in every_task[kind][_HALVES[arguments.half]]]
+    runs_by_setup = {}
+    for setup in _setups(arguments):
+        runs = runs_by_setup[setup.name] = _run(setup, tasks, arguments)
+        print(f"\n{setup.name}\n\n{table(runs)}", flush=True)
+    draw(runs_by_setup, arguments.folder / "chart.png")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="python -m bench.agent", description=__doc__)
+    add = parser.add_argument
+    add("--base-url", help="a running server, whose URL ends in /v1; with any key in OPENAI_API_KEY")
+    add("--model", help="that server's name for the model")
+    add("--forge-backend", default="openai", help="what forge calls that server: llamaserver, ollama, vllm or openai")
+    add("--setups", nargs="+", choices=NAMES, default=NAMES, help="those to start, if there is no --base-url")
+    add("--arms", nargs="+", choices=ARMS, default=ARMS, help="plain always runs")
+    kinds = [*bfcl.CATEGORIES, STEPS]
+    add("--tasks", nargs="+", choices=kinds, default=kinds)
+    add("--half", choices=_HALVES, default="held-out")
+    add("--size", type=int, default=20, help="tasks from each category of BFCL, in both halves together")
+    add("--folder", type=Path, default=BUILD / "agent-runs", help="for the replies, the transcripts and the chart")
+    return parser
+
+
+def _setups(arguments: argparse.Namespace) -> Iterator[Setup]:
+    if bool(arguments.base_url) != bool(arguments.model):
+        sys.exit("--base-url and --model go together")
+    if arguments.base_url:
+        name = f"{arguments.model} on {arguments.base_url}"
+        yield Setup(name, arguments.base_url, arguments.model, arguments.forge_backend)
+        return
+    for name in arguments.setups:
+        with running_setup(name) as setup:
+            yield setup
+
+
+def _run(setup: Setup, tasks: list[tuple[str, Task]], arguments: argparse.Namespace) -> list[Run]:
+    stem = re.sub(r"[^\w.]+", "-", setup.name)
+    runs = []
+    with contextlib.ExitStack() as stack:
+        root_url = setup.base_url.rstrip("/").removesuffix("/v1")
+        relay = stack.enter_context(Relay(root_url, arguments.folder / f"{stem}.replies.jsonl"))
+        log = stack.enter_context((arguments.folder / f"{stem}.transcripts.jsonl").open("w", encoding="utf-8"))
+        asks = {
+            arm: stack.enter_context(running_arm(arm, relay.url, setup.model, setup.forge_backend))
+            for arm in dict.fromkeys([PLAIN, *arguments.arms])
+        }
+        for number, (category, task) in enumerate(tasks, start=1):
+            print(f"{setup.name}: {number}/{len(tasks)} {task.name}", file=sys.stderr, flush=True)
+            for arm, ask in asks.items():
+                if isinstance(task, Mission):
+                    transcript = attempt(task, ask, *([finish] if arm == REQUIRED else []))
+                elif arm != REQUIRED:
+                    transcript = task.attempt(ask)
+                else:
+                    continue
+                runs.append(Run(arm, category, task.name, transcript, relay.take_exchanges()))
+                print(json.dumps(runs[-1]._asdict(), default=vars), file=log, flush=True)
+    return runs
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,58 @@
+"""The clients that are compared. The loop around them is the same."""
+
+from __future__ import annotations
+
+import contextlib
+import subprocess
+import sys
+from collections.abc import Iterator
+
+from openai import APIError, OpenAI
+
+from tests.support import free_port, wait_until_up
+from toolcall_parse import ToolCallError, wrap
+from toolcall_parse._check.agent import MAX_TOKENS, Ask, RequestError
+from toolcall_parse._reply import Json
+
+PLAIN, WRAP, FORGE, REQUIRED = ARMS = ("plain", "wrap", "forge", "wrap, required")
+_TIMEOUT_SECONDS = 3600
+
+
+def finish(answer: str) -> str:
+    """Call this when the whole request is done, with your answer to the user."""
+    return answer
+
+
+@contextlib.contextmanager
+def running_arm(arm: str, root_url: str, model: str, forge_backend: str) -> Iterator[Ask]:
+    with contextlib.ExitStack() as stack:
+        if arm == FORGE:
+            root_url = stack.enter_context(_running_forge(root_url, model, forge_backend))
+        client = stack.enter_context(OpenAI(base_url=f"{root_url}/v1", api_key="none", timeout=_TIMEOUT_SECONDS))
+        if arm in (WRAP, REQUIRED):
+            client = wrap(client)
+        fields = {"model": model, "temperature": 0, "max_tokens": MAX_TOKENS}
+        if arm == REQUIRED:
+            fields["tool_choice"] = "required"
+
+        def ask(messages: list[Json], tools: list[Json]) -> Json:
+            try:
+                completion = client.chat.completions.create(messages=messages, tools=tools, **fields)
+            except (APIError, ToolCallError) as error:
+                raise RequestError(str(error)) from None
+            return completion.choices[0].message.model_dump(exclude_none=True)
+
+        yield ask
+
+
+@contextlib.contextmanager
+def _running_forge(root_url: str, model: str, backend: str) -> Iterator[str]:
+    port = free_port()
+    command = [sys.executable, "-m", "forge.proxy", "--backend-url", root_url, "--backend", backend, "--model", model]
+    command += ["--port", str(port), "--backend-timeout", str(_TIMEOUT_SECONDS)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            wait_until_up(f"http://127.0.0.1:{port}/forge/health", process=process)
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            process.terminate()

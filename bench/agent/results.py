@@ -1,0 +1,90 @@
+"""What the arms achieved: a table for each set-up, and one chart of them all."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from toolcall_parse._check.agent import Transcript
+
+from .arms import ARMS, FORGE, PLAIN, WRAP
+from .bfcl import CATEGORIES, NO_CALL
+from .relay import Exchange
+
+STEPS = "several steps"
+
+
+class Run(NamedTuple):
+    """One arm's attempt at one task."""
+
+    arm: str
+    category: str
+    task: str
+    transcript: Transcript
+    exchanges: list[Exchange]
+
+    @property
+    def is_right(self) -> bool:
+        return self.transcript.is_right
+
+    @property
+    def tokens(self) -> int:
+        return sum(exchange.tokens for exchange in self.exchanges)
+
+    @property
+    def has_unwanted_call(self) -> bool:
+        return self.category == NO_CALL and bool(self.transcript.messages[-1].get("tool_calls"))
+
+
+def table(runs: Sequence[Run]) -> str:
+    by_arm = {arm: own for arm in ARMS if (own := [run for run in runs if run.arm == arm])}
+    plain = {run.task: run for run in by_arm[PLAIN]}
+    rows = [("", *by_arm), ("---",) * (len(by_arm) + 1)]
+
+    def add(label: str, cell: Callable[[list[Run]], object]) -> None:
+        rows.append((label, *(str(cell(own)) for own in by_arm.values())))
+
+    def paired(own: list[Run]) -> str:
+        changes = [run.is_right - plain[run.task].is_right for run in own]
+        return f"{changes.count(1)}, {changes.count(-1)}"
+
+    def cleared(own: list[Run]) -> str:
+        return _share([not run.transcript.failures for run in own if plain[run.task].transcript.failures])
+
+    def token_ratio(own: list[Run]) -> str:
+        working = [run for run in own if plain[run.task].is_right]
+        base = sum(plain[run.task].tokens for run in working)
+        return f"{sum(run.tokens for run in working) / base:.2f}" if base else ""
+
+    add("**right**", lambda own: _share([run.is_right for run in own]))
+    for category in (*CATEGORIES, STEPS):
+        add(category, lambda own, wanted=category: _share([run.is_right for run in own if run.category == wanted]))
+    add("won, lost against plain", paired)
+    add("calls where none was wanted", lambda own: sum(run.has_unwanted_call for run in own))
+    for failure in ("invalid call", "error", "stall", "loop"):
+        add(f"{failure}s", lambda own, kind=failure: sum(run.transcript.failures[kind] for run in own))
+    add("plain's visible failures that are gone", cleared)
+    add("requests", lambda own: sum(len(run.exchanges) for run in own))
+    add("tokens", lambda own: f"{sum(run.tokens for run in own):,}")
+    add("tokens against plain, where it is right", token_ratio)
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def draw(runs_by_setup: dict[str, list[Run]], path: str) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(9, 3.4), layout="constrained")
+    panel = figure.subplots()
+    for offset, (arm, colour) in enumerate({PLAIN: "0.7", FORGE: "tab:orange", WRAP: "tab:blue"}.items(), start=-1):
+        counts = [sum(run.is_right for run in runs if run.arm == arm) for runs in runs_by_setup.values()]
+        places = [index + offset / 4 for index in range(len(counts))]
+        panel.bar_label(panel.bar(places, counts, width=1 / 4, label=arm, color=colour))
+    total = max(sum(run.arm == PLAIN for run in runs) for runs in runs_by_setup.values())
+    panel.set_xticks(range(len(runs_by_setup)), [name.replace(" on ", "\non ") for name in runs_by_setup])
+    panel.set(ylabel=f"tasks right, of {total}", ylim=(0, total))
+    panel.legend(ncols=3)
+    figure.savefig(path, dpi=100)
+
+
+def _share(outcomes: list[bool]) -> str:
+    return f"{sum(outcomes)} of {len(outcomes)}" if outcomes else ""
