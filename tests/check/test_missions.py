@@ -59,6 +59,8 @@ def test_a_change_that_was_not_asked_for_fails_a_mission():
         ([saying(" ")], {"stall": 1}),
         ([saying("Let me look:")], {"stall": 1}),
         ([saying('read_file(path="a")')], {"stall": 1}),
+        ([saying('{"name": "list_files", "arguments": {}}')], {"stall": 1}),
+        ([saying('The tool "read_file" found nothing.')], {}),
         ([calling("list_files", {})] * MAX_TURNS, {"loop": 1}),
     ],
 )

@@ -7,8 +7,8 @@ import openai
 import pydantic
 import pytest
 
-from tests.support import TOOLS, hermes
-from toolcall_parse import Toolset
+from tests.support import TOOLS, hermes, tool
+from toolcall_parse import ToolCallError, Toolset
 
 LS = hermes("run", cmd="ls")
 ALWAYS = {"emulate": "always"}
@@ -120,9 +120,12 @@ def test_history_becomes_alternating_turns_of_inert_text(ask, server):
 
 
 def forced(request):
-    """The tools that the request's schema lets the model call."""
+    """The tools that the request's schema lets the model call, once for each call."""
     schema = request.get("response_format", {}).get("json_schema", {}).get("schema")
-    return schema and [call["properties"]["name"]["const"] for call in schema.get("anyOf", [schema])]
+    each = schema and schema.get("items", schema)
+    return each and [call["properties"]["name"]["const"] for call in each.get("anyOf", [each])] * schema.get(
+        "maxItems", 1
+    )
 
 
 @pytest.mark.parametrize(("choice", "allowed"), [("required", ["ping", "run", "save", "plan-trip"]), (NAMED, ["run"])])
@@ -160,12 +163,35 @@ def test_the_callers_own_format_stays(ask, server):
     ("first", "allowed"),
     [
         (hermes("run"), ["run"]),
+        (hermes("run", line="a") + hermes("run", cmd="b"), ["run", "run"]),
+        (hermes("ping") + hermes("run", line="a") + hermes("run", line="b"), ["run", "run"]),
+        (hermes("run") + hermes("save"), None),
+        (hermes("run") + "\nUse `this: " + hermes("run", cmd="b").replace("\n", "") + " or not`", None),
         (hermes("fly"), None),
         (hermes("run") + hermes("fly"), None),
         ('The list:\nrun(cmd="ls")', None),
     ],
 )
-def test_a_retry_is_forced_only_to_the_one_call_that_the_model_meant(ask, server, first, allowed):
+def test_a_retry_is_forced_only_to_calls_that_the_model_meant(ask, server, first, allowed):
     server.play(first, LS)
     ask({**ALWAYS, "retries": 1})
     assert list(map(forced, server.requests)) == [None, allowed]
+
+
+def test_several_forced_calls_are_all_delivered(ask, server):
+    calls = [{"name": "run", "arguments": {"cmd": cmd}} for cmd in "ab"]
+    server.play(hermes("run", line="a") + hermes("run", line="b"), json.dumps(calls))
+    assert names(ask(ALWAYS)) == ["run", "run"]
+    fits = jsonschema.Draft202012Validator(server.requests[1]["response_format"]["json_schema"]["schema"]).is_valid
+    assert (fits(calls), fits(calls[:1])) == (True, False)
+
+
+def test_a_schema_never_bends_a_value_to_fit_its_bounds(ask, server):
+    pay = tool(
+        "pay", ["amount"], amount={"type": "integer", "maximum": 500}, maximum={"type": "string", "maxLength": 3}
+    )
+    server.play(hermes("pay", amount=5000), '{"name": "pay", "arguments": {"amount": 5000}}')
+    with pytest.raises(ToolCallError, match="maximum of 500"):
+        ask(ALWAYS, tools=[pay])
+    arguments = server.requests[1]["response_format"]["json_schema"]["schema"]["properties"]["arguments"]
+    assert arguments["properties"] == {"amount": {"type": "integer"}, "maximum": {"type": "string"}}

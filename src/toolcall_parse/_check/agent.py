@@ -6,6 +6,7 @@ It uses nothing of this library's reading, so that the same loop can be run with
 from __future__ import annotations
 
 import json
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -63,9 +64,9 @@ class Transcript:
         return isinstance(arguments, dict) and Draft202012Validator(schema).is_valid(arguments)
 
     def _is_stall(self, text: str) -> bool:
-        """It is empty, or ends in a colon, or has a call left in it: a name, and then a bracket or a quote."""
-        names = [tool["function"]["name"] for tool in self.tools]
-        return not text or text.endswith(":") or any(name + after in text for name in names for after in '("')
+        """It is empty, or ends in a colon, or has a call left in it as a tag, as code or as JSON."""
+        names = "|".join(re.escape(tool["function"]["name"]) for tool in self.tools)
+        return bool(re.search(rf'\A\Z|:\Z|<tool_call>|\b(?:{names})\(|"name": ?"(?:{names})"', text))
 
 
 def attempt(mission: Mission, ask: Ask, *more_tools: Callable[..., object]) -> Transcript:

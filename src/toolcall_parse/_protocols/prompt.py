@@ -20,14 +20,15 @@ FORMATS = ("hermes", "granite-20b", "bare-json")
 _TOOLS = """You can call these tools:
 {tools}
 
-To call a tool, reply in exactly this form:
-<{tag}>{{"name": "tool_name", "arguments": {{"parameter": "value"}}}}</{tag}>
-{how_many} {when}"""
-_ONE_CALL = "Make only one call."
-_MANY_CALLS = "Write one such line for each call."
-_AS_NEEDED = "If no tool is needed, answer in plain text."
+{when} a line like this for each call:
+<{tag}>{{"name": "tool_name", "arguments": {{"parameter": "value"}}}}</{tag}>{how_many}"""
+# The way out comes first. Told of it after the form, a small model calls a tool whatever it is asked.
+_AS_NEEDED = """Reply in one of two ways.
+1. If no tool does what is asked, answer in plain text.
+2. If one does, write"""
+_ONE_CALL = "\nMake only one call."
 MUST_CALL = "You must call a tool now."
-_GO_ON = "Unless you need more information, now answer my request in plain text."
+_GO_ON = "Make the next call if a step is still left. Otherwise tell me the outcome, in a sentence or more."
 # What could be a tag or a template's special token. In JSON these occur only inside strings.
 _MARKUP = re.compile(r"<(?![\s=\d])|\[(?=/|[A-Z]{2}|e~)|[✿◁\x85\u2028\u2029]")
 
@@ -51,8 +52,8 @@ class Prompt:
         return _TOOLS.format(
             tools="\n".join(_inert(without(function, "strict")) for function in self.functions),
             tag=self._tag,
-            how_many=_ONE_CALL if self._choice.is_single else _MANY_CALLS,
-            when=MUST_CALL if self._choice.mode == "required" else _AS_NEEDED,
+            how_many=_ONE_CALL if self._choice.is_single else "",
+            when=f"{MUST_CALL} Write" if self._choice.mode == "required" else _AS_NEEDED,
         )
 
     def call(self, name: str, arguments: Any) -> str:

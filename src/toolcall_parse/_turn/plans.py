@@ -43,8 +43,8 @@ class Plan(NamedTuple):
     """How many generations came before it. A refused request is none."""
     added_turns: tuple[Json, ...] = ()
     """The model's attempt, and what we say to it."""
-    forced_tool: str | None = None
-    """Under emulation, the one that the reply must call."""
+    forced_calls: tuple[str, ...] = ()
+    """Under emulation, the tool of each call that the reply must make."""
     replaces: bool = True
     """Nothing of the earlier tries stands. If something does, this one can only add to it."""
 
@@ -70,7 +70,7 @@ def _emulated(request: Request, tools: ToolIndex, plan: Plan) -> Request:
     request = request.emulated(prompt)
     if Remedy.NO_ENFORCING_SCHEMA in plan.remedies:
         return request
-    forced = [function for function in prompt.functions if function["name"] == plan.forced_tool]
-    if forced or choice.mode == "required":
-        return request.constrained(call_schema(forced or prompt.functions))
-    return request
+    forced = [function for function in prompt.functions if function["name"] in plan.forced_calls]
+    if forced:
+        return request.constrained(call_schema(forced, 1 if choice.is_single else len(plan.forced_calls)))
+    return request.constrained(call_schema(prompt.functions)) if choice.mode == "required" else request

@@ -144,7 +144,7 @@ def _retry(task: Task, tries: Sequence[Try], reply: Extraction | None, fault: st
         remedies=tries[-1].plan.remedies | _remedies_for(fault, task, tries),
         fault=fault,
         retries=tries[-1].plan.retries + 1,
-        forced_tool=_tool_to_force(task, reply),
+        forced_calls=_calls_to_force(task, reply),
         replaces=is_from_nothing and not (has_shown or is_one_of_several),
     )
     # With other tools, the question alone is a new request. A small model would only apologise for the old one.
@@ -192,10 +192,14 @@ def _feedback(task: Task, reply: Extraction | None, fault: str) -> str:
     return f"{problem}\n\nMy request was: {question}" if question else problem
 
 
-def _tool_to_force(task: Task, reply: Extraction | None) -> str | None:
-    """The tool that a retry is sure to be for. A forced call is one call, and must be one that the model meant."""
+def _calls_to_force(task: Task, reply: Extraction | None) -> tuple[str, ...]:
+    """Those that the model is sure to have meant, since without a schema a small one only repeats its mistake.
+
+    They must be to one tool. A call to another may need the first one's result, and would be forced to invent it.
+    """
     rest = up_to_first_rejection(reply)[1] if reply and taken_from_content(reply) else []
-    return task.tools.names.resolve(rest[0].name or "") if len(rest) == 1 else None
+    names = tuple(task.tools.names.resolve(verdict.name or "") or "" for verdict in rest)
+    return names if len(set(names)) == 1 and all(names) and not any(map(is_unconfirmed, rest)) else ()
 
 
 # Loops

@@ -19,6 +19,8 @@ _FIELD_TYPES = {"properties": dict, "required": list, "enum": list, "description
 _COUNTS = ("minLength", "maxLength", "minItems", "maxItems")
 _LARGE_COUNT = 1000
 """llama.cpp writes a rule for each repetition, and gives up at about 2,000."""
+_BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", *_COUNTS)
+"""Forced on a model, they would cut 5000 to 500, and that call would be valid."""
 _RARE_KEYWORDS = (
     *("multipleOf", "uniqueItems", "contains", "minContains", "maxContains"),
     *("propertyNames", "patternProperties", "minProperties", "maxProperties"),
@@ -101,13 +103,13 @@ def _resolved(branch: Any, root: Json) -> Json:
     return target if isinstance(target, dict) else branch
 
 
-def call_schema(functions: Sequence[Json]) -> Json:
-    """That of a call to one of them, by which a server can force what the emulation prompt only asks for."""
+def call_schema(functions: Sequence[Json], count: int = 1) -> Json:
+    """That of `count` calls to them, by which a server can force what the emulation prompt only asks for."""
     calls = []
     definitions = {}
     for number, function in enumerate(functions):
         given = {"type": "object", **(function.get("parameters") or {"properties": {}})}
-        parameters = rewritten(rewritten(given, well_formed), loosened)
+        parameters = rewritten(given, lambda member: without(loosened(well_formed(member)), *_BOUNDS))
         arguments = _moved(parameters, f"#/$defs/tool{number}")
         if arguments != parameters:
             definitions[f"tool{number}"] = arguments
@@ -116,7 +118,9 @@ def call_schema(functions: Sequence[Json]) -> Json:
         calls.append(
             {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
         )
-    schema = calls[0] if len(calls) == 1 else {"anyOf": calls}
+    schema: Json = calls[0] if len(calls) == 1 else {"anyOf": calls}
+    if count > 1:
+        schema = {"type": "array", "items": schema, "minItems": count, "maxItems": count}
     return {**schema, "$defs": definitions} if definitions else schema
 
 
