@@ -98,6 +98,12 @@ def test_where_all_goes_well_both_loops_share_every_reply(check, server):
     assert sum(FIRST.request in json.dumps(request) for request in server.requests) == 2
 
 
+def test_the_plain_loop_takes_arguments_that_are_a_string_of_json(check):
+    calls = [json.dumps({"name": name, "arguments": json.dumps(arguments)}) for name, arguments in calls_of(FIRST)]
+    text = "".join(f"<tool_call>{call}</tool_call>" for call in calls)
+    assert "finished, of 1 1 1\n" in check(lambda request: "Done." if "Wrote" in json.dumps(request) else text)[1]
+
+
 def test_a_format_that_the_plain_loop_cannot_read(check):
     _, out = check(solving("pythonic"))
     assert "finished, of 1 1 0\n" in out

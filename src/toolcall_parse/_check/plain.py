@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import json
 import re
 
 from .._ids import new_id
-from .._protocols.values import loads
+from .._protocols.values import arguments_as_text, loads
 from .._reply import Json
 
 _TAGGED = re.compile(r"<tool_call>(.*?)</tool_call>", re.DOTALL)
@@ -24,5 +23,5 @@ def with_tagged_calls(message: Json) -> Json:
 
 
 def _call_of(item: Json) -> Json:
-    function = {"name": item["name"], "arguments": json.dumps(item.get("arguments", {}), ensure_ascii=False)}
+    function = {"name": item["name"], "arguments": arguments_as_text(item.get("arguments", {}))}
     return {"id": new_id(), "type": "function", "function": function}
