@@ -28,7 +28,7 @@ _AS_NEEDED = """Reply in one of two ways.
 2. If one does, write"""
 _ONE_CALL = "\nMake only one call."
 MUST_CALL = "You must call a tool now."
-_GO_ON = "Make the next call if a step is still left. Otherwise tell me the outcome, in a sentence or more."
+_GO_ON = "Unless you need more information, now answer my request in plain text."
 # What could be a tag or a template's special token. In JSON these occur only inside strings.
 _MARKUP = re.compile(r"<(?![\s=\d])|\[(?=/|[A-Z]{2}|e~)|[✿◁\x85\u2028\u2029]")
 
