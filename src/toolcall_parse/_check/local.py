@@ -69,7 +69,7 @@ class LocalModel:
             return _refusal("this model does not support tools")
         try:
             row = _Row(self._render(body["messages"], body.get("tools")), body["max_tokens"])
-        except (TemplateError, TypeError) as error:  # as for arguments that are no object
+        except (TemplateError, TypeError, ValueError) as error:  # as for arguments that are no JSON object
             return _refusal(str(error))
         self._generate([row])
         text = "".join(row.pieces[:-1] if row.finish_reason == "stop" else row.pieces)
