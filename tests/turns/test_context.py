@@ -6,26 +6,31 @@ import re
 import pytest
 
 from tests import sdks, wire
+from tests.support import running_proxy
 from tests.wire import APIS
 from toolcall_parse import wrap
 
 WORDS = "The river runs past the mill. "
 
 
+def answering(api, counted):
+    def reply(request):
+        rendered = wire.render(api, "I have no tools.", request)
+        return [*map(recounted, rendered)] if isinstance(rendered, list) else recounted(rendered)
+
+    def recounted(event):
+        if isinstance(event, bytes):
+            return event
+        pattern = r'("(?:prompt_tokens|input_tokens|prompt_eval_count)": )\d+'
+        return json.loads(re.sub(pattern, rf"\g<1>{counted}", json.dumps(event)))
+
+    return reply
+
+
 @pytest.fixture
 def warnings_after(server, caplog):
     def ask_twice(api, counted, sentences, is_streamed=False, **fields):
-        def reply(request):
-            rendered = wire.render(api, "I have no tools.", request)
-            return [*map(recounted, rendered)] if isinstance(rendered, list) else recounted(rendered)
-
-        def recounted(event):
-            if isinstance(event, bytes):
-                return event
-            pattern = r'("(?:prompt_tokens|input_tokens|prompt_eval_count)": )\d+'
-            return json.loads(re.sub(pattern, rf"\g<1>{counted}", json.dumps(event)))
-
-        server.play(reply)
+        server.play(answering(api, counted))
         client = wrap(sdks.client_for(api, server.url))
         request = sdks.request_for(api, [{"role": "user", "content": WORDS * sentences}], **fields)
         for _ in range(2):
@@ -50,3 +55,12 @@ def test_a_prompt_that_was_read_whole_is_not(warnings_after, counted, sentences)
 @pytest.mark.parametrize(("counted", "expected"), [(3000, 1), (1502, 1), (2050, 0)])
 def test_the_callers_own_context_is_the_measure(warnings_after, counted, expected):
     assert len(warnings_after("ollama", counted, 800, options={"num_ctx": 3000})) == expected
+
+
+def test_the_proxy_prints_it(server):
+    server.play(answering("chat", 4096))
+    request = sdks.request_for("chat", [{"role": "user", "content": WORDS * 800}])
+    with running_proxy(server.url, "--formats", "hermes") as (process, url):
+        sdks.ask("chat", sdks.client_for("chat", url), request, is_streamed=False)
+        process.terminate()
+        assert "OLLAMA_CONTEXT_LENGTH" in process.stdout.read()

@@ -31,6 +31,8 @@ from .tries import Try, best_of, total_usage
 
 OnTurn = Callable[[TurnRecord], object]
 _log = logging.getLogger("toolcall_parse")
+_server_log = logging.getLogger("toolcall_parse.server")
+"""For faults in the server's set-up. The proxy, which silences the other, shows these."""
 
 
 def turn_for(url: str, body: object, settings: Settings, memory: Memory, on_turn: OnTurn | None = None) -> Turn | None:
@@ -113,10 +115,11 @@ class Turn:
         return made
 
     def _warn_of_cut_prompt(self, made: Try) -> None:
-        length = context.cut_length(self._task.request.body, made.usage) if isinstance(made.usage, dict) else None
-        if length and not self._facts.has_cut_a_prompt:
+        if self._facts.has_cut_a_prompt or not isinstance(made.usage, dict):
+            return
+        if length := context.cut_length(self._task.request.body, made.usage):
             self._facts.has_cut_a_prompt = True
-            _log.warning(context.WARNING, length)
+            _server_log.warning(context.WARNING, length)
 
     def _begin_retry(self, tries: list[Try]) -> Steps[None]:
         """Without a sign of life, two waits that each fit the caller's timeout would add up."""
