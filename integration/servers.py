@@ -51,7 +51,7 @@ def running_llama(*flags: str | Path) -> Iterator[str]:
     port = free_port()
     command = [program, "--offline", "--host", "127.0.0.1", "--port", str(port), "-c", "4096", "-np", "1", *flags]
     # A router would also offer the models in the user's own cache.
-    with tempfile.TemporaryDirectory() as cache, _running(command, {**os.environ, "LLAMA_CACHE": cache}):
+    with tempfile.TemporaryDirectory() as cache, running(command, {**os.environ, "LLAMA_CACHE": cache}):
         wait_until_up(f"http://127.0.0.1:{port}/health")
         yield f"http://127.0.0.1:{port}/v1"
 
@@ -62,7 +62,7 @@ def running_ollama(*models: str) -> Iterator[str]:
     host = f"127.0.0.1:{free_port()}"
     with tempfile.TemporaryDirectory() as home:
         environment = {"PATH": os.environ["PATH"], "HOME": home, "OLLAMA_HOST": host, "OLLAMA_NO_CLOUD": "1"}
-        with _running([OLLAMA, "serve"], environment):
+        with running([OLLAMA, "serve"], environment):
             wait_until_up(f"http://{host}/")
             for name in models:
                 weights, template = OLLAMA_MODELS[name]
@@ -73,9 +73,9 @@ def running_ollama(*models: str) -> Iterator[str]:
 
 
 @contextlib.contextmanager
-def _running(command: Sequence[str | Path], environment: Mapping[str, str]) -> Iterator[None]:
+def running(command: Sequence[str | Path], environment: Mapping[str, str]) -> Iterator[subprocess.Popen[bytes]]:
     with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         try:
-            yield
+            yield process
         finally:
             process.terminate()

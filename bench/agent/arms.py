@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import subprocess
+import os
 import sys
 from collections.abc import Iterator
 
 from openai import APIError, OpenAI
 
+from integration.servers import running
 from tests.support import free_port, wait_until_up
 from toolcall_parse import ToolCallError, wrap
 from toolcall_parse._check.agent import MAX_TOKENS, Ask, RequestError
@@ -50,9 +51,6 @@ def _running_forge(root_url: str, model: str, backend: str) -> Iterator[str]:
     port = free_port()
     command = [sys.executable, "-m", "forge.proxy", "--backend-url", root_url, "--backend", backend, "--model", model]
     command += ["--port", str(port), "--backend-timeout", str(_TIMEOUT_SECONDS)]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        try:
-            wait_until_up(f"http://127.0.0.1:{port}/forge/health", process=process)
-            yield f"http://127.0.0.1:{port}"
-        finally:
-            process.terminate()
+    with running(command, os.environ) as process:
+        wait_until_up(f"http://127.0.0.1:{port}/forge/health", process=process)
+        yield f"http://127.0.0.1:{port}"

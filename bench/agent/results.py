@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
-from toolcall_parse._check.agent import Transcript
+from toolcall_parse._check.agent import Failure, Transcript
 
 from .arms import ARMS, FORGE, PLAIN, WRAP
 from .bfcl import CATEGORIES, NO_CALL
@@ -61,7 +61,7 @@ def table(runs: Sequence[Run]) -> str:
         add(category, lambda own, wanted=category: _share([run.is_right for run in own if run.category == wanted]))
     add("won, lost against plain", paired)
     add("calls where none was wanted", lambda own: sum(run.has_unwanted_call for run in own))
-    for failure in ("invalid call", "error", "stall", "loop"):
+    for failure in get_args(Failure):
         add(f"{failure}s", lambda own, kind=failure: sum(run.transcript.failures[kind] for run in own))
     add("plain's visible failures that are gone", cleared)
     add("requests", lambda own: sum(len(run.exchanges) for run in own))

@@ -16,6 +16,7 @@ from .._protocols.values import loads
 from .._reply import Json
 from .._tools.toolset import Toolset
 from .missions import Mission
+from .trial import is_valid
 
 Ask = Callable[[list[Json], list[Json]], Json]
 """From the messages and the tools to the assistant's message."""
@@ -56,12 +57,8 @@ class Transcript:
         return calls
 
     def _is_valid(self, function: Json) -> bool:
-        from jsonschema import Draft202012Validator  # the stock one, as a second opinion
-
-        schemas = {tool["function"]["name"]: tool["function"]["parameters"] for tool in self.tools}
         arguments = loads(function["arguments"])
-        schema = schemas.get(function["name"], False)
-        return isinstance(arguments, dict) and Draft202012Validator(schema).is_valid(arguments)
+        return isinstance(arguments, dict) and is_valid(function["name"], arguments, self.tools)
 
     def _is_stall(self, text: str) -> bool:
         """It is empty, or ends in a colon, or has a call left in it as a tag, as code or as JSON."""

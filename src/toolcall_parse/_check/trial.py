@@ -53,15 +53,11 @@ class Trial:
         self._on_end()
 
     def _broken_invariant(self, whole: Extraction, streamed: Extraction, events: list[Event]) -> str:
-        from jsonschema import Draft202012Validator  # the stock one, as a second opinion
-
         ready = [event.call for event in events if isinstance(event, CallReady)]
         if _summary(streamed) != _summary(whole) or ready != streamed.tool_calls:
             return "the stream differs from the whole reply"
-        schemas = {tool["function"]["name"]: tool["function"]["parameters"] for tool in self.task.tools}
-        for call in whole.tool_calls:
-            if not Draft202012Validator(schemas.get(call.function.name, False)).is_valid(call.args):
-                return "a returned call is not valid"
+        if not all(is_valid(call.function.name, call.args, self.task.tools) for call in whole.tool_calls):
+            return "a returned call is not valid"
         return ""
 
 
@@ -77,6 +73,13 @@ class Model(Protocol):
         """Those of a request that name the model and say how to sample."""
 
     def post(self, body: Json) -> Response: ...
+
+
+def is_valid(name: str, arguments: Json, tools: list[Json]) -> bool:
+    from jsonschema import Draft202012Validator  # the stock one, as a second opinion
+
+    schemas = {tool["function"]["name"]: tool["function"]["parameters"] for tool in tools}
+    return Draft202012Validator(schemas.get(name, False)).is_valid(arguments)
 
 
 def _summary(result: Extraction) -> object:

@@ -63,7 +63,7 @@ def _add_check(command: ArgumentParser) -> None:
     add("--base-url", type=_url, metavar="URL", help="ask this server, with any key in OPENAI_API_KEY")
     add("--device", help="cuda, cuda:N, mps or cpu (default: the first that is present)")
     add("--limit", type=_at_least(1), metavar="N", help="only the first N tasks; those after 20 take several steps")
-    add("--samples", type=_at_least(1), default=1, metavar="N", help="replies for each task (default: 1)")
+    add("--samples", type=_at_least(1), default=1, metavar="N", help="attempts at each task (default: 1)")
     add("--temperature", type=_at_least(0.0), default=0.0, help="(default: 0, greedy)")
     add("--seed", type=_at_least(0), help="(default: 0 for a local model; a server is sent none)")
     add("--save", metavar="FILE", help="write the replies as JSON Lines, for `extract --json`")
