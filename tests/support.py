@@ -40,7 +40,7 @@ TOOLS = [
 ]
 
 
-def hermes(name, **arguments):
+def hermes(name, /, **arguments):
     return f"<tool_call>\n{json.dumps({'name': name, 'arguments': arguments})}\n</tool_call>"
 
 

@@ -3,7 +3,7 @@
 from ._api import StreamParser, extract
 from ._events import ArgumentsDelta, CallDropped, CallReady, CallRejected, CallStarted, ReasoningDelta, TextDelta
 from ._formats.custom import Format
-from ._results import Extraction, RejectedCall, ToolCall, ToolCallError
+from ._results import Extraction, RejectedCall, ToolCall, ToolCallError, ToolError
 from ._tools.toolset import Toolset
 from ._turn.normalize import normalize, normalize_stream
 from ._wrap.client import wrap
@@ -22,6 +22,7 @@ __all__ = [
     "TextDelta",
     "ToolCall",
     "ToolCallError",
+    "ToolError",
     "Toolset",
     "extract",
     "normalize",

@@ -5,16 +5,18 @@ from __future__ import annotations
 import copy
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler, field_serializer
+from pydantic_core import to_jsonable_python
 
 from ._finish import is_stopped, with_calls
 from ._protocols import dialect_named
 from ._protocols.base import Call, Delivery
 from ._reply import Address, Origin
+from ._text import exact_json
 
 Reason = Literal["truncated", "malformed", "unknown_tool", "invalid_arguments", "unconfirmed", "repeated"]
 NO_ANSWER = "(no answer)"
@@ -48,12 +50,18 @@ class ToolCall(BaseModel):
 
     @property
     def args(self) -> dict[str, Any]:
+        """The arguments. An edit to them counts in `Toolset.run`, in the history and in a dump."""
         # The cache keeps the text that it was made from, since a copy inherits it and may have other arguments.
         text = self.function.arguments
         cached: tuple[str, dict[str, Any]] | None = self.__dict__.get("_args")
         if cached is None or cached[0] != text:
             cached = self.__dict__["_args"] = (text, json.loads(text))
         return cached[1]
+
+    @field_serializer("function", mode="wrap")
+    def _with_edits(self, function: Function, serialize: SerializerFunctionWrapHandler) -> Any:
+        save_edits(self)
+        return serialize(self.function)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, ToolCall) and self.model_dump() == other.model_dump()
@@ -93,6 +101,18 @@ class Extraction:
     _verdicts: Sequence[Verdict] = field(default=(), repr=False, compare=False)
     _origin: Origin | None = field(default=None, repr=False, compare=False)
     _sent_finish: str | None = field(default=None, repr=False, compare=False)
+    _interrupted_run: Mapping[str, tuple[str, bool]] | None = field(default=None, repr=False, compare=False)
+    """For each call's id, what the model is to be told, and whether that is an error."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """All of it as JSON values, for a log or a data set."""
+        return {
+            "tool_calls": list(map(_call_as_dict, self.tool_calls)),
+            "rejected": list(map(_rejection_as_dict, self.rejected)),
+            "content": self.content,
+            "reasoning": self.reasoning,
+            "finish_reason": self.finish_reason,
+        }
 
     def to_message(self) -> dict[str, Any]:
         """The assistant's turn for the history. With no valid call, the rejected text stays in it."""
@@ -127,6 +147,47 @@ class ToolCallError(Exception):
 
     def __str__(self) -> str:
         return " ".join(rejection.message for rejection in self.result.rejected) or _NOTHING_CAME
+
+
+class ToolError(Exception):
+    """For a tool to raise. The model gets its message."""
+
+
+def save_edits(call: ToolCall) -> None:
+    """Write any edit to `call.args` into the call's text."""
+    text, edited = call.__dict__.get("_args", (None, None))
+    if text != call.function.arguments or repr(edited) == repr(json.loads(text)):
+        return
+    arguments = _with_written_numbers(edited, exact_json.loads(text))
+    text = exact_json.dumps(arguments, ensure_ascii=False, default=to_jsonable_python)
+    call.function = Function(name=call.function.name, arguments=text)
+    call.__dict__["_args"] = (text, edited)
+
+
+def _with_written_numbers(edited: Any, written: Any) -> Any:
+    """A float that was left alone keeps its digits, for a `Decimal` parameter."""
+    if isinstance(edited, dict) and isinstance(written, dict):
+        return {key: _with_written_numbers(value, written.get(key)) for key, value in edited.items()}
+    if isinstance(edited, list) and isinstance(written, list) and len(edited) == len(written):
+        return list(map(_with_written_numbers, edited, written))
+    is_same_float = isinstance(edited, float) and isinstance(written, float) and edited == written
+    return written if is_same_float else edited
+
+
+def _call_as_dict(call: ToolCall) -> dict[str, Any]:
+    span = list(call.span) if call.span else None
+    return {**call.model_dump(mode="json"), "format": call.format, "repairs": list(call.repairs), "span": span}
+
+
+def _rejection_as_dict(rejection: RejectedCall) -> dict[str, Any]:
+    return {
+        "reason": rejection.reason,
+        "name": rejection.name,
+        "raw": rejection.raw,
+        "message": rejection.message,
+        "span": list(rejection.span) if rejection.span else None,
+        "call": _call_as_dict(rejection.call) if rejection.call else None,
+    }
 
 
 def call_in(verdict: Verdict) -> ToolCall | None:
@@ -168,11 +229,13 @@ def is_unconfirmed(verdict: Verdict) -> bool:
     return isinstance(verdict, RejectedCall) and verdict.reason == "unconfirmed"
 
 
-def feedback_text(result: Extraction, *, holds_back: bool) -> str:
-    """With `holds_back`, the calls after the first rejected one were not run."""
+def feedback_text(result: Extraction, *, holds_back: bool, has_failure: bool = False) -> str:
+    """With `holds_back`, the calls after the first rejected one were not run. With `has_failure`, one needs redoing."""
     lines = list(dict.fromkeys(rejection.message for rejection in result.rejected))
     earlier, rest = up_to_first_rejection(result)
-    if holds_back and any(isinstance(verdict, ToolCall) for verdict in rest):
+    if has_failure:
+        lines.append("What was rejected did not run.")
+    elif holds_back and any(isinstance(verdict, ToolCall) for verdict in rest):
         accepted = " The calls before it were accepted; do not repeat them." if earlier else ""
         lines.append(f"What was rejected did not run, and neither did the calls after it.{accepted}")
     elif result.tool_calls:
@@ -218,6 +281,7 @@ def origin_of(result: Extraction) -> Origin:
 
 
 def call_to_write(call: ToolCall, result: Extraction, api: str) -> Call:
+    save_edits(call)
     origin = origin_of(result)
     address = origin.addresses.get(call.function.name) or Address(call.function.name)
     return Call(call.id, address, call.function.arguments, dict(call.model_extra or {}) if origin.api == api else {})

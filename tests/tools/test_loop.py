@@ -84,9 +84,9 @@ def test_a_generator_is_run_to_its_end():
     assert "ZeroDivisionError" in contents(Toolset([count]), hermes("count", to=0))[0]
 
 
-def test_an_exception_is_logged_and_told_and_the_next_call_runs(caplog):
+def test_an_exception_is_logged_and_told(caplog):
     caplog.set_level("DEBUG", "toolcall_parse.tools")
-    assert contents(LOOP_TOOLS, hermes("fail") + GOOD) == ["Error: FileNotFoundError: no such file", "a"]
+    assert contents(LOOP_TOOLS, GOOD + hermes("fail")) == ["a", "Error: FileNotFoundError: no such file"]
     warning, details, *_ = (record for record in caplog.records if record.name == "toolcall_parse.tools")
     assert (warning.levelname, warning.exc_info, "FileNotFoundError" in warning.message) == ("WARNING", None, True)
     assert (details.levelname, details.exc_info[0]) == ("DEBUG", FileNotFoundError)

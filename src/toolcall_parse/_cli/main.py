@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import os
 import sys
-from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction
+from argparse import Action, ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from typing import NoReturn, get_args
@@ -22,6 +22,13 @@ from .terminal import CommandError, printable
 class _Parser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise CommandError(f"{message} (see {self.prog} --help)")
+
+
+class _Once(Action):
+    def __call__(self, parser: ArgumentParser, namespace: Namespace, value: object, flag: str | None = None) -> None:
+        if getattr(namespace, self.dest) is not None:
+            parser.error(f"{flag} is given twice; run one proxy for each server")
+        setattr(namespace, self.dest, value)
 
 
 def build_parser() -> ArgumentParser:
@@ -72,7 +79,7 @@ def _add_check(command: ArgumentParser) -> None:
 def _add_serve(command: ArgumentParser) -> None:
     command.set_defaults(run=run_serve)
     add = command.add_argument
-    add("--upstream", type=_url, required=True, metavar="URL", help="a base URL such as http://127.0.0.1:8080/v1")
+    add("--upstream", type=_url, action=_Once, required=True, metavar="URL", help="such as http://127.0.0.1:8080/v1")
     add("--host", default="127.0.0.1", help="(default: 127.0.0.1)")
     add("--port", type=_at_least(0), default=8787, help="(default: 8787)")
     add("--workers", type=_at_least(1), default=1, metavar="N", help="processes (default: 1)")

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from .._reply import Json
-from .._results import ToolCall
+from .._results import ToolCall, ToolError
 from .problems import problem_at
+from .reports import describe_error
 
 _log = logging.getLogger("toolcall_parse.tools")
 _MAX_PROBLEMS = 3
@@ -31,12 +32,12 @@ class Binding(NamedTuple):
                 self.validate(arguments)
         except ValidationError as error:
             return "; ".join(_describe(each["loc"], each["msg"]) for each in error.errors()[:_MAX_PROBLEMS])
-        except ValueError as error:
+        except (ValueError, ToolError) as error:
             return _describe((), str(error))
         except Exception as error:  # pydantic lets a validator's other errors through, and no model output may raise
             _log.warning("a tool's validator raised %s, so its call is rejected", type(error).__name__)
             _log.debug("its traceback, which may show the arguments", exc_info=True)
-            return _describe((), f"{type(error).__name__}: {error}")
+            return _describe((), describe_error(error))
         return None
 
     def refused_keys(self, arguments: str) -> set[str | int]:

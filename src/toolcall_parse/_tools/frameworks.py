@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import asyncio
-import copy
 import inspect
+import json
 import sys
 from typing import Any
 
 import pydantic
 
 from .._reply import Json
-from .._results import ToolCall
+from .._results import ToolCall, ToolError
 from .bindings import Binding, Described, function_definition
 from .converter import Converter
 
@@ -30,7 +30,7 @@ def describe_framework_tool(tool: Any) -> Described | None:
 
 def _from_langchain(tool: Any) -> Described:
     def request(call: ToolCall) -> Json:
-        return {"type": "tool_call", "id": call.id, "name": tool.name, "args": copy.deepcopy(call.args)}
+        return {"type": "tool_call", "id": call.id, "name": tool.name, "args": json.loads(call.function.arguments)}
 
     def call(call: ToolCall) -> Any:
         return _content_of(tool.invoke(request(call)))
@@ -62,7 +62,7 @@ def _langchain_schema(tool: Any) -> Json:
 
 def _content_of(output: Any) -> Any:
     if getattr(output, "status", None) == "error":
-        raise RuntimeError(output.content)
+        raise ToolError(output.content)
     return getattr(output, "content", output)
 
 
@@ -87,7 +87,7 @@ def _from_smolagents(tool: Any) -> Described:
     properties = {key: _without_own_types(schema) for key, schema in tool.inputs.items()}
     required = [key for key, schema in tool.inputs.items() if not schema.get("nullable")]
     schema = {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
-    binding = Binding(tool, call=lambda call: tool(**copy.deepcopy(call.args)))
+    binding = Binding(tool, call=lambda call: tool(**json.loads(call.function.arguments)))
     return Described(function_definition(tool.name, tool.description, schema), binding)
 
 

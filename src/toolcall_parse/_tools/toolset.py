@@ -6,13 +6,13 @@ import copy
 import json
 import logging
 import marshal
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from functools import lru_cache
 from typing import Any, overload
 
 from .._protocols import dialect_named
 from .._reply import Address, Json
-from .._results import Extraction
+from .._results import Extraction, ToolCall
 from .bindings import Binding, Described
 from .definitions import describe, describe_again
 from .names import Names
@@ -104,20 +104,49 @@ class Toolset:
         dialect = dialect_named(api)
         return [dialect.tool(tool) if "function" in tool else tool for tool in self.to_openai()]
 
-    def run(self, result: Extraction, *, api: str | None = None) -> list[Any]:
-        """Run the valid calls in order, up to the first rejected one. Returns their results, then any feedback.
+    def run(
+        self,
+        result: Extraction,
+        *,
+        api: str | None = None,
+        approve: Callable[[ToolCall], bool] | None = None,
+        fallback: Callable[[str, dict[str, Any]], object] | None = None,
+        max_chars: int | None = None,
+    ) -> list[Any]:
+        """Run the valid calls in order, up to the first that is rejected, is refused or raises.
 
-        A tool's exception becomes an error result. `api` is the reply's own protocol by default.
+        Returns a result for every call, then any feedback. After an interruption, the same `result` runs nothing again,
+        and gives the results so far.
+
+        Args:
+            result: What `extract` returned.
+            api: The protocol to answer in. By default it is the reply's own.
+            approve: Says whether a call may run, just before it would.
+            fallback: Takes the name and the arguments of a call to a tool that has no function.
+            max_chars: A longer result keeps its start and its end.
         """
         from .dispatch import Dispatch  # keeps `import toolcall_parse` quick
 
-        return Dispatch(self._index, result, api).run()
+        return Dispatch(self._index, result, api, approve, fallback, max_chars).run()
 
-    async def arun(self, result: Extraction, *, api: str | None = None) -> list[Any]:
-        """The same, awaiting each call before the next. A function that is not async runs in a thread."""
+    async def arun(
+        self,
+        result: Extraction,
+        *,
+        api: str | None = None,
+        approve: Callable[[ToolCall], bool | Awaitable[bool]] | None = None,
+        fallback: Callable[[str, dict[str, Any]], object] | None = None,
+        max_chars: int | None = None,
+        timeout: float | None = None,
+        concurrent: bool = False,
+    ) -> list[Any]:
+        """The same, where any function may be async. A tool that is not runs in a thread.
+
+        `timeout` is in seconds, for each call. With `concurrent`, all calls run at once, and none holds back another.
+        """
         from .dispatch import Dispatch
 
-        return await Dispatch(self._index, result, api).arun()
+        return await Dispatch(self._index, result, api, approve, fallback, max_chars).arun(timeout, concurrent)
 
     def __reduce__(self) -> tuple[Any, ...]:
         from .storage import plain, references_to

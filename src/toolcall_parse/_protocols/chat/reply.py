@@ -19,12 +19,12 @@ _OWN_FIELDS = ("role", "content", "tool_calls", "function_call", "parsed")
 
 
 def read_first(data: Mapping[str, Any]) -> Reply | None:
-    """An assistant message, or the first choice of a chat completion."""
+    """An assistant message, or the first choice of a completion."""
     if is_langchains(data):
         return read_langchain(data)
     if isinstance(data.get("choices"), list):
         choice = as_dict(data["choices"][0]) if data["choices"] else {"message": {}}
-        message = as_dict(choice.get("message")) if choice else None
+        message = (_plain_text_in(choice) or as_dict(choice.get("message"))) if choice else None
         if choice is None or message is None:
             raise TypeError("its first choice has no message; feed the chunks of a stream to StreamParser")
         return read_message(message, choice.get("finish_reason"))
@@ -39,12 +39,19 @@ class ChunkReader(EventReader):
             raise not_an_event(event)
         for choice in filter(None, map(as_dict, event.get("choices") or ())):
             if not choice.get("index"):
-                return read_delta(choice)
+                message = _plain_text_in(choice)
+                return read_message(message, choice.get("finish_reason")) if message else read_delta(choice)
         return Reply()
 
 
 def read_delta(choice: Mapping[str, Any]) -> Reply:
     return read_message(as_dict(choice.get("delta") or choice.get("message")) or {}, choice.get("finish_reason"))
+
+
+def _plain_text_in(choice: Mapping[str, Any]) -> Json | None:
+    """A choice of /v1/completions, whole or streamed, has its text in place of a message."""
+    has_only_text = isinstance(choice.get("text"), str) and not (choice.get("message") or choice.get("delta"))
+    return {"content": choice["text"]} if has_only_text else None
 
 
 def read_message(message: Mapping[str, Any], finish_reason: str | None) -> Reply:

@@ -1,0 +1,93 @@
+"""What a model is told of a call that ran: a value as text, an MCP result, or as much of an error as is safe."""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from pydantic_core import to_json
+
+from .._results import ToolError
+
+_MCP_KEYS = {"content", "isError", "is_error", "structuredContent", "structured_content", "_meta", "meta", "resultType"}
+_GAP = "\n[… {:,} characters left out …]\n"
+
+
+class Report(NamedTuple):
+    text: str
+    is_error: bool = False
+
+
+def report_of_value(value: object) -> Report:
+    if isinstance(value, str):
+        return Report(str.__str__(value))
+    try:
+        return Report(to_json(value, fallback=str, inf_nan_mode="strings").decode())
+    except Exception:  # such as bytes that are not text. The tool has run, so the model must not be told that it failed
+        return Report(repr(value))
+
+
+def report_of_error(error: Exception) -> Report:
+    return Report(f"Error: {describe_error(error)}", is_error=True)
+
+
+def describe_error(error: Exception) -> str:
+    """A library's message stays out, since it may hold a secret, as an HTTP error's URL may hold a key."""
+    if isinstance(error, ToolError):
+        return str(error)
+    name = type(error).__name__
+    is_built_in = getattr(builtins, name, None) is type(error)
+    if is_built_in:
+        with contextlib.suppress(Exception):  # an argument's own `__str__` may raise
+            return f"{name}: {error}"
+    return name
+
+
+def report_of_fallback(value: object) -> Report:
+    """MCP's result is known by its fields, which its SDKs spell in two ways, so that none has to be imported."""
+    if not _is_mcp_result(value):
+        return report_of_value(value)
+    texts = [_text_of_block(block) for block in _field(value, "content")]
+    has_text = any(_field(block, "type") == "text" for block in _field(value, "content"))
+    structured = _field(value, "structuredContent", "structured_content")
+    if structured is not None and not has_text:
+        texts.append(report_of_value(structured).text)
+    text = "\n".join(texts)
+    return report_of_error(ToolError(text)) if _field(value, "isError", "is_error") else Report(text)
+
+
+def _is_mcp_result(value: object) -> bool:
+    blocks = _field(value, "content")
+    if not isinstance(blocks, list) or not all(_field(block, "type") for block in blocks):
+        return False
+    if isinstance(value, Mapping):
+        return value.keys() <= _MCP_KEYS
+    return _field(value, "isError", "is_error") is not None
+
+
+def _text_of_block(block: object) -> str:
+    """An image's base64 would fill the context, and tell the model nothing."""
+    holder = _field(block, "resource") or block
+    text = _field(holder, "text")
+    if isinstance(text, str):
+        return text
+    label = _field(holder, "uri", "mimeType", "mime_type")
+    return f"[{_field(block, 'type')}{f': {label}' if label else ''}; not shown]"
+
+
+def _field(holder: object, *names: str) -> Any:
+    values = (holder.get(name) if isinstance(holder, Mapping) else getattr(holder, name, None) for name in names)
+    return next((value for value in values if value is not None), None)
+
+
+def shortened(report: Report, max_chars: int | None) -> Report:
+    """Its start and its end, around a note. Only a limit too small for all three is overstepped."""
+    text = report.text.encode(errors="backslashreplace").decode()  # a file's name can hold a lone surrogate
+    if max_chars is None or len(text) <= max_chars:
+        return report._replace(text=text)
+    kept = max(max_chars - len(_GAP.format(len(text))), max_chars // 2)
+    end = kept // 2
+    parts = text[: kept - end], _GAP.format(len(text) - kept), text[len(text) - end :]
+    return report._replace(text="".join(parts))
