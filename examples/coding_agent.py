@@ -1,21 +1,25 @@
-"""A coding agent that stays inside one folder, and shows each file while the model writes it.
+"""A coding agent that stays inside one folder, shows each file as the model writes it, and asks before saving it.
 
 python examples/coding_agent.py http://127.0.0.1:8080/v1 MODEL FOLDER "Read todo.txt, and do what it says."
 """
 
+import json
+import re
 import sys
 from collections.abc import Iterable
-from contextlib import suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path
 
 from openai import OpenAI
-from pydantic_core import from_json
 
-from toolcall_parse import ArgumentsDelta, Extraction, StreamParser, TextDelta, Toolset
+from toolcall_parse import ArgumentsDelta, Extraction, StreamParser, TextDelta, ToolCall, Toolset
 
 MAX_TURNS = 10
+MAX_RESULT_CHARS = 20_000
+# As much of a file's text as can be decoded: an escape must be whole, and a surrogate must have its pair.
+CONTENT = re.compile(r'"content"\s*:\s*"((?:[^"\\]|\\[^u]|(?:\\u[dD][89abAB]..)?\\u(?![dD][89abAB])....)*)')
+TAIL = 32
 
 
 def inside(folder: Path, path: Path) -> Path:
@@ -46,22 +50,31 @@ def show(text: str) -> None:
     print("".join(each for each in text if each.isprintable() or each in "\n\t"), end="", flush=True)
 
 
-def content_in(arguments: str) -> str:
-    return str(from_json(arguments or "{}", allow_partial="trailing-strings").get("content", ""))
+def show_content(arguments: str) -> str:
+    """Returns the little that the next piece must follow, so that no text is read twice."""
+    found = CONTENT.search(arguments)
+    if not found:
+        return arguments[-TAIL:]
+    show(json.loads(f'"{found[1]}"'))
+    return '"content": "' + arguments[found.end() :][:TAIL]
+
+
+def approve(call: ToolCall) -> bool:
+    if call.name != "write_file":
+        return True
+    show(f"Save {call.args['path']!r}? [y/N] ")
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
 def watch(stream: Iterable[object], tools: Toolset) -> Extraction:
     parser = StreamParser(tools, previews="json")
-    arguments: dict[int, str] = {}
+    unshown: dict[int, str] = {}
     for chunk in chain(stream, [None]):
         for event in parser.feed(chunk) if chunk else parser.close():
             if isinstance(event, TextDelta):
                 show(event.text)
             elif isinstance(event, ArgumentsDelta):
-                before = arguments.get(event.index, "")
-                arguments[event.index] = before + event.text
-                with suppress(ValueError):  # a preview is not yet checked
-                    show(content_in(before + event.text).removeprefix(content_in(before)))
+                unshown[event.index] = show_content(unshown.get(event.index, "") + event.text)
     show("".join(f"\n[{call.name} {call.args.get('path', '')}]" for call in parser.result.tool_calls) + "\n")
     return parser.result
 
@@ -77,5 +90,5 @@ for _ in range(MAX_TURNS):
     result = watch(stream, tools)
     if not (result.tool_calls or result.rejected):
         sys.exit()
-    history += result.to_history() + tools.run(result)
+    history += result.to_history() + tools.run(result, approve=approve, max_chars=MAX_RESULT_CHARS)
 sys.exit(f"Not done after {MAX_TURNS} turns.")

@@ -1,5 +1,8 @@
 """The recipes in the docs each complete a tool round trip."""
 
+import io
+import shutil
+
 import pytest
 
 from integration.recipes import run_recipe
@@ -27,3 +30,19 @@ def test_round_trip(server, capfd, monkeypatch, framework, refuses_tools):
     run_recipe(framework, server.url)
     assert capfd.readouterr().out.strip() == "It is foggy."
     assert set(server.paths) == {ROUTES.get(framework, "/v1/chat/completions")}
+
+
+@pytest.mark.parametrize(("answer", "is_saved"), [("y", True), ("n", False)])
+def test_mcp_tools_run_beside_a_local_one(server, monkeypatch, tmp_path, answer, is_saved):
+    shutil.copy(ROOT / "integration" / "weather_server.py", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.stdin", io.StringIO(answer))
+    calls = [hermes("get_weather", city=city) for city in ("Thule", "Atlantis", "Oslo")]
+    server.play("".join(calls) + hermes("save_note", text="Foggy."), hermes("get_weather", city="Rome"), "Done.")
+    run_recipe("MCP", server.url)
+    hung, failed, oslo, note, rome = [
+        turn["content"] for turn in server.requests[-1]["messages"] if turn["role"] == "tool"
+    ]
+    assert ("timed out" in hung, failed.startswith("Error: ")) == (True, True)
+    assert (oslo, rome) == ("17 degrees in Oslo", "17 degrees in Rome")
+    assert (note == "Saved.", (tmp_path / "note.txt").exists()) == (is_saved, is_saved)

@@ -61,6 +61,7 @@ FLAGS["serve"] += " --stream-arguments --log"
 
 # Added in 0.3.0
 MEMBERS["RejectedCall"] += " span"
+MEMBERS["Extraction"] = MEMBERS["Extraction"].replace("to_history", "to_dict to_history")
 FLAGS["serve"] = FLAGS["serve"].replace("--strict", "--strict --no-strict")
 FLAGS["report"] = "--tools --json"
 
@@ -71,7 +72,7 @@ def signature(function):
 
 
 def test_names_and_signatures():
-    assert set(toolcall_parse.__all__) == {*SIGNATURES, *MEMBERS, "ToolCall"}
+    assert set(toolcall_parse.__all__) == {*SIGNATURES, *MEMBERS, "ToolCall", "ToolError"}
     assert {name: signature(getattr(toolcall_parse, name)) for name in SIGNATURES} == SIGNATURES
     assert {name: signature(getattr(testing, name)) for name in testing.__all__} == TESTING
     assert signature(toolcall_parse.StreamParser.feed) == "(self, piece)"

@@ -10,6 +10,7 @@ import threading
 
 import pytest
 
+from integration.recipes import run_recipe
 from tests.server import chunks
 from tests.support import ROOT, hermes
 
@@ -31,6 +32,10 @@ def test_examples_run(page, server):
     for example in examples(page):
         example = example.replace("http://127.0.0.1:8080/v1", server.url)
         exec(compile(example, f"<{page.name}>", "exec", dont_inherit=True), names)
+
+
+def test_the_reward_recipe_runs():
+    assert run_recipe("A format reward", "")["format_reward"]("It is foggy.") == 0
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -57,29 +62,35 @@ def test_the_example_agent_reaches_a_final_answer(server):
     assert [turn["content"] for turn in turns] == ["What is 6 times 7?", None, "42", "It is 42."]
 
 
-def test_the_coding_agent_shows_a_file_while_it_arrives_and_stays_in_its_folder(server, tmp_path):
+def test_the_coding_agent_shows_a_file_while_it_arrives_and_asks_and_stays_in_its_folder(server, tmp_path):
     folder = tmp_path / "work"
     folder.mkdir()
     (folder / "todo.txt").write_text("Write a poem.")
-    writing = chunks(hermes("write_file", path="poems/a.txt", content="Roses\nare \x1bred, violets are blue."))
+    writing = chunks(hermes("write_file", path="poems/a.txt", content="Roses\nare \x1bred, violets are 🔵."))
     has_shown = threading.Event()
     server.play(
         hermes("list_files") + hermes("read_file", path="todo.txt") + hermes("read_file"),
         hermes("write_file", path="../escaped.txt", content=""),
+        hermes("write_file", path="refused.txt", content=""),
         [*writing[:-10], has_shown, *writing[-10:]],
         "Done.",
     )
     command = [sys.executable, ROOT / "examples" / "coding_agent.py", server.url, "m", folder, "Go."]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as agent:
-        assert "Roses\n" in iter(agent.stdout.readline, "")
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, encoding="utf-8") as agent:
+        agent.stdin.write("y\n\nYes\r\n")
+        agent.stdin.close()
+        assert any(line.endswith("Roses\n") for line in agent.stdout)
         has_shown.set()
-        assert agent.stdout.read() == "are red, violets are blue.\n[write_file poems/a.txt]\nDone.\n"
-    assert (folder / "poems" / "a.txt").read_text() == "Roses\nare \x1bred, violets are blue."
+        question = "[write_file poems/a.txt]\nSave 'poems/a.txt'? [y/N] "
+        assert agent.stdout.read() == f"are red, violets are 🔵.\n{question}Done.\n"
+    assert (folder / "poems" / "a.txt").read_text(encoding="utf-8") == "Roses\nare \x1bred, violets are 🔵."
+    assert not (folder / "refused.txt").exists()
     assert list(tmp_path.iterdir()) == [folder]
     told = [turn["content"] for turn in server.requests[-1]["messages"][1:] if turn["role"] != "assistant"]
     assert told[:2] == ['["todo.txt"]', "Write a poem."]
     assert "'path' is a required property" in told[2]
     assert "outside the folder" in told[3]
+    assert "refused" in told[4]
 
 
 def test_the_commands_on_their_page_run():

@@ -79,7 +79,7 @@ def test_so_do_strings_inside_other_values(format):
 )
 def test_other_spellings_a_character_at_a_time(text):
     (call,) = check(text)[0].tool_calls
-    assert call.repairs == ()
+    assert set(call.repairs) <= {"missing_marker"}
 
 
 def test_the_servers_own_pieces():

@@ -6,9 +6,10 @@ import pickle
 import re
 
 import pytest
+from openai.types import Completion
 from openai.types.chat import ChatCompletion, ChatCompletionMessage
 
-from tests.support import RECORDINGS, TOOLS, calls_of, hermes
+from tests.support import RECORDINGS, TOOLS, calls_of, hermes, stream
 from toolcall_parse import ToolCall, extract
 
 
@@ -138,3 +139,27 @@ def test_args_follow_the_arguments():
     copy = call.model_copy(update={"function": call.function.model_copy(update={"arguments": '{"cmd": "pwd"}'})})
     assert (call.args, copy.args) == ({"cmd": "ls"}, {"cmd": "pwd"})
     assert set(copy.model_dump()) == {"id", "type", "function"}
+
+
+def test_a_plain_completion_gives_its_text():
+    def completion(text, finish_reason=None):
+        return {"object": "text_completion", "choices": [{"index": 0, "text": text, "finish_reason": finish_reason}]}
+
+    text = hermes("run", cmd="ls") + '<tool_call>{"name": "ping", "arguments": {}'
+    streamed, _ = stream([*map(completion, text), completion("", "length")])
+    whole = completion(text, "length")
+    for result in extract(whole, TOOLS), extract(Completion.model_construct(**whole), TOOLS), streamed:
+        assert (len(result.tool_calls), result.rejected[0].reason, result.finish_reason) == (1, "truncated", "length")
+
+
+def test_a_result_as_json_values():
+    call = '<tool_call>{"id": "call_1", "name": "run", "arguments": {"cmd": "ls",}}</tool_call>'
+    result = extract(f"<think>Hm.</think>Now.{call}{hermes('other')}", TOOLS)
+    values = result.to_dict()
+    assert json.loads(json.dumps(values)) == values
+    assert (values["content"], values["reasoning"], values["finish_reason"]) == ("Now.", "Hm.", "tool_calls")
+    details = {"format": "hermes", "repairs": ["trailing_comma"], "span": [22, 22 + len(call)]}
+    assert values["tool_calls"] == [{**result.tool_calls[0].model_dump(), **details}]
+    (rejection,) = values["rejected"]
+    assert (rejection["reason"], rejection["raw"]) == ("unknown_tool", hermes("other"))
+    assert rejection["call"]["function"] == {"name": "other", "arguments": "{}"}

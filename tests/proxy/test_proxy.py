@@ -198,7 +198,12 @@ def test_workers_serve_and_log_neither_keys_nor_text(web, server):
 
 @pytest.mark.parametrize(
     ("flags", "message"),
-    [(["--upstream", "localhost:8080"], "base URL"), (["--formats", "nope"], "unknown format"), ([], "cannot listen")],
+    [
+        (["--upstream", "localhost:8080"], "base URL"),
+        (["--upstream", "http://127.0.0.1:1/v1"], "given twice"),
+        (["--formats", "nope"], "unknown format"),
+        ([], "cannot listen"),
+    ],
 )
 def test_mistakes_in_the_command_get_one_line(server, capsys, flags, message):
     assert main(["serve", "--upstream", server.url, "--port", str(server.server_port), *flags]) == 2

@@ -81,7 +81,7 @@ class Record:
 
     @cached_property
     def opening(self) -> Pattern:
-        """It captures the name and the id, and marks where the body begins."""
+        """It captures the wrapper, the name and the id, and marks where the body begins."""
         return Pattern(self.opening_source(capture=True))
 
     @cached_property
@@ -108,6 +108,8 @@ class Record:
         if capture:
             body = f"(?P<body>){body}"
         wrapper = f"{pattern_of(self.open)}{GAP}" if self.open and with_wrapper else ""
+        if capture:
+            wrapper = f"(?P<wrapper>{wrapper})"
         if not self.head:
             return wrapper + body
         optional = "" if self.needs_open else "?"
@@ -123,11 +125,16 @@ class Record:
         """The record with another body that models also put between its markers."""
         if self.marking < Marking.ADDRESS or self.repair:
             return None
+        body: Grammar
         if isinstance(self.body, Objects):
-            return replace(self, body=replace(self.body, begins=rf"(?:\[{GAP})?[{{\]]"))
-        if isinstance(self.body, Header) and self.marking is Marking.ADDRESS:
-            return replace(self, body=Header(begins=""))
-        return replace(self, body=Header()) if isinstance(self.body, Tags) else None
+            body = replace(self.body, begins=rf"(?:\[{GAP})?[{{\]]")
+        elif isinstance(self.body, Header) and self.marking is Marking.ADDRESS:
+            body = Header(begins="")
+        elif isinstance(self.body, Tags):
+            body = Header()
+        else:
+            return None
+        return replace(self, body=body, repair="mixed_dialect")
 
     @cached_property
     def markup(self) -> Markup:

@@ -233,9 +233,11 @@ class _CallObject:
                 call.repair("key_spelling")
             yield from read_arguments(context, call, is_usually_encoded=grammar.envelope)
         elif key in _NESTING_KEYS and is_object and may_nest:
+            self._note_nesting()
             self._buffer.skip(1)
             yield from self._read_members(depth + 1, has_members=False)
         elif key in _ENVELOPE_KEYS and is_first and may_nest and (yield from self._buffer.match(_CALLS)):
+            self._note_nesting()
             self._is_envelope = True
             context.begin_envelope()
             yield from read_sequence(context, _CALL_START, lambda context: grammar.read_call(context, depth + 1))
@@ -243,8 +245,15 @@ class _CallObject:
             value = yield from read_value(context, call)
             if value is not None and not call.fault:
                 self._take_member(key, value)
+            elif key not in _KNOWN_KEYS and not grammar.envelope:
+                call.repair("extra_key")
         else:
             raise NotACall
+
+    def _note_nesting(self) -> None:
+        """The API's shape, inside the markers of a format that has another."""
+        if self._context.is_announced and not self._grammar.envelope:
+            self._call.repair("mixed_dialect")
 
     def _names_tool(self, key: str) -> bool:
         """Whether the key is the tool's name, as in {"f": {…}}."""
@@ -260,6 +269,8 @@ class _CallObject:
         """Take in a member other than the arguments."""
         call = self._call
         if key in NAME_KEYS and isinstance(value, str) and call.name in (None, value) and not self._is_envelope:
+            if call.name:
+                call.repair("duplicate_key")
             call.name = value
             if key != self._grammar.name_key:
                 call.repair("key_spelling")
@@ -289,6 +300,7 @@ class _CallObject:
         if not self._context.is_announced:
             raise NotACall
         call.arguments = {}
+        call.repair("missing_arguments")
         if (yield from buffer.peek()) == "{" and not (yield from buffer.match(_CALL_START)):
             call.fail(OUTSIDE)
             yield from read_value(self._context, call)

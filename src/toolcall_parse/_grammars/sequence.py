@@ -98,6 +98,8 @@ def _read_list(context: Context, call_start: Pattern, read_call: CallReader) -> 
             last.repair("extra_closer")
             buffer.skip(1)
         elif char == "{" or (yield from buffer.match(call_start)):
+            if last and separator != ",":
+                last.repair("missing_comma")
             yield from read_call(context)
         else:
             if not ((separator == "," or not last) and _note_cut_call(context, call_start)):
@@ -122,8 +124,8 @@ def _end_broken_list(context: Context, end: int, *, has_calls: bool) -> Reader[N
     buffer = context.buffer
     char = buffer.char
     if (yield from context.at_edge(char)):
-        if has_calls and char:
-            context.calls[-1].repair("missing_closer")
+        if has_calls:
+            context.calls[-1].repair("missing_closer" if char else "missing_marker")
         buffer.seek(end)
         return
     if not context.is_announced:

@@ -49,6 +49,9 @@ class Attempt(NamedTuple):
     def raw(self) -> str:
         return self.buffer.slice(*self.span)
 
+    def with_repair(self, name: str) -> Attempt:
+        return self._replace(repairs=(*self.repairs, name))
+
 
 WellFormed = tuple[str, dict[str, Any], str | None, bool, int, int]
 """A call that needed no repair: its name, arguments, source and `is_untyped` as in `Attempt`, its start and its end."""

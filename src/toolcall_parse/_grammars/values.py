@@ -122,6 +122,8 @@ def read_arguments(context: Context, call: Sink, *, is_usually_encoded: bool = F
         call.source = buffer.slice(start, buffer.at)
     elif isinstance(value, str) and not is_usually_encoded:
         call.repair("encoded_arguments")
+    elif value is None or value == []:
+        call.repair("missing_arguments")
     if earlier:
         call.repairs = tuple(dict.fromkeys(earlier + call.repairs))
     set_arguments(call, value)

@@ -37,6 +37,8 @@ class CallReader:
     _may_be_imagined = False
     """What looks like someone else's turn has begun, but it may only have been quoted."""
     _has_looked_ahead = False
+    _invention_start: int | None = None
+    """Where the marker ends that began a result or a turn after the model's own call."""
 
     def __init__(
         self, buffer: Buffer, catalog: Catalog, tools: ToolIndex | None, calls: CallList, previews: Previews | None
@@ -49,8 +51,15 @@ class CallReader:
 
     def start_again(self) -> None:
         self.has_read_calls = self._calls_are_over = self._may_be_imagined = False
+        self._invention_start = None
 
-    def end_calls(self, prose: Prose) -> None:
+    def close(self) -> None:
+        """A marker with nothing after it is how some formats stop, so only more text is an invention."""
+        buffer, start = self._buffer, self._invention_start
+        if start is not None and buffer.slice(start, buffer.end).strip():
+            self._calls.repair_last_before(start, "invented_result")
+
+    def end_calls(self, prose: Prose, marker_end: int) -> None:
         """A result or someone else's turn begins. In a fence that is only text, and in a draft it ends with that."""
         around = prose.around
         prose.hand_over(self._buffer.at)
@@ -60,6 +69,7 @@ class CallReader:
             around.calls_are_over = True
         elif prose.output.has_call:
             self._calls_are_over = True
+            self._invention_start = self._invention_start or marker_end
         else:
             self._may_be_imagined = True
 
@@ -228,6 +238,8 @@ class CallReader:
         output, fence = prose.output, prose.around.fence
         self.has_read_calls = True
         prose.resume()
+        if repair := place.repair:
+            attempts = [attempt.with_repair(repair) for attempt in attempts]
         if is_marked and place.is_ordinary and not self._may_be_imagined:
             output.make(attempts, among_calls)
             return
@@ -270,16 +282,19 @@ class CallReader:
             end = buffer.at
             if output.run:
                 output.extend_run(text)
-            elif not is_made:
+            elif is_made:
+                self._calls.repair_last_before(end, "extra_marker")
+            else:
                 output.write(text)
         sequel = not prose.around.is_reasoning and frame.record.sequel
-        is_own_result = bool(sequel and (yield from buffer.match(_sequel(sequel))))
-        is_result = is_own_result or (frame.calls and (yield from buffer.match(RESULT_AFTER_CALL)))
+        own_result = sequel and (yield from buffer.match(_sequel(sequel)))
+        result = own_result or (frame.calls and (yield from buffer.match(RESULT_AFTER_CALL)))
+        marker_end = buffer.end_of(result) if result else None
         buffer.seek(end)
-        if is_own_result:  # the format's own label is not prose
+        if own_result:  # the format's own label is not prose
             output.end_run()
-        if is_result:
-            self.end_calls(prose)
+        if marker_end:
+            self.end_calls(prose, marker_end)
 
     def _extra_closer(self, prose: Prose) -> Reader[int | None]:
         """Move to the next visible text, and say where it ends if it is one more closer."""

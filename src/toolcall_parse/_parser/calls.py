@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from functools import cached_property
 
 from .._grammars.sink import Attempt
-from .._results import Verdict, call_in
+from .._results import RejectedCall, Verdict, call_in
 from .._text.exact_json import canonical, loads
 from .._tools.toolset import ToolIndex
 from .abandoned import was_abandoned
@@ -33,11 +34,12 @@ class CallList:
         self._reported = 0
         self._seen: set[str | None] = set()
         self._may_have_copies = False
+        self._late_repairs: list[tuple[int, str]] = []
 
     def add(self, attempt: Attempt) -> None:
         if self.waiting and was_abandoned(self.waiting[-1], attempt, self._tools):
             self.drop([self.waiting.pop()])
-            attempt = attempt._replace(repairs=(*attempt.repairs, "restarted"))
+            attempt = attempt.with_repair("restarted")
         if self._previews:
             attempt = self._previews.complete(attempt)
         self.waiting.append(attempt)
@@ -52,12 +54,19 @@ class CallList:
         """All that are waiting were drafts."""
         self.drop(self.waiting)
         self.waiting = []
+        self._late_repairs = []
+
+    def repair_last_before(self, position: int, name: str) -> None:
+        """For what shows only after a call, when a stream may have given its verdict."""
+        self._late_repairs.append((position, name))
 
     def settle(self) -> None:
         """Judge those that are waiting, unless the next call may yet show that the last was abandoned.
 
         From the first call that equals an earlier one, verdicts wait for the end, which shows whether it is a copy.
         """
+        if not self._repair:  # a late repair would take a verdict back
+            return
         ready = self.waiting
         self.waiting = [ready.pop()] if ready[-1].is_open else []
         for attempt in ready:
@@ -88,10 +97,28 @@ class CallList:
                 self.drop([attempt])
             else:
                 self._decide(attempt)
+        if self._late_repairs:
+            self._add_late_repairs()
         if len(self.verdicts) > 1:
             for position in copies_in(list(map(_identity, self.verdicts))):
                 self.verdicts[position] = as_copy(self._attempts[position], self.verdicts[position])
         self._report()
+
+    def _add_late_repairs(self) -> None:
+        in_text = {attempt.span[1]: number for number, attempt in enumerate(self._attempts) if attempt.format}
+        ends = sorted(in_text)
+        for position, name in self._late_repairs:
+            if count := bisect_right(ends, position):
+                self._add_repair(in_text[ends[count - 1]], name)
+
+    def _add_repair(self, number: int, name: str) -> None:
+        verdict = self.verdicts[number]
+        if isinstance(verdict, RejectedCall) or name in verdict.repairs:
+            return
+        if self._repair:
+            verdict.repairs += (name,)
+        else:
+            self.verdicts[number] = self._judge.decide(self._attempts[number].with_repair(name))
 
     def _decide(self, attempt: Attempt) -> Verdict:
         self._attempts.append(attempt)

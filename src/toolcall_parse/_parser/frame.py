@@ -66,18 +66,22 @@ class Frame:
         record: Record | None = first
         while record:
             earlier = len(self.calls)
-            if (yield from self._take_opening(record)):
+            opening = self._take_opening(record)
+            if (yield from self._begin_body(opening)):
                 yield from record.body.read(self)
             if not record.body.names_calls:
                 self.calls[-1].end = self.buffer.at
-            if record.repair or self._outer:
-                for call in self.calls[earlier:]:
-                    call.repair(record.repair or "mixed_dialect")
+            self._note_oddities(opening, earlier)
             if self.buffer.take_now(self.markers.all_in_order):
                 self._note_closer()
                 break
+            body_end = self.buffer.at
             has_last_closer = yield from self._read_closers()
+            closers = self.buffer.slice(body_end, self.buffer.at)
+            calls = self.calls[earlier:]
             record = None if has_last_closer or not first.head else (yield from self._find_next_call())
+            if calls and self.markers.lacks_one(closers, is_last_call=record is None):
+                calls[-1].repair("missing_marker")
         if first.no_call:
             self.calls = [call for call in self.calls if call.name != first.no_call]
         if self.calls:
@@ -99,13 +103,29 @@ class Frame:
             for call in self.calls:
                 self._previews.drop(call.number)
 
-    def _take_opening(self, record: Record) -> Reader[bool]:
-        """Move past the opening that is known to be here. False if no body follows it."""
+    def _take_opening(self, record: Record) -> re.Match[str]:
+        """Move past the opening that is known to be here."""
         buffer = self.buffer
         opening = buffer.match_now(record.opening.exact) or buffer.match_now(record.head_alone.exact)
         assert opening
         buffer.skip(opening.start("body") - opening.start())
         self.record = record
+        return opening
+
+    def _note_oddities(self, opening: re.Match[str], earlier: int) -> None:
+        """Name how the calls after the `earlier` ones stray from their format."""
+        record = self.record
+        for number, call in enumerate(self.calls[earlier:]):
+            if record.repair or self._outer:
+                call.repair(record.repair or "mixed_dialect")
+            needs_wrapper = record.open and (record.repeats or earlier + number == 0)
+            has_wrapper = number == 0 and opening["wrapper"]
+            if needs_wrapper and not has_wrapper:
+                call.repair("missing_marker")
+
+    def _begin_body(self, opening: re.Match[str]) -> Reader[bool]:
+        """False if no body follows the opening."""
+        buffer, record = self.buffer, self.record
         if record.body.names_calls:
             self.markers = closers_for(record, self._outer, "")
             return True

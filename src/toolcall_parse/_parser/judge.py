@@ -177,7 +177,7 @@ def sendable(text: str) -> str:
 
 
 def _damage(repairs: tuple[str, ...]) -> str:
-    return f"its syntax is damaged ({', '.join(repairs)})"
+    return f"it is not as its format has it ({', '.join(repairs)})"
 
 
 def _subject(name: str | None) -> str:

@@ -118,6 +118,13 @@ class Place(NamedTuple):
         return not (self.is_draft or self.is_in_block)
 
     @property
+    def repair(self) -> str | None:
+        """What it is to take a call from here. Indentation is only whitespace."""
+        if self.is_draft:
+            return "in_reasoning"
+        return "in_block" if self.fence or self.is_quote or self.block_closer else None
+
+    @property
     def is_among_text(self) -> bool:
         return bool(self.text_in_block and has_prose(self.text_in_block))
 

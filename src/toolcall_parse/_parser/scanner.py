@@ -97,6 +97,7 @@ class Scanner:
             if not buffer.is_spent:
                 yield from self._cross_prose()
             self.prose.hand_over(buffer.at)
+            self._call_reader.close()
         except _PromptOpenedReasoning:
             self._start_again_as_reasoning()
             yield from self.scan()
@@ -258,7 +259,7 @@ class Scanner:
         if speaker["user"]:  # alone, that could be a line of a report
             self._user_has_spoken |= not (around.fence or around.channel.is_reasoning)
         elif self._user_has_spoken if speaker["model"] else self._call_reader.has_read_calls:
-            self._call_reader.end_calls(self.prose)
+            self._call_reader.end_calls(self.prose, self.buffer.end_of(speaker))
 
     # Markers
 
@@ -303,7 +304,7 @@ class Scanner:
     def _read_token(self, stop: Stop, end: int) -> Reader[bool]:
         if stop is Stop.TURN:
             if not self.prose.is_in_sentence():
-                self._call_reader.end_calls(self.prose)
+                self._call_reader.end_calls(self.prose, end)
             return (yield from self._read_end_token())
         if stop is Stop.REASONING_CLOSER:
             return self._read_lone_closer(end)
@@ -314,7 +315,7 @@ class Scanner:
         elif stop is Stop.DRAFT_TAG:
             yield from open_draft(self.buffer, self.prose, end)
         elif not (yield from is_only_mentioned(self.buffer, self.prose, end)):  # an invented result begins
-            self._call_reader.end_calls(self.prose)
+            self._call_reader.end_calls(self.prose, end)
         return False
 
     def _read_channel(self, channel: Channel, end: int) -> Reader[bool]:

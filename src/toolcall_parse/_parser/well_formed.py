@@ -54,13 +54,15 @@ def _read_frame(
         return None
     record = opener.openings.pick(found)
     opening = record.opening.exact.match(text, start)
-    if not opening or not record.is_plain:
+    if not opening or not record.is_plain or (record.open and not opening["wrapper"]):
         return None
     markers = closers_for(record, (), "")
     body = record.body.read_well_formed(opening, markers)
     if not body:
         return None
     calls, end = body
+    if record.repeats and len(calls) > 1:  # each should have had its own markers
+        return None
     closers = markers.all_in_order.match(text, end)
     if closers:
         end = closers.end()
