@@ -3,6 +3,7 @@
 import io
 import shutil
 
+import mcp  # noqa: F401  It keeps the stderr of the moment of its import, which must not be one test's own
 import pytest
 
 from integration.recipes import run_recipe

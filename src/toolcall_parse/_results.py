@@ -159,7 +159,7 @@ def save_edits(call: ToolCall) -> None:
     if text != call.function.arguments or repr(edited) == repr(json.loads(text)):
         return
     arguments = _with_written_numbers(edited, exact_json.loads(text))
-    text = exact_json.dumps(arguments, ensure_ascii=False, default=to_jsonable_python)
+    text = exact_json.dumps(arguments, ensure_ascii=False, allow_nan=False, default=to_jsonable_python)
     call.function = Function(name=call.function.name, arguments=text)
     call.__dict__["_args"] = (text, edited)
 

@@ -1,6 +1,7 @@
 """What an agent needs of `run` and `arun`: approval, a fallback, limits, safe errors, interruptions and edits."""
 
 import asyncio
+import contextlib
 import contextvars
 import json
 import pickle
@@ -245,6 +246,15 @@ def test_a_timeout_ends_the_wait_for_any_function():
     assert in_order == [together[0], *["Not run, since a call before it failed."] * 2]
 
 
+def test_a_timeout_does_not_wait_for_a_function_that_ignores_it():
+    async def linger():
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.Event().wait()
+        await asyncio.sleep(DEADLINE)
+
+    assert "timed out" in arun(Toolset([linger]), hermes("linger"), timeout=0.05)[0]
+
+
 def test_a_hung_function_does_not_keep_the_program_from_ending():
     program = f"""
 import asyncio, threading
@@ -364,10 +374,11 @@ def test_an_edit_during_approval_is_validated(run, tools, ran):
     assert (ran, "invalid arguments" in texts[1]) == (["b"], True)
 
 
-def test_an_edit_that_is_no_json_raises_before_any_call_runs(run, tools, ran):
+@pytest.mark.parametrize("value", [object(), float("nan")])
+def test_an_edit_that_is_no_json_raises_before_any_call_runs(run, tools, ran, value):
     result = extract(steps("a", "b"), tools)
-    result.tool_calls[1].args["name"] = object()
-    with pytest.raises(ValueError, match="object"):
+    result.tool_calls[1].args["name"] = value
+    with pytest.raises(ValueError, match=r"serialize|JSON"):
         run(tools, result)
     assert ran == []
 

@@ -80,8 +80,10 @@ class Frame:
             closers = self.buffer.slice(body_end, self.buffer.at)
             calls = self.calls[earlier:]
             record = None if has_last_closer or not first.head else (yield from self._find_next_call())
-            if calls and self.markers.lacks_one(closers, is_last_call=record is None):
-                calls[-1].repair("missing_marker")
+            if calls:
+                is_last_call = record is None and calls[-1] is self.calls[-1]  # one that was cut may follow
+                if self.markers.lacks_one(closers, is_last_call=is_last_call):
+                    calls[-1].repair("missing_marker")
         if first.no_call:
             self.calls = [call for call in self.calls if call.name != first.no_call]
         if self.calls:

@@ -42,6 +42,7 @@ Approve = Callable[[ToolCall], Any]
 Fallback = Callable[[str, Json], Any]
 _T = TypeVar("_T")
 _log = logging.getLogger("toolcall_parse.tools")
+_CLEAN_UP_SECONDS = 0.1
 
 _NOT_BEGUN = Report("Not run, since the program was interrupted.", is_error=True)
 _BEGUN = Report("Error: the call was interrupted. It may or may not have taken effect.", is_error=True)
@@ -183,12 +184,22 @@ class Dispatch:
             raise _needs_arun(f"tool {job.call.name!r}")
 
     async def _arun_within(self, timeout: float | None, job: _Job) -> None:
+        """Not with `asyncio.wait_for`, which waits for ever on a function that ignores its cancellation."""
+        if timeout is None:
+            await self._arun(job)
+            return
+        task = asyncio.create_task(self._arun(job))
         try:
-            await asyncio.wait_for(self._arun(job), timeout)
-        except asyncio.TimeoutError:  # not the tool's own, which is in its report
-            _log.warning("the tool %r took longer than %g s", job.call.name, timeout)
-            if self._reports[job.call.id] in (_NOT_BEGUN, _BEGUN):
-                self._reports[job.call.id] = _TIMED_OUT
+            done, _ = await asyncio.wait([task], timeout=timeout)
+        finally:
+            task.cancel()
+        if done:
+            task.result()
+            return
+        _log.warning("the tool %r took longer than %g s", job.call.name, timeout)
+        await asyncio.wait([task], timeout=_CLEAN_UP_SECONDS)
+        if self._reports[job.call.id] in (_NOT_BEGUN, _BEGUN):
+            self._reports[job.call.id] = _TIMED_OUT
 
     async def _arun(self, job: _Job) -> None:
         if job.async_function:

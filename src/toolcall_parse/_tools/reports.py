@@ -11,7 +11,10 @@ from pydantic_core import to_json
 
 from .._results import ToolError
 
-_MCP_KEYS = {"content", "isError", "is_error", "structuredContent", "structured_content", "_meta", "meta", "resultType"}
+_MCP_KEYS = {
+    *("content", "isError", "structuredContent", "_meta", "resultType"),
+    *("is_error", "structured_content", "meta", "result_type"),
+}
 _GAP = "\n[… {:,} characters left out …]\n"
 
 
