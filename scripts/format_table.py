@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from toolcall_parse._formats import FORMATS
-from toolcall_parse._formats.channels import CHANNELS, END_TOKENS, LAST_TOKENS
+from toolcall_parse._formats.markers import CHANNELS, END_TOKENS, LAST_TOKENS
 from toolcall_parse._text.templates import fill
 from toolcall_parse.testing import render
 

@@ -10,7 +10,7 @@ from html import escape
 from pathlib import Path
 
 from toolcall_parse import extract
-from toolcall_parse._cli.explain import explain
+from toolcall_parse._cli.extract import explain
 from toolcall_parse._cli.main import main
 
 ROOT = Path(__file__).parent.parent

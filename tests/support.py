@@ -11,7 +11,7 @@ import urllib.request
 from pathlib import Path
 
 from toolcall_parse import CallReady, CallRejected, ReasoningDelta, StreamParser, TextDelta, extract
-from toolcall_parse._formats.channels import REASONING_CLOSERS
+from toolcall_parse._formats.markers import REASONING_CLOSERS
 from toolcall_parse._text.templates import any_of
 
 ROOT = Path(__file__).parent.parent

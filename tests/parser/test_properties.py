@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from tests.support import TOOLS, calls_of, exact, parse_both_ways
 from toolcall_parse import extract
 from toolcall_parse._formats import FORMATS
-from toolcall_parse._formats.channels import CHANNELS, END_TOKENS
+from toolcall_parse._formats.markers import CHANNELS, END_TOKENS
 from toolcall_parse._text.templates import fill
 from toolcall_parse.testing import chunkings, damaged, render, replies
-from toolcall_parse.testing._values import strings
+from toolcall_parse.testing._strategies import strings
 
 every_format = pytest.mark.parametrize("format", FORMATS)
 fewer = settings(max_examples=settings().max_examples // 3)

@@ -10,13 +10,12 @@ from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
 from .._reply import Json, Reply
-from .._turn.errors import message_in
+from .._turn.faults import message_in
 from .._turn.record import TurnRecord
 from .._turn.remedies import Remedy
 from .._turn.steps import Get
 from .._turn.tries import Try
-from .trial import CheckError, Sampling, Trial
-from .wrapped import Response, Wrapper
+from .trial import CheckError, Response, Sampling, Trial, Wrapper
 
 _TIMEOUT_SECONDS = 600
 

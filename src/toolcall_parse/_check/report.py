@@ -8,9 +8,7 @@ from typing import Any, get_args
 from .._protocols.values import loads
 from .._reply import Json
 from .._results import Extraction, Reason
-from .agent import Failure
-from .pairs import Pair
-from .plain import with_tagged_calls
+from .agent import Failure, Pair, with_tagged_calls
 from .tasks import Containing, Task
 from .trial import Trial
 

@@ -10,8 +10,8 @@ from collections.abc import Iterable
 from itertools import product
 from pathlib import Path
 
+from .._check.agent import Pair, attempt_both
 from .._check.missions import MISSIONS, Mission
-from .._check.pairs import Pair, attempt_both
 from .._check.remote import RemoteModel
 from .._check.report import report, report_pairs
 from .._check.tasks import TASKS, Task

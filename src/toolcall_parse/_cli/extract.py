@@ -12,13 +12,12 @@ from .._api import extract
 from .._formats import FORMATS, IMPROVISED
 from .._logs.rows import Entry, read_entries
 from .._logs.values import Unreadable
-from .._protocols.chat.reply import REASONING_FIELDS
+from .._protocols.chat import REASONING_FIELDS
 from .._protocols.values import SHAPE_ERRORS
 from .._reply import Reply
-from .._results import Extraction
-from .explain import explain
+from .._results import Extraction, RejectedCall, ToolCall, verdicts_of
 from .inputs import name_of, open_lines, read_text, read_tools, toolset_in
-from .terminal import CommandError, one_line, to_json
+from .terminal import CommandError, one_line, printable, to_json
 
 _REJECTED = 1
 _UNREADABLE = 2
@@ -78,3 +77,36 @@ def _message(result: Extraction) -> dict[str, Any]:
     if result.reasoning and not any(field in message for field in REASONING_FIELDS):
         message["reasoning_content"] = result.reasoning
     return message
+
+
+# `--explain`: the reply's text with each call marked, then what became of each.
+
+_GREEN, _RED, _DIM = "32", "31", "2"
+
+
+def explain(text: str, result: Extraction, *, colour: bool) -> str:
+    def paint(code: str, piece: str) -> str:
+        return f"\x1b[{code}m{piece}\x1b[0m" if colour else piece
+
+    verdicts = sorted(verdicts_of(result), key=lambda verdict: verdict.span or (-1, -1))
+    marked, notes, position = [], [], 0
+    for number, verdict in enumerate(verdicts, 1):
+        code = _GREEN if isinstance(verdict, ToolCall) else _RED
+        if span := verdict.span:
+            marked += [printable(text[position : span[0]]), paint(code, f"⟦{number} {printable(text[slice(*span)])}⟧")]
+            position = span[1]
+        headline, details = _describe(verdict)
+        notes += [paint(code, f"{number} {printable(headline)}"), paint(_DIM, f"  {printable(details)}")]
+    marked.append(printable(text[position:]))
+    summary = (
+        f"{len(result.tool_calls)} accepted, {len(result.rejected)} rejected; finish reason {result.finish_reason}"
+    )
+    return "\n\n".join(filter(None, ["".join(marked).strip("\n"), "\n".join(notes), printable(summary)]))
+
+
+def _describe(verdict: ToolCall | RejectedCall) -> tuple[str, str]:
+    if isinstance(verdict, RejectedCall):
+        return f"rejected: {verdict.reason}", verdict.message
+    origin = f"format {verdict.format}" if verdict.format else "parsed by the server"
+    repairs = f"repairs: {', '.join(verdict.repairs)}" if verdict.repairs else "no repairs"
+    return f"{verdict.function.name} {' '.join(verdict.function.arguments.splitlines())}", f"{origin}; {repairs}"

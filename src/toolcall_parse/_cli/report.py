@@ -5,18 +5,20 @@ from __future__ import annotations
 import os
 import sys
 import time
+import unicodedata
 from argparse import Namespace
+from collections.abc import Iterator
+from itertools import accumulate
 from typing import TextIO
 
 from .._api import extract
 from .._logs.rows import LoggedTurn, read_entries
-from .._logs.tally import Tally
+from .._logs.tally import OUTCOMES, TURN_ASPECTS, Group, Tally
 from .._logs.values import Unreadable
 from .._protocols.values import SHAPE_ERRORS
 from .._tools.toolset import Toolset
 from .inputs import open_lines, read_tools, toolset_in
-from .screen import screen
-from .terminal import CommandError, progress_bar, to_json
+from .terminal import CommandError, one_line, progress_bar, to_json
 
 _SECONDS_BETWEEN_BARS = 0.2
 
@@ -72,3 +74,141 @@ class _Progress:
 
     def clear(self) -> None:
         print("\x1b[K", end="", file=sys.stderr, flush=True)
+
+
+# A tally on one screen.
+
+_NAME_WIDTH = 27
+_BAR_WIDTH = 12
+_MAX_ROWS = 4
+_MAX_PROBLEMS = 3
+_MAX_PLACES = 8
+_TITLES = ("clean", "in text", "repaired", "rejected")
+_SHADES = dict(zip(OUTCOMES, "·░▒█", strict=True))
+_MEANINGS = ("clean", "left in the text", "repaired", "rejected")
+
+
+def screen(tally: Tally) -> str:
+    attempts = tally.all.total
+    summary = f"{_count(tally.replies, 'reply', 'replies')}, {tally.without_attempt:,} with no attempt at a call"
+    lines = [f"{summary}; {_count(attempts, 'attempt', 'attempts')}"]
+    if attempts:
+        lines += ["", *_outcomes(tally.all)]
+        for aspect in ("model", "tool", "format"):
+            lines += _split_rows(aspect, tally.groups[aspect])
+        for aspect in ("repair", "reason"):
+            lines += _share_rows(aspect, tally.groups[aspect], attempts)
+    if tally.turns.total:
+        lines += _turns(tally)
+    if tally.unchecked:
+        unchecked = _count(tally.unchecked, "reply", "replies")
+        lines += ["", f"The tools of {unchecked} are not known, so their calls were not checked. Pass --tools."]
+    if tally.unreadable:
+        lines += ["", *_unreadable(tally)]
+    return "\n".join(line.rstrip() for line in lines)
+
+
+def _outcomes(group: Group) -> Iterator[str]:
+    for outcome, meaning in zip(OUTCOMES, _MEANINGS, strict=True):
+        count = group.counts[outcome]
+        yield _share_row(meaning, count, group.total, _SHADES[outcome], group.examples.get(outcome, ""))
+
+
+def _split_rows(aspect: str, groups: dict[str, Group]) -> Iterator[str]:
+    titles = "".join(f"{title:>9}" for title in _TITLES) if aspect == "model" else ""
+    yield ""
+    yield f"{_heading(aspect, groups):{_NAME_WIDTH + 10}}{titles}"
+    for name, group in _worst(groups):
+        shares = "".join(f"{_percent(group.counts[outcome], group.total):>9}" for outcome in OUTCOMES)
+        yield f"  {_fitted(name)}{group.total:>8,}{shares}  {_stacked_bar(group)}  {one_line(group.worst_example)}"
+
+
+def _share_rows(aspect: str, groups: dict[str, Group], attempts: int) -> Iterator[str]:
+    if groups:
+        yield ""
+        yield _heading(aspect, groups)
+    shade = _SHADES["repaired" if aspect == "repair" else "rejected"]
+    for name, group in _worst(groups):
+        yield _share_row(name, group.total, attempts, shade, group.worst_example)
+
+
+def _turns(tally: Tally) -> Iterator[str]:
+    mended, unchanged, given_up = tally.turns.counts.values()
+    turns = _count(tally.turns.total, "turn", "turns")
+    yield ""
+    yield f"{turns} needed help: {mended:,} mended, {unchanged:,} left unchanged, {given_up:,} given up"
+    for aspect in TURN_ASPECTS:
+        groups = tally.groups[aspect]
+        if groups:
+            yield ""
+            yield _heading(aspect, groups)
+        for name, group in _worst(groups):
+            outcome = f"{group.counts['mended']:,} mended, {group.counts['gave_up']:,} given up"
+            yield f"  {_fitted(name)}{group.total:>8,}  {outcome:{_BAR_WIDTH + 36}}{one_line(group.worst_example)}"
+
+
+def _share_row(name: str, count: int, total: int, shade: str, example: str) -> str:
+    width = _BAR_WIDTH + 9 * (len(OUTCOMES) - 1)  # so that the examples line up
+    bar = shade * max(round(width * count / total), count > 0)
+    return f"  {_fitted(name)}{count:>8,}{_percent(count, total):>9}  {bar:{width}}  {one_line(example)}"
+
+
+def _heading(aspect: str, groups: dict[str, Group]) -> str:
+    return f"by {aspect}" + (f" (the worst {_MAX_ROWS} of {len(groups):,})" if len(groups) > _MAX_ROWS else "")
+
+
+def _worst(groups: dict[str, Group]) -> list[tuple[str, Group]]:
+    def badness(item: tuple[str, Group]) -> list[int]:
+        return list(reversed(item[1].counts.values()))
+
+    return sorted(groups.items(), key=badness, reverse=True)[:_MAX_ROWS]
+
+
+def _stacked_bar(group: Group) -> str:
+    ends = [round(_BAR_WIDTH * count / group.total) for count in accumulate(group.counts.values())]
+    bar = ""
+    for outcome, end in zip(OUTCOMES, ends, strict=True):
+        bar = bar.ljust(end, _SHADES[outcome])
+    return bar
+
+
+def _unreadable(tally: Tally) -> Iterator[str]:
+    yield f"{_count(tally.unreadable, 'line', 'lines')} could not be read"
+    places: dict[str, list[str]] = {}
+    for place, problem in tally.problems:
+        places.setdefault(problem, []).append(place)
+    for problem, found in list(places.items())[:_MAX_PROBLEMS]:
+        yield one_line(f"  {_listed(found)}: {problem}")
+    others = [place for found in list(places.values())[_MAX_PROBLEMS:] for place in found]
+    if others:
+        yield one_line(f"  {_listed(others)}: other causes, which --json gives")
+
+
+def _listed(places: list[str]) -> str:
+    return ", ".join(places[:_MAX_PLACES]) + (", …" if len(places) > _MAX_PLACES else "")
+
+
+def _percent(count: int, total: int) -> str:
+    """A rare failure must not look like none."""
+    share = 100 * count / total
+    if 0 < share < 0.1:
+        return "<0.1%"
+    return ">99.9%" if 99.9 < share < 100 else f"{share:.1f}%"
+
+
+def _count(count: int, singular: str, plural: str) -> str:
+    return f"{count:,} {singular if count == 1 else plural}"
+
+
+def _fitted(name: str) -> str:
+    """Exactly as many columns wide as its place."""
+    name = one_line(name)
+    if _columns(name) > _NAME_WIDTH:
+        name = "…" + name[-_NAME_WIDTH:]  # the names of models and tools differ at their ends
+        while _columns(name) > _NAME_WIDTH:
+            name = "…" + name[2:]
+    return name + " " * (_NAME_WIDTH - _columns(name))
+
+
+def _columns(text: str) -> int:
+    return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from . import code_formats, header_formats, object_formats, tag_formats
+from .builtin import IMPROVISED, RECORDS
 from .custom import Format, record_of
-from .improvised import IMPROVISED
 from .record import VARIANT, Record
 
 __all__ = [
@@ -21,9 +20,6 @@ __all__ = [
     "records_in",
     "select",
 ]
-
-RECORDS = [*object_formats.RECORDS, *header_formats.RECORDS, *tag_formats.RECORDS, *code_formats.RECORDS]
-"""Where two records fit the same text, the earlier one reads it."""
 
 FORMATS: dict[str, Record] = {record.name: record for record in RECORDS if record.models is not VARIANT}
 ALL = "all"

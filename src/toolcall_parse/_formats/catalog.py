@@ -1,26 +1,181 @@
 """All the markers that are looked for, compiled into the few patterns that the parser needs.
 
-What a marker can begin with is derived here, from the records. Each pattern compiles on first use,
-so a program pays only for the formats that it meets.
+What a marker can begin with is derived here, from the formats. Each pattern compiles on first use, so a program pays
+only for the formats that it meets.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property, lru_cache
 
+from .._grammars.markup import Markup
 from .._grammars.objects import Objects
 from .._grammars.tags import Tags
-from .._text.patterns import GAP, Choice, Gate, Pattern, compiled, either, hint_for
-from .._text.templates import any_of, pattern_of, prefixes_of, variants
+from .._text.patterns import BLANKS, GAP, NEVER, Choice, Gate, Pattern, compiled, either, hint_for
+from .._text.templates import THEN, any_of, escape, fill, pattern_of, prefixes_of, variants
 from . import ALL, IMPROVISED, RECORDS, Selection, records_in
-from .channels import CHANNELS, END_TOKENS, LAST_TOKENS, REASONING_CLOSERS, STRIPPED_ROLE, Channel
-from .openers import Opener, openings_of
-from .record import Marking, Record
-from .tokens import stems_of_calls
-from .turns import DRAFT_TAGS, RESULT_TAGS, SPEAKER_HINT, TURN_TOKENS, tags
+from .builtin import foreign_bodies
+from .markers import (
+    CHANNELS,
+    DRAFT_TAGS,
+    END_TOKENS,
+    LAST_TOKENS,
+    REASONING_CLOSERS,
+    RESULT_TAGS,
+    SPEAKER_HINT,
+    STRIPPED_ROLE,
+    TURN_TOKENS,
+    Channel,
+    tags,
+)
+from .record import Marking, Record, closer_source
+
+# The records that begin alike. The scanner stops at their first marker, and their openings pick one.
+
+
+def openings_of(records: Iterable[Record], *, with_wrapper: bool = True) -> Choice[Record]:
+    exact = [record.as_judged for record in dict.fromkeys(records)]
+    lenient = [record.with_other_body for record in exact if record.with_other_body]
+    return Choice((record.opening_source(with_wrapper=with_wrapper), record) for record in [*exact, *lenient])
+
+
+@dataclass(eq=False)
+class Opener:
+    templates: list[str] = field(default_factory=list)
+    """The ways in which its first marker is written."""
+    records: list[Record] = field(default_factory=list)
+    marking: Marking = Marking.NONE
+    """How surely that marker alone announces a call."""
+
+    @cached_property
+    def marker(self) -> Pattern:
+        return any_of(self.templates)
+
+    @cached_property
+    def openings(self) -> Choice[Record]:
+        return openings_of(self.records)
+
+    @cached_property
+    def mixed_openings(self) -> Choice[Record]:
+        """Its heads with the parameters of another dialect."""
+        tagged = (record for record in reversed(self.records) if isinstance(record.body, Tags) and not record.repair)
+        heads = {record.head: record for record in tagged}.values()
+        mixed = (replace(head, body=body, repair="mixed_dialect") for head in heads for body in foreign_bodies(head))
+        return openings_of(mixed)
+
+    @cached_property
+    def addressed(self) -> list[Record]:
+        """Its records whose calls are messages with a recipient."""
+        return [record for record in self.records if record.marking is Marking.ADDRESS]
+
+    @cached_property
+    def closers(self) -> list[str]:
+        closers = (closer for record in self.records for closer in record.closers)
+        return [closer for closer in dict.fromkeys(closers) if "`" not in closer]
+
+
+# The markers that follow a body, worked out once for each format.
+
+
+class Closer(Enum):
+    LAST = auto()
+    INNER = auto()
+
+
+class Closers:
+    def __init__(self, record: Record, outer: tuple[Opener, ...], name: str) -> None:
+        """`outer` are the openers of other formats that stand around the call."""
+        self._record = record
+        self._own = [closer.replace("{name}", escape(name)) for closer in record.closers if variants(closer)]
+        self._outer = [closer.replace("{name}", "{word}") for opener in outer for closer in opener.closers]
+
+    @cached_property
+    def call_end(self) -> Pattern:
+        templates = [*self._own, *self._outer]
+        return Pattern(either(map(closer_source, templates)), prefixes_of(templates))
+
+    @cached_property
+    def call_start(self) -> Pattern:
+        """The start of another call in the same format."""
+        record = self._record
+        between = f"(?:{pattern_of(record.between)}{GAP})?" if record.between.strip() else ""
+        return Pattern(between + record.opening_source(), prefixes_of([record.between, record.open, record.head]))
+
+    @cached_property
+    def markup(self) -> Markup:
+        return self._record.markup
+
+    @cached_property
+    def each(self) -> Choice[Closer]:
+        last = either(map(closer_source, self._outer or self._own[-1:]))
+        return Choice([(last, Closer.LAST), (either(map(closer_source, self._own)), Closer.INNER)])
+
+    def lacks_one(self, written: str, *, is_last_call: bool) -> bool:
+        """Whether a closer that must follow a body is not in the text `written` after it."""
+        record = self._record
+        is_wrapper_due = is_last_call or record.repeats
+        due = record.closers if is_wrapper_due else record.tail.split(THEN)
+        return not all(_is_met(closer.replace("{name}", "{word}")).search(written) for closer in due)
+
+    @cached_property
+    def all_in_order(self) -> re.Pattern[str]:
+        if self._outer or not self._own:
+            return compiled(NEVER)
+        return compiled("".join(BLANKS + closer_source(closer) for closer in self._own))
+
+
+@lru_cache(maxsize=512)
+def _is_met(closer: str) -> re.Pattern[str]:
+    """Servers drop the token that ends a turn, so any text meets such a closer."""
+    return compiled("" if fill(closer) in END_TOKENS else pattern_of(closer))
+
+
+@lru_cache(maxsize=512)
+def closers_for(record: Record, outer: tuple[Opener, ...], name: str) -> Closers:
+    return Closers(record, outer, name)
+
+
+# The tags and special tokens that formats are made of, as they may be left in a text.
+
+TOKEN = re.compile(
+    r"<\|(?:open|close)\|>\w+"  # these tokens begin any part of a message, and the word says which
+    r"|</?[|｜]{0,2}[A-Za-z][\w:▁|｜]{2,48}(?:(?<=｜) \w+)?>?"
+    r"|\[/?[A-Z_]{4,24}\]\{?|✿[A-Z]{4,12}✿:?"
+)
+_SPECIAL = re.compile(r"[|｜✿]|\A<end_|\A\[.*[_{]")
+
+
+def is_special(token: str) -> bool:
+    """Whether no document has it. A tag such as <parameter> may be XML's, and [ARGS] a command's usage."""
+    return bool(_SPECIAL.search(token))
+
+
+def stem_of(token: str) -> str:
+    """The same for an opener and its closer, and however its bars are written: "DSML" for `</｜DSML｜invoke>`."""
+    return token.strip("<>/|｜[]{").partition("｜")[0].replace("▁", "_")
+
+
+def stems_of_calls(records: Iterable[Record]) -> frozenset[str]:
+    """Less those that any other message has too."""
+    templates = []
+    for record in records:
+        if record.marking is Marking.RESERVED:
+            templates += [record.open, record.head, *record.closers]
+            templates += [record.body.opener, record.body.closer] if isinstance(record.body, Tags) else []
+    others = [*END_TOKENS, *LAST_TOKENS, *TURN_TOKENS, *(channel.opener for channel in CHANNELS)]
+    return _stems_in(templates) - _stems_in(others)
+
+
+def _stems_in(templates: Iterable[str]) -> frozenset[str]:
+    texts = (text for template in set(templates) for text in variants(template))
+    return frozenset(stem_of(token) for text in texts for token in TOKEN.findall(text))
+
+
+# The catalog
 
 # Up to the first ">" or slot, except where all of a format's markers start with the same token.
 _FIRST_MARKER = re.compile(r"\]<\]minimax\[>\[<\w+|<\|open\|>\w+|.*?(?:>|\n|(?=\{(?:name|id|word|gap)\})|$)", re.DOTALL)

@@ -7,8 +7,7 @@ from dataclasses import KW_ONLY, dataclass
 from functools import lru_cache
 
 from .._grammars.base import Call
-from .._grammars.header import Header
-from .._grammars.objects import Objects
+from .._grammars.objects import Header, Objects
 from .._grammars.tags import Tags
 from .._text.templates import escape
 from .record import Record

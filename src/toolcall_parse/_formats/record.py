@@ -7,9 +7,8 @@ from enum import IntEnum
 from functools import cached_property
 
 from .._grammars.base import Call, Grammar
-from .._grammars.header import Header
 from .._grammars.markup import LiteralMarkup, Markup, TagMarkup
-from .._grammars.objects import Objects
+from .._grammars.objects import Header, Objects
 from .._grammars.tags import Tags
 from .._text.patterns import GAP, Pattern, either
 from .._text.templates import THEN, fill, pattern_of, variants

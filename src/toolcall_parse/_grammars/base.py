@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, Protocol
 
 from .._text.buffer import Buffer, Reader
 from .._text.patterns import Pattern
+from .builder import Sink, WellFormedBody
 from .markup import Markup
-from .sink import Sink, WellFormedBody
 
 
 class NotACall(Exception):

@@ -10,13 +10,10 @@ from typing import Any
 from .._text.buffer import Reader
 from .._text.patterns import GAP, Pattern, literally
 from .base import Call, Context, Grammar, NotACall
-from .escapes import unescape
-from .extent import LONG_VALUE, passes_limit
+from .builder import MAX_DEPTH, Notes, Sink, Spelling, Untyped, before_blanks
 from .literals import NOTHING, literal
-from .notes import MAX_DEPTH, Notes
-from .preview import Spelling, before_blanks
-from .sink import Sink, Untyped
-from .strings import DELIMITER, read_delimited, read_string
+from .strings import DELIMITER, read_delimited, read_string, unescape
+from .values import LONG_VALUE, passes_limit
 
 _QUOTE = rf"""(?:{DELIMITER.source}|["'])?"""
 _KEY_TEXT = r"""[^\s:=,{}\[\]()<>"'][^\n:=,{}\[\]()<>"']{0,127}"""

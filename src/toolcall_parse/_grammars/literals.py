@@ -9,7 +9,7 @@ from typing import Any
 
 from .._text.buffer import Buffer
 from .._text.exact_json import number as exact_number
-from .notes import MAX_DEPTH, Notes
+from .builder import MAX_DEPTH, Notes
 
 NOTHING: Any = object()
 """No value, since `None` is one."""

@@ -1,4 +1,8 @@
-"""JSON objects that hold a name and arguments: `{"name": "f", "arguments": {…}}`."""
+"""The two grammars of JSON: objects that hold a name and arguments, and arguments alone after a header.
+
+The usual `{"name": "f", "arguments": {…}}` takes one match. Any other object is read member by member, since it may
+also be an envelope around calls, a tool's definition, or only data.
+"""
 
 from __future__ import annotations
 
@@ -11,12 +15,10 @@ from typing import Any
 from .._text.buffer import Reader
 from .._text.patterns import BLANKS, GAP, NEVER, Pattern, compiled, either
 from .base import Call, CallMarkers, Context, Grammar, NotACall
+from .builder import Sink, WellFormed, WellFormedBody, excerpt
 from .literals import decode_object
-from .notes import excerpt
 from .sequence import OUTSIDE, read_sequence, well_formed_sequence
-from .sink import Sink, WellFormed, WellFormedBody
-from .tokens import next_token, read_scalar, skip_rest
-from .values import read_arguments, read_value
+from .values import next_token, read_arguments, read_scalar, read_value, skip_rest
 
 NAME_KEYS = ("name", "tool_name", "function_name", "tool", "function", "action")
 ARGUMENT_KEYS = (
@@ -331,3 +333,30 @@ class _CallObject:
         is_the_calls = last in (*_ID_KEYS, "type", "index") and last not in self._beside and not call.id
         if is_the_calls and declared is not None and last not in declared:
             call.fail(f"a bracket is missing, so {excerpt(last)} could belong in two places")
+
+
+# JSON arguments alone, after a header that has named the tool: `[TOOL_CALLS]f[ARGS]{…}`.
+
+
+@dataclass(frozen=True)
+class Header(Grammar):
+    kind = "header and JSON"
+
+    begins: str = r'\{|"\{'
+
+    @property
+    def start(self) -> str:
+        return f"(?:{self.begins})"
+
+    def read(self, context: Context) -> Reader[None]:
+        return read_arguments(context, context.calls[-1])
+
+    def read_well_formed(self, opening: re.Match[str], markers: CallMarkers) -> WellFormedBody | None:
+        text, start = opening.string, opening.start("body")
+        arguments, end = decode_object(text, start)
+        if arguments is None:
+            return None
+        return [(opening["name"], arguments, text[start:end], False, start, end)], end
+
+    def render(self, calls: list[Call]) -> str:
+        return json.dumps(calls[0].arguments, ensure_ascii=False)

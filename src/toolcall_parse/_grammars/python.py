@@ -10,12 +10,10 @@ from typing import Any
 from .._text.buffer import Buffer, Reader
 from .._text.patterns import GAP, Pattern, compiled
 from .base import Call, CallMarkers, Context, Grammar
+from .builder import Notes, Sink, WellFormed, WellFormedBody
 from .literals import NOTHING, take_regular_value
-from .notes import Notes
 from .sequence import read_sequence, well_formed_sequence
-from .sink import Sink, WellFormed, WellFormedBody
-from .tokens import next_token, skip_rest
-from .values import read_value
+from .values import next_token, read_value, skip_rest
 
 _LETTER = r"[^\x00-,./:-@\[-^`{-\x7f]"  # ASCII punctuation is out, apart from - and _
 _NAME = rf"{_LETTER}(?:{_LETTER}|\.){{0,127}}"

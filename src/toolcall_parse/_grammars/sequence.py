@@ -8,8 +8,8 @@ from collections.abc import Callable
 from .._text.buffer import Reader
 from .._text.patterns import BLANKS, GAP, Pattern
 from .base import Context, NotACall
-from .sink import WellFormed, WellFormedBody
-from .tokens import skip_rest
+from .builder import WellFormed, WellFormedBody
+from .values import skip_rest
 
 # What shows that a call's arguments went on after its last bracket: another member, another
 # object, a method call, or the rest of a string.

@@ -1,20 +1,323 @@
-"""One JSON or Python value: a regular one in a single step, anything else token by token."""
+"""One JSON or Python value.
+
+A regular one is decoded in a single step. Anything else is read token by token into a skeleton, which is mended
+without its strings and numbers, so that no repair can change one.
+"""
 
 from __future__ import annotations
 
+import json
 import re
+from functools import lru_cache
+from itertools import accumulate
 from typing import Any
 
 from .._text.buffer import Buffer, Reader, run
+from .._text.patterns import Pattern, literally
 from .base import Bounds, Context
-from .extent import LONG_VALUE, passes_limit
-from .literals import NOTHING, take_json, take_regular_value
-from .notes import MAX_DEPTH, Notes, excerpt
-from .preview import NO_PREVIEW
-from .sink import Sink
-from .skeleton import Skeleton
-from .strings import pass_json_string
-from .tokens import next_token, read_scalar, skip_rest
+from .builder import MAX_DEPTH, NO_PREVIEW, Notes, Sink, excerpt
+from .literals import MAX_DIGITS, NOTHING, literal, take_json, take_regular_value
+from .strings import STRING_START, pass_json_string, read_delimited, read_string
+
+# The tokens of JSON and Python, with the comments between them.
+
+_COMMENT_STARTS = ("/", "#", "\\")
+_COMMENT = Pattern(r"//|#|/\*|\\[nrt]")
+_COMMENT_END = literally("*/")
+_LINE_END = literally("\r", "\n")
+_AFTER_STRING = re.compile(r"""(["'])([\s,:}\])]*)\Z""")
+_SIGNIFICANT = r"""[{(]{1,4096}|\[{2,4096}|[\[\])}]|(?<!\\)"|(?<![\w\\])'|\\\""""
+
+
+def next_token(buffer: Buffer, notes: Notes) -> Reader[str]:
+    """The next character that is not whitespace or a comment."""
+    while True:
+        char = yield from buffer.peek()
+        opener = char in _COMMENT_STARTS and (yield from buffer.take(_COMMENT))
+        if not opener:
+            return char
+        if char == "\\":  # a line break that was escaped with all the rest
+            notes.repair("escaped_json")
+        else:
+            notes.repair("comment")
+            yield from _pass_comment(buffer, notes, opener[0])
+
+
+def read_scalar(bounds: Bounds, notes: Notes, *, is_key: bool = False, python: bool = False) -> Reader[Any]:
+    buffer = bounds.buffer
+    if buffer.char == '"' or (yield from buffer.match(STRING_START)):
+        return (yield from read_string(buffer, notes, python=python, is_value=not is_key))
+    match = yield from buffer.take(_word(bounds.edge_starts))
+    word = match[0] if match else ""
+    if is_key and word:
+        notes.repair("bare_key")
+        return word
+    value = literal(word, python=True)
+    if len(word) > MAX_DIGITS and value is NOTHING:
+        notes.fail(f"a number is longer than the limit of {MAX_DIGITS} digits")
+    elif value is NOTHING:
+        notes.fail(f"{excerpt(word or buffer.char)} is not a value")
+    elif not python and literal(word) is NOTHING:
+        notes.repair("python_literal")
+    return value
+
+
+def skip_rest(bounds: Bounds, notes: Notes, depth: int = 1) -> Reader[None]:
+    """Pass over what is left of `depth` open brackets, in a call that has failed."""
+    buffer = bounds.buffer
+    significant = _significant(bounds.edge_starts)
+    while depth > 0:
+        match = yield from buffer.find(significant)
+        token = match[0] if match else ""
+        if (yield from bounds.at_edge(token[:1])):
+            if not (yield from bounds.is_closing()):
+                notes.cut()
+            return
+        if token[-1] in "\"'":
+            yield from read_string(buffer, Notes(), is_value=False)
+            continue
+        buffer.skip(len(token))
+        if token[0] in "{[(":
+            depth += len(token)
+        elif token in "}])":
+            depth -= 1
+
+
+def _pass_comment(buffer: Buffer, notes: Notes, opener: str) -> Reader[None]:
+    """A comment is one only where it cannot be more of a string, as it can in "echo "// hi" > a.js"."""
+    start = buffer.at - len(opener)
+    string_end = _AFTER_STRING.search(buffer.before(start, 64))
+    closer = yield from buffer.find(_COMMENT_END if opener == "/*" else _LINE_END)
+    if closer:
+        buffer.skip(len(closer[0]))
+    if not string_end:
+        return
+    quote, gap = string_end.groups()
+    later_end = re.search(rf"(?<!\\){quote}\s*(?:[,}}\])]|\Z)", buffer.slice(start, buffer.at))
+    if later_end or not gap:
+        notes.fail("what looks like a comment could be more of the string before it")
+        buffer.reread(start + (later_end.start() + 1 if later_end else len(opener)))
+
+
+@lru_cache(maxsize=64)
+def _word(edge_starts: str) -> Pattern:
+    """A bare key, a number or a constant. It is a little longer than any number, so that too long a one shows."""
+    return Pattern(rf"""[^\s,:{{}}\[\]()"'<`/#\\{re.escape(edge_starts)}]{{1,{MAX_DIGITS + 100}}}""")
+
+
+@lru_cache(maxsize=64)
+def _significant(edge_starts: str) -> Pattern:
+    edges = "".join(f"|{re.escape(char)}" for char in edge_starts)
+    return Pattern(_SIGNIFICANT + edges, "{}[]()\"'\\" + edge_starts)
+
+
+# The limit on a call's size, and a quick look at whether a long value will pass it. Reading token by token costs
+# microseconds for each, so a damaged value of many megabytes would take a minute to reach the limit. This only counts
+# brackets, a block at a time.
+
+MAX_CALL_SIZE = 16 * 1024 * 1024
+TOO_LONG = f"it is longer than the limit of {MAX_CALL_SIZE >> 20} MiB"
+LONG_VALUE = 10_000
+"""After this many pieces of one call, a reader looks ahead."""
+
+_SHORT_STRING = r""""[^"\\]{0,256}"|'[^'\\]{0,256}'|<\|"\|>[^<]{0,256}<\|"\|>|<escape>[^<]{0,256}<escape>"""
+_ESCAPED_STRING = r'"(?:[^"\\]|\\.){0,256}"'
+_STRINGS = re.compile(f"{_SHORT_STRING}|{_ESCAPED_STRING}", re.DOTALL)
+_BLOCK = re.compile(rf"""(?:[^"'<`]{{1,256}}|{_STRINGS.pattern}){{0,1024}}""", re.DOTALL)
+_TOKEN = re.compile(rf"{_STRINGS.pattern}|[{{}}\[\]()]", re.DOTALL)
+_NOT_BRACKETS = re.compile(r"[^{}\[\]()]+")
+_STEPS = {"{": 1, "[": 1, "(": 1, "}": -1, "]": -1, ")": -1}
+_MARKER = Pattern(r"<[/|｜\w]|```")
+
+
+def passes_limit(buffer: Buffer, notes: Notes, start: int, depth: int) -> Reader[bool]:
+    """Whether `depth` open brackets stay open past the limit, counted from `start`. If so, fail and pass them."""
+    here = buffer.at
+    yield from _skip_brackets(buffer, depth)
+    return _refuse_or_go_back(buffer, notes, start, here)
+
+
+def ends_past_limit(buffer: Buffer, notes: Notes, start: int, end: Pattern) -> Reader[bool]:
+    """The same for a call that has no brackets, only a marker at its `end`."""
+    here = buffer.at
+    yield from buffer.find(end)
+    return _refuse_or_go_back(buffer, notes, start, here)
+
+
+def _refuse_or_go_back(buffer: Buffer, notes: Notes, start: int, here: int) -> bool:
+    if buffer.at - start > MAX_CALL_SIZE:
+        notes.fail(TOO_LONG)
+        return True
+    buffer.seek(here)
+    return False
+
+
+def _skip_brackets(buffer: Buffer, depth: int) -> Reader[None]:
+    """Move past the last of `depth` closers, or to a marker."""
+    while (yield from buffer.peek()):
+        block = buffer.match_now(_BLOCK)
+        assert block
+        if block[0]:
+            brackets = _NOT_BRACKETS.sub("", _STRINGS.sub("", block[0]))
+            depths = list(accumulate(map(_STEPS.__getitem__, brackets), initial=depth))
+            if 0 in depths:
+                ends = [token.end() for token in _TOKEN.finditer(block[0]) if token[0] in _STEPS]
+                buffer.skip(ends[depths.index(0) - 1])
+                return
+            depth = depths[-1]
+            buffer.skip(len(block[0]))
+        elif buffer.char in "\"'":
+            yield from read_string(buffer, Notes(), is_value=False)
+        elif (yield from read_delimited(buffer, Notes())) is None:
+            if (yield from buffer.match(_MARKER)):
+                return
+            buffer.skip(1)
+
+
+# A value's brackets, commas and colons, with its strings and numbers lifted out. json-repair changes strings, so it
+# sees only this skeleton, in which each is a numbered slot. Its answer is accepted only if it differs from what was
+# written by commas and added closers.
+
+_OPENER_OF = {"}": "{", "]": "[", ")": "("}
+_DOUBLED = "{{"
+_UNREADABLE = "its brackets, commas and colons have no single reading"
+
+
+class Skeleton:
+    def __init__(self, notes: Notes) -> None:
+        self._notes = notes
+        self._tokens: list[str] = []
+        self._values: list[Any] = []
+        self._last = ""
+        self._stack: list[str] = []
+        self._sizes: list[int] = []
+
+    @property
+    def depth(self) -> int:
+        return len(self._stack)
+
+    @property
+    def wants_key(self) -> bool:
+        return bool(self._stack) and self._stack[-1][0] == "{" and self._last != ":"
+
+    @property
+    def lacks_comma(self) -> bool:
+        return self._last not in ("", "{", "[", ",", ":")
+
+    def add(self, value: Any) -> None:
+        if self.wants_key:
+            self._notes.preview.key(str(value))
+        elif not self._notes.fault:
+            self._notes.preview.value(value)
+        self._begin_item(f'"{len(self._values)}"')
+        self._values.append(value)
+
+    def open(self, char: str) -> None:
+        if char == self._last == "{" and self._stack[-1] != _DOUBLED:
+            self._notes.repair("doubled_braces")
+            char = _DOUBLED
+        else:
+            bracket = "{" if char == "{" else "["
+            self._begin_item(bracket)
+            self._notes.preview.open(bracket)
+        self._stack.append(char)
+        self._sizes.append(0)
+        if len(self._stack) > MAX_DEPTH:
+            self._notes.fail_too_deep()
+
+    def punctuate(self, char: str) -> None:
+        if not self.lacks_comma:
+            self._notes.fail(f"a value is missing before {char!r}")
+        self._write(char)
+        self._sizes[-1] += 1
+
+    def can_close(self, char: str) -> bool:
+        return _OPENER_OF[char] in self._stack
+
+    def close(self, char: str) -> None:
+        while self._stack[-1][0] != _OPENER_OF[char]:
+            self._stack.pop()
+            self._sizes.pop()
+            self._notes.repair("missing_closer")
+            self._notes.preview.close()
+        opener = self._stack.pop()
+        if not self._sizes.pop() and opener == "(" and self._last != "[":
+            self._notes.fail("it holds an expression, not a value")
+        if self._last == ",":
+            self._notes.repair("trailing_comma")
+        if opener != _DOUBLED:
+            self._write("}" if char == "}" else "]")
+            self._notes.preview.close()
+
+    def build(self) -> Any:
+        if self._stack:
+            self._notes.repair("missing_closer")
+            if self._last in ("", "{", "[", ":"):
+                self._notes.fail("a value is missing at its end")
+        if self._notes.fault:
+            return None
+        rebuilt: list[str] = []
+        try:
+            value = self._restore(_mend("".join(self._tokens)), rebuilt)
+        except (ValueError, TypeError, LookupError, RecursionError):
+            value = None
+            rebuilt = []
+        if not _only_adds_closers(rebuilt, [token for token in self._tokens if token != ","]):
+            self._notes.fail(_UNREADABLE)
+        return value
+
+    def _begin_item(self, token: str) -> None:
+        if self.lacks_comma:
+            self._notes.repair("missing_comma")
+            self._tokens.append(",")
+        self._write(token)
+
+    def _write(self, token: str) -> None:
+        self._tokens.append(token)
+        self._last = token
+
+    def _restore(self, node: Any, tokens: list[str]) -> Any:
+        """Put the values back, listing the tokens on the way."""
+        if isinstance(node, list):
+            tokens.append("[")
+            items = [self._restore(item, tokens) for item in node]
+            tokens.append("]")
+            return items
+        if isinstance(node, dict):
+            tokens.append("{")
+            members: dict[str, Any] = {}
+            for slot, item in node.items():
+                key = self._restore(slot, tokens)
+                tokens.append(":")
+                self._notes.put(members, key, self._restore(item, tokens))
+                if not isinstance(key, str):
+                    self._notes.fail(_UNREADABLE)
+            tokens.append("}")
+            return members
+        tokens.append(f'"{node}"')
+        return self._values[int(node)]
+
+
+def _mend(skeleton: str) -> Any:
+    try:
+        return json.loads(skeleton)
+    except ValueError:
+        import json_repair
+
+        return json_repair.loads(skeleton, skip_json_loads=True)
+
+
+def _only_adds_closers(rebuilt: list[str], written: list[str]) -> bool:
+    position = 0
+    for token in rebuilt:
+        if position < len(written) and token == written[position]:
+            position += 1
+        elif token not in ("}", "]"):
+            return False
+    return position == len(written)
+
+
+# Reading a value
 
 _MAX_ENCODINGS = 3
 _NOT_SCALAR = re.compile(r"[^\w\s,:.+-]")

@@ -1,4 +1,4 @@
-"""Where reasoning, channels, drafts and invented results open and close.
+"""Where the parts of a reply that are not its own voice open and close: reasoning, channels, drafts and code fences.
 
 Each function starts at a marker. `end` is where that marker ends.
 """
@@ -9,12 +9,13 @@ import re
 from functools import cache
 
 from .._formats.catalog import Catalog
-from .._formats.channels import Channel
+from .._formats.markers import Channel
 from .._text.buffer import Buffer, Reader
-from .._text.patterns import Pattern
-from .line import Line
-from .mentions import GOES_ON, is_mentioned
+from .._text.patterns import Gate, Pattern
+from .call_reader import LINE_END
+from .context import GOES_ON, Line, is_mentioned
 from .output import Held
+from .places import Fence
 from .prose import Prose
 
 _TAG_NAME = re.compile(r"\w+")
@@ -87,3 +88,51 @@ def _closer_of_tag(buffer: Buffer, end: int) -> Pattern:
 @cache
 def _closing_tag(name: str) -> Pattern:
     return Pattern(f"(?i:</{name}>)", ["</"])
+
+
+# Markdown's code blocks: where they open and close.
+
+_OPENER = Pattern(r"(`{3,64}|~{3,64})(?:[\w+#.-]{1,32}[ :][^\n`<\[]{0,128}| ?[\w+#.-]{0,32}[ \t\r]{0,64})\n")
+_CLOSER = Pattern(rf"(`{{3,64}}|~{{3,64}})(?={LINE_END.source}|<|(?<=\n```) )")
+# The usual spelling of each, with no more blanks after it than the search through prose looks past.
+_PLAIN_OPENER = re.compile(r"```\w{0,32}(?=\r?\n\s{0,64}\S)", re.ASCII)
+_PLAIN_CLOSER = re.compile(r"```(?=\r?\n\s{0,64}\S)", re.ASCII)
+_LANGUAGE = re.compile(r"[`~ ]*([\w+#.-]*)")
+
+
+def open_fence(buffer: Buffer, prose: Prose) -> Reader[bool]:
+    opener = yield from buffer.match(_OPENER, by_words=True)
+    if opener:
+        prose.output.hold(Held.DRESS, prose.take_markup(buffer.end_of(opener)))
+        language = _LANGUAGE.findall(opener[0])[0]
+        prose.around.fence = Fence(opener[1], language, prose.text_before(), prose.output.section.is_started)
+        prose.start_anew()
+    return bool(opener)
+
+
+def close_fence(buffer: Buffer, prose: Prose, fence: Fence) -> Reader[bool]:
+    closer = yield from buffer.match(_CLOSER)
+    if not closer or not closer[1].startswith(fence.mark):
+        return False
+    text = prose.take_markup(buffer.end_of(closer))
+    prose.around.fence = None
+    if fence.has_calls and prose.output.run and not prose.output.run.after:
+        prose.output.extend_run(text)
+    else:
+        prose.output.write(text)
+        prose.note_block_end()
+    return True
+
+
+def pass_plain_block(buffer: Buffer, prose: Prose, hints: Gate) -> bool:
+    """Pass a whole block in one step, if it follows prose and none of `hints` is in it. Most blocks are such."""
+    start = buffer.at
+    section = prose.output.section
+    if prose.output.is_holding or not section.is_started:
+        prose.hand_over(start)
+    is_opened = section.is_started and not prose.output.is_holding and buffer.take_now(_PLAIN_OPENER)
+    if is_opened and buffer.skip_to(hints) and buffer.take_now(_PLAIN_CLOSER):
+        prose.note_block_end()
+        return True
+    buffer.seek(start)
+    return False

@@ -1,17 +1,22 @@
-"""The attempts that count, in order, and their verdicts."""
+"""The attempts that count, in order, and their verdicts.
+
+A verdict is given once nothing can take it back. The server's own calls come first, a call that the model began again
+counts once, and so does a direct copy.
+"""
 
 from __future__ import annotations
 
+import json
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import cycle
+from typing import Any
 
-from .._grammars.sink import Attempt
+from .._grammars.builder import Attempt, Untyped
 from .._results import RejectedCall, Verdict, call_in
 from .._text.exact_json import canonical, loads
-from .._tools.toolset import ToolIndex
-from .abandoned import was_abandoned
-from .copies import copies_in
+from .._tools.index import ToolIndex
 from .judge import Judge, as_copy
 from .previews import Previews
 
@@ -135,3 +140,75 @@ class CallList:
 def _identity(verdict: Verdict) -> str | None:
     call = call_in(verdict)
     return canonical([call.function.name, loads(call.function.arguments)]) if call else None
+
+
+# A call without its own end, followed by a new call to the same tool that repeats its arguments, was abandoned.
+
+
+def was_abandoned(attempt: Attempt, following: Attempt, tools: ToolIndex | None) -> bool:
+    if attempt.is_unconfirmed != following.is_unconfirmed:
+        return False
+    if not attempt.is_open or attempt.fault or _is_to_another_tool(following, attempt, tools):
+        return False
+    # One that cannot be read cannot be compared either, and may have been the new start.
+    return bool(following.fault) or _repeats(following.arguments, attempt.arguments, True)
+
+
+def _is_to_another_tool(following: Attempt, attempt: Attempt, tools: ToolIndex | None) -> bool:
+    """A name that is missing, or that no tool has, may be the same name with a slip in it."""
+    if following.name is None:
+        return False
+    if tools is None:
+        return following.name != attempt.name
+    return tools.names.resolve(following.name) not in (None, tools.names.resolve(attempt.name or ""))
+
+
+def _repeats(whole: Any, part: Any, is_last: bool) -> bool:
+    """Whether `whole` has all of `part`, whose last value may have stopped anywhere."""
+    if isinstance(part, dict) and isinstance(whole, dict):
+        last = next(reversed(part), None)
+        return all(key in whole and _repeats(whole[key], part[key], is_last and key == last) for key in part)
+    if isinstance(part, list) and isinstance(whole, list):
+        is_long_enough = len(whole) >= len(part) if is_last else len(whole) == len(part)
+        pairs = enumerate(zip(whole, part, strict=False), 1)
+        return is_long_enough and all(_repeats(a, b, is_last and count == len(part)) for count, (a, b) in pairs)
+    if is_last:
+        return _spelling(whole).startswith(_spelling(part).rstrip("]}"))
+    return _spelling(whole) == _spelling(part)
+
+
+def _spelling(value: Any) -> str:
+    """Alike in every grammar, since the new start may be in another."""
+    text = value.text if isinstance(value, Untyped) else value
+    written = text if isinstance(text, str) else json.dumps(value, ensure_ascii=False)
+    return "".join(written.split())
+
+
+# A call, or a run of calls, that directly repeats the one before it counts once. Build, edit, build is no repeat.
+
+MAX_RUN = 100
+
+
+def copies_in(calls: Sequence[object]) -> set[int]:
+    """Their positions. `None` equals nothing. After a repeat, the start of one more round is a copy too."""
+    copies: set[int] = set()
+    kept: list[int] = []
+    loop: Iterator[object] | None = None
+    for position, call in enumerate(calls):
+        if loop and call == next(loop):
+            copies.add(position)
+            continue
+        kept.append(position)
+        size = _size_of_repeat([calls[index] for index in kept[-2 * MAX_RUN :]])
+        loop = cycle([calls[index] for index in kept[-size:]]) if size else None
+        for _ in range(size):
+            copies.add(kept.pop())
+    return copies
+
+
+def _size_of_repeat(calls: list[object]) -> int:
+    """How many of the last calls repeat those before them."""
+    for size in range(1, len(calls) // 2 + 1):
+        if calls[-1] == calls[-1 - size] and calls[-size:] == calls[-2 * size : -size] and None not in calls[-size:]:
+            return size
+    return 0

@@ -1,26 +1,35 @@
-"""From an attempt as written to a call that may be executed, or to the reason why not."""
+"""From an attempt as written to a call that may be executed, or to the reason why not.
+
+In this order: its syntax, its name, its arguments by their schema, and the tool's own validators.
+"""
 
 from __future__ import annotations
 
 import logging
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
+from functools import cache
+from itertools import pairwise
 from typing import Any
 
-from .._grammars.extent import MAX_CALL_SIZE, TOO_LONG
+from .._formats import RECORDS
+from .._formats.record import Marking
+from .._grammars.braces import Braces
+from .._grammars.builder import MAX_DEPTH, Attempt, Notes, excerpt
 from .._grammars.literals import is_too_deep
-from .._grammars.notes import MAX_DEPTH, Notes, excerpt
-from .._grammars.sink import Attempt
+from .._grammars.markup import Marker, TagMarkup, unpaired
+from .._grammars.objects import ARGUMENT_KEYS
+from .._grammars.tags import Tags
+from .._grammars.values import MAX_CALL_SIZE, TOO_LONG
 from .._ids import new_id
 from .._results import Reason, RejectedCall, ToolCall, Verdict, call_in
 from .._text.exact_json import dumps
+from .._text.patterns import Pattern
+from .._text.templates import any_of
 from .._tools.alignment import align, respell_keys, without_refused_empties
-from .._tools.conversion import type_tagged
-from .._tools.placement import unwrap
-from .._tools.shapes import UNKNOWN
-from .._tools.toolset import Tool, ToolIndex
-from .debris import SEAL, key_with_debris, may_hold_debris
-from .second_readings import check_one_reading
+from .._tools.conversion import strayed_key, type_tagged, unwrap
+from .._tools.index import Tool, ToolIndex
+from .._tools.shapes import UNKNOWN, Shape
 
 _log = logging.getLogger("toolcall_parse")
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -195,3 +204,117 @@ def _reject(attempt: Attempt, name: str | None, reason: Reason, message: str, ca
 def _as_sent(attempt: Attempt) -> ToolCall:
     function = {"name": sendable(attempt.name or ""), "arguments": sendable(attempt.raw)}
     return _validate_call({**(attempt.extras or {}), "id": sendable(attempt.id or new_id()), "function": function})
+
+
+# Second readings that show only in a call's arguments as a whole.
+
+_BRACKET_REPAIRS = frozenset(("missing_closer", "extra_closer", "doubled_braces"))
+# How C:\temp starts once its \t has become a tab.
+_DECODED_PATH = re.compile(r"[A-Za-z]:[\b\f\n\r\t][a-z]")
+
+
+def check_one_reading(arguments: dict[str, Any], name: str, shape: Shape, notes: Notes) -> None:
+    lacks_closer = "missing_closer" in notes.repairs
+    if not _BRACKET_REPAIRS.isdisjoint(notes.repairs):
+        key = strayed_key(arguments, shape, lacks_closer=lacks_closer)
+        if key is not None:
+            notes.fail(f"a bracket is missing or extra, so {excerpt(key)} could belong in two places")
+    if lacks_closer and any(_is_call_to(name, value) for value in _values_in(arguments)):
+        notes.fail("a bracket is missing, and it begins again inside its own arguments")
+    if "invalid_escape" in notes.repairs and any(map(_is_decoded_path, _values_in(arguments))):
+        notes.fail("its backslashes are not escaped, so a path can be read in two ways")
+
+
+def _values_in(value: Any) -> Iterator[Any]:
+    """The value, and all that it holds."""
+    pending = [value]
+    while pending:
+        value = pending.pop()
+        yield value
+        if isinstance(value, dict | list):
+            pending.extend(value.values() if isinstance(value, dict) else value)
+
+
+def _is_call_to(name: str, value: Any) -> bool:
+    if not isinstance(value, dict):
+        return False
+    return name in (value.get("name"), value.get("tool_name")) and any(key in value for key in ARGUMENT_KEYS)
+
+
+def _is_decoded_path(value: Any) -> bool:
+    return isinstance(value, str) and bool(_DECODED_PATH.match(value))
+
+
+# Markup that a server's own parser has left in a string or a key, where it ran on past the value's end. Markup in mid-
+# text is data, and so is a pair of tags. It is debris where it runs to the string's end, as in `ls</parameter>`, or
+# opens a parameter that the call lacks.
+
+SEAL = "\t"
+"""Ends the arguments of a call that we read ourselves, if its data looks like debris. No server's parser ran on there,
+and that must still be known when the call is read again, from the history or from a wrapped client."""
+
+may_hold_debris = re.compile(r"<[/|｜a-z]").search
+_SPECIAL_TOKEN = re.compile(r"<[|｜]|<escape>|<\w+\|>").match
+
+
+def key_with_debris(arguments: dict[str, Any], tool: str, declared: Collection[str]) -> str | None:
+    lacking = [key for key in declared if key not in arguments]
+    for key, value in arguments.items():
+        texts = filter(may_hold_debris, _strings_in({key: value}))
+        if any(_runs_to_the_end(text, tool) or _opens_one_of(lacking, text, key) for text in texts):
+            return key
+    return None
+
+
+def _strings_in(value: Any) -> Iterator[str]:
+    pending = [value]
+    for item in pending:
+        if isinstance(item, dict):
+            pending += [*item, *item.values()]
+        elif isinstance(item, list):
+            pending += item
+        elif isinstance(item, str):
+            yield item
+
+
+def _runs_to_the_end(text: str, tool: str) -> bool:
+    markers = unpaired(_markup().markers(text, [tool]))
+    if not markers:
+        return False
+    last = markers[-1]
+    if not text[last.end :].strip() and (last.closes or _SPECIAL_TOKEN(text, last.start)):
+        return True
+    return _has_opened_another_value(text, markers)
+
+
+def _has_opened_another_value(text: str, markers: list[Marker]) -> bool:
+    """Whether only markup leads from a closer to a value that is still open: `</parameter>…<parameter=line>pwd`."""
+    follows_closer = False
+    for earlier, marker in pairwise(markers):
+        is_next = not text[earlier.end : marker.start].strip()
+        follows_closer = is_next and (follows_closer or earlier.closes)
+        if follows_closer and _value_opener().exact.match(text, marker.start):
+            return True
+    return False
+
+
+def _opens_one_of(lacking: list[str], text: str, key: str) -> bool:
+    return bool(lacking and _markup().swallowed(text, key, lacking, ()))
+
+
+@cache
+def _markup() -> TagMarkup:
+    """That of all formats at once, since nothing says which one the server parsed."""
+    records = [record for record in RECORDS if record.marking is Marking.RESERVED]
+    around = [template for record in records for template in (record.open, record.head, record.tail, record.close)]
+    around += [record.body.delimiter for record in records if isinstance(record.body, Braces)]
+    return TagMarkup(around, [template for body in _tagged_bodies() for template in (body.opener, body.closer)])
+
+
+@cache
+def _value_opener() -> Pattern:
+    return any_of(body.opener for body in _tagged_bodies())
+
+
+def _tagged_bodies() -> list[Tags]:
+    return [record.body for record in RECORDS if isinstance(record.body, Tags) and not record.body.key_is_tag]

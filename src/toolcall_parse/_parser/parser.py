@@ -7,19 +7,18 @@ from typing import Literal
 from .._events import Event, Flow
 from .._finish import is_clean, speaks_of_calls, standard
 from .._formats.catalog import Catalog
-from .._grammars.sink import Attempt
-from .._protocols.items import has_other_output
+from .._grammars.builder import Attempt
+from .._protocols.values import has_other_output
 from .._reply import Fields, Origin, Reply
 from .._results import Extraction, extraction_of
 from .._text.buffer import Buffer, Reader, run
-from .._tools.toolset import ToolIndex
+from .._tools.index import ToolIndex
 from .calls import CallList
 from .output import Output
 from .previews import JsonPreviews, Previews
 from .remains import remains_in
 from .scanner import Scanner
-from .server_arguments import read_call
-from .server_calls import ServerCalls
+from .server_calls import ServerCalls, read_call
 from .well_formed import read_last_calls
 
 PreviewMode = Literal["raw", "json"]

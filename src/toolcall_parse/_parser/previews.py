@@ -2,14 +2,228 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
 from .._events import ArgumentsDelta, CallDropped, CallReady, CallRejected, CallStarted, Event, Flow, blank_event
-from .._grammars.sink import Attempt, Sink
+from .._grammars.builder import NO_FLOW, Attempt, Notes, Preview, Sink, Spelling, TextFlow, Untyped
+from .._grammars.values import TextBounds, read_value
 from .._results import RejectedCall, Verdict
 from .._text.buffer import Buffer
+from .._text.exact_json import dumps
 from .._text.patterns import Gate
-from .._tools.shapes import UNKNOWN
-from .._tools.toolset import ToolIndex
-from .json_writer import JsonText, JsonWriter
+from .._tools.conversion import stays_text, type_tagged
+from .._tools.index import ToolIndex
+from .._tools.shapes import UNKNOWN, Shape
+from .judge import sendable
+
+# Writes the JSON preview of one call, from what its grammar tells of it. The text so far is always the start of a JSON
+# object. So whatever is told out of place, as it can be in a damaged call, is left out.
+
+_TELLING_LENGTH = len("false")
+
+
+@dataclass
+class _Container:
+    closer: str
+    shape: Shape
+    size: int = 0
+    key: str | None = None
+    """The key whose value comes next."""
+
+
+class JsonWriter(Preview):
+    _has_begun = False
+    _skipped_depth = 0
+    """How many containers are open that are left out."""
+    _string_length: int | None = None
+    """How much of an open string has been written."""
+
+    def __init__(self, show: Callable[[str], None], shape: Shape) -> None:
+        self._show = show
+        self._shape = shape
+        self._containers: list[_Container] = []
+
+    @property
+    def depth(self) -> int:
+        return len(self._containers)
+
+    def open(self, bracket: str) -> None:
+        if bracket == "{" and not (self._has_begun or self._skipped_depth):
+            self._has_begun = True
+            shape: Shape | None = self._shape
+        else:
+            shape = self._begin_value()
+        if shape is None:
+            self._skipped_depth += 1
+        else:
+            self._containers.append(_Container("}" if bracket == "{" else "]", shape))
+            self._show(bracket)
+
+    def close(self) -> None:
+        if self._skipped_depth:
+            self._skipped_depth -= 1
+        else:
+            self.close_to(max(self.depth - 1, 1))  # the last brace waits until the call is known to be whole
+
+    def close_to(self, depth: int) -> None:
+        self._end_string()
+        self._skipped_depth = 0
+        while self.depth > depth:
+            self._show(self._containers.pop().closer)
+
+    def key(self, key: str) -> None:
+        self._end_string()
+        if self._containers and not self._skipped_depth:
+            self._containers[-1].key = key
+
+    def text(self, buffer: Buffer, spelling: Spelling) -> TextFlow:
+        if not (self._has_begun or self._skipped_depth):  # the arguments are encoded as a string
+            return _Text(self, buffer, spelling, None)
+        shape = self._next_shape()
+        return NO_FLOW if shape is None else _Text(self, buffer, spelling, shape)
+
+    def more_text(self, piece: str) -> None:
+        if self._string_length is None:
+            if self._begin_value() is None:
+                return
+            self._string_length = 0
+            self._show('"')
+        self._string_length += len(piece)
+        self._show(_encode(piece)[1:-1])
+
+    def value(self, value: Any) -> None:
+        if self._string_length is not None:
+            text = value.text if isinstance(value, Untyped) else str(value)
+            self.more_text(text[self._string_length :])
+            self._end_string()
+            return
+        shape = self._begin_value()
+        if shape is not None:
+            self._show(_encode(type_tagged(value, shape, Notes())))
+
+    def finish(self, arguments: dict[str, Any]) -> None:
+        """The call is whole."""
+        if self._has_begun:
+            self.close_to(0)
+        else:
+            self._show(_encode(type_tagged(arguments, self._shape, Notes())))
+
+    def _next_shape(self) -> Shape | None:
+        """`None` where no value can stand."""
+        if not self._containers or self._skipped_depth:
+            return None
+        container = self._containers[-1]
+        if container.closer == "]":
+            return container.shape.member(container.size)
+        return None if container.key is None else container.shape.member(container.key)
+
+    def _begin_value(self) -> Shape | None:
+        self._end_string()
+        shape = self._next_shape()
+        if shape is not None:
+            container = self._containers[-1]
+            separator = ", " if container.size else ""
+            self._show(separator if container.closer == "]" else f"{separator}{_encode(container.key)}: ")
+            container.size += 1
+            container.key = None
+        return shape
+
+    def _end_string(self) -> None:
+        if self._string_length is not None:
+            self._string_length = None
+            self._show('"')
+
+
+class JsonText:
+    """JSON that arrives as text, such as a server's arguments, read into a writer."""
+
+    def __init__(self, writer: JsonWriter) -> None:
+        self._writer = writer
+        self._depth = max(writer.depth, 1)
+        self._buffer = Buffer()
+        notes = Notes()
+        notes.preview = writer
+        self._reader = read_value(TextBounds(self._buffer, is_closed=False), notes)
+
+    def feed(self, text: str) -> None:
+        self._buffer.extend("", text)
+        next(self._reader, None)
+
+    def close(self) -> None:
+        self._buffer.finish(is_cut_short=False)
+        next(self._reader, None)
+        if self._depth > 1 or self._writer.depth > 1:
+            self._writer.close_to(self._depth)
+
+
+class _Text(TextFlow):
+    """A value's text. Its first characters, and its shape, show whether it is a string, JSON, or neither."""
+
+    _write: Callable[[str], None] | None = None
+    _json: JsonText | None = None
+
+    def __init__(self, writer: JsonWriter, buffer: Buffer, spelling: Spelling, shape: Shape | None) -> None:
+        self._writer = writer
+        self._buffer = buffer
+        self._spelling = spelling
+        self._shape = shape
+        self._read_to = buffer.at
+        self._undecoded = ""
+        self._start = ""
+
+    def advance(self) -> None:
+        self._read(self._buffer.at)
+
+    def end(self, position: int) -> None:
+        """The rest of a string comes with the value itself, but JSON must be read to its end."""
+        if self._json:
+            self._read(position)
+            self._json.close()
+
+    def _read(self, position: int) -> None:
+        if position <= self._read_to:
+            return
+        piece, self._undecoded = self._spelling.decode(self._undecoded + self._buffer.slice(self._read_to, position))
+        self._read_to = position
+        if self._write is None:
+            self._start += piece
+            piece = self._choose()
+        if self._write and piece:
+            self._write(piece)
+
+    def _choose(self) -> str:
+        """Decide where the text goes, once enough of it is here. Return the part that goes there first."""
+        spelling, shape = self._spelling, self._shape
+        padding = spelling.padding and spelling.padding.match(self._start)
+        text = self._start[padding.end() :] if padding else self._start
+        visible = text.lstrip()
+        if shape and not spelling.is_untyped and (visible or not spelling.padding):
+            self._write = self._writer.more_text
+        elif not visible and len(text) < 1024:
+            return ""
+        elif shape is None or (visible.startswith(("{", "[")) and "string" not in shape.types):
+            self._json = JsonText(self._writer)
+            self._write = self._json.feed
+        elif len(shape.types) > 1 and len(visible) < _TELLING_LENGTH:
+            return ""
+        elif stays_text(Untyped(text, spelling.is_json), shape):
+            self._write = self._writer.more_text
+        else:
+            self._write = _ignore  # it is shown once it is whole and has its type
+        return text
+
+
+def _ignore(text: str) -> None:
+    pass
+
+
+def _encode(value: Any) -> str:
+    return sendable(dumps(value, ensure_ascii=False))
+
+
+# The events
 
 
 class Previews:

@@ -7,14 +7,12 @@ from functools import cache
 
 from .._events import Flow
 from .._formats.catalog import MAX_INDENT
-from .._formats.channels import PLAIN, Channel
+from .._formats.markers import PLAIN, Channel
 from .._text.buffer import Buffer, Reader
 from .._text.patterns import Gate, Pattern, literally
-from .blocks import Blocks
-from .mentions import is_in_sentence
+from .context import Blocks, is_in_sentence
 from .output import Output
-from .places import Place, Surroundings
-from .tone import REACH
+from .places import REACH, Place, Surroundings
 
 _ENDS_IN_WORD = re.compile(r"[\w,] ").fullmatch
 _BYTE_ORDER_MARK = "\ufeff"

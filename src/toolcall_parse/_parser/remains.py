@@ -9,18 +9,16 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
-from .._formats.catalog import Catalog
-from .._formats.improvised import IMPROVISED
-from .._formats.tokens import TOKEN, is_special, stem_of
+from .._formats.builtin import IMPROVISED
+from .._formats.catalog import TOKEN, Catalog, is_special, stem_of
+from .._grammars.builder import Attempt
 from .._grammars.objects import NAME_KEYS
-from .._grammars.sink import Attempt
 from .._protocols.values import loads
 from .._text.buffer import Buffer
-from .._tools.toolset import ToolIndex
-from .mentions import is_mention_in
-from .places import Ruling, Run
+from .._tools.index import ToolIndex
+from .context import is_mention_in
+from .places import REACH, Ruling, Run, Tone, tone_before
 from .server_calls import TextReader
-from .tone import REACH, Tone, tone_before
 
 _SHOWN = re.compile(
     r"(?s)(```|~~~).*?(?:\1|\Z)|`[^`\n]*`"  # code

@@ -10,23 +10,29 @@ import re
 from functools import cached_property, lru_cache
 
 from .._events import Event
-from .._formats import channels, turns
-from .._formats.catalog import DRESS_STARTS, Catalog, Meaning, Stop
-from .._formats.channels import Channel
-from .._formats.openers import Opener
+from .._formats import markers
+from .._formats.catalog import DRESS_STARTS, Catalog, Meaning, Opener, Stop
+from .._formats.markers import Channel
 from .._text.buffer import Buffer, Reader
 from .._text.patterns import Choice, Gate, Pattern, literally
 from .._text.templates import any_of
+from .._tools.index import ToolIndex
 from .._tools.names import Names
-from .._tools.toolset import ToolIndex
-from .asides import close_channel, close_draft, is_only_mentioned, open_channel, open_draft
+from .asides import (
+    close_channel,
+    close_draft,
+    close_fence,
+    is_only_mentioned,
+    open_channel,
+    open_draft,
+    open_fence,
+    pass_plain_block,
+)
 from .call_reader import CallReader
 from .calls import CallList
-from .fences import close_fence, open_fence, pass_plain_block
-from .improvised.dress import ends_in_sentence
-from .improvised.reader import LOOKBACK
-from .line import Line
-from .mentions import GOES_ON, NAMES_IT, is_mentioned, is_subject
+from .context import GOES_ON, NAMES_IT, Line, is_mentioned, is_subject
+from .decoration import ends_in_sentence
+from .improvised import LOOKBACK
 from .output import Held, Output
 from .previews import Previews
 from .prose import Prose
@@ -35,8 +41,8 @@ _VISIBLE = re.compile("[^ \t\r\n\ufeff]")
 _BACKTICKS = Pattern("`{1,64}")
 _FENCE = literally("```")
 _QUOTES = "`'\""
-_STRIPPED_ROLE = any_of([channels.STRIPPED_ROLE])
-_STRIPPED_OPENERS = {channel: literally(channel.opener) for channel in channels.STRIPPED_CHANNELS}
+_STRIPPED_ROLE = any_of([markers.STRIPPED_ROLE])
+_STRIPPED_OPENERS = {channel: literally(channel.opener) for channel in markers.STRIPPED_CHANNELS}
 
 
 class _PromptOpenedReasoning(Exception):
@@ -81,7 +87,7 @@ class Scanner:
 
     def keep_to_reasoning(self) -> None:
         """The text is a server's reasoning field, so no closer ends it."""
-        self.prose.base_channel = channels.PROMPTED
+        self.prose.base_channel = markers.PROMPTED
         self._in_reasoning = True
         self.hold_verdicts()
 
@@ -91,7 +97,7 @@ class Scanner:
 
     def scan(self) -> Reader[None]:
         buffer = self.buffer
-        self.prose.enter(channels.PROMPTED if self._in_reasoning else channels.PLAIN)
+        self.prose.enter(markers.PROMPTED if self._in_reasoning else markers.PLAIN)
         try:
             yield from self._read_line_starts(after_markup=True, is_first=True)
             if not buffer.is_spent:
@@ -219,7 +225,7 @@ class Scanner:
         buffer, catalog, around = self.buffer, self._catalog, self.prose.around
         if char == "~":
             return (yield from self._read_fence())
-        if char in turns.SPEAKER_STARTS:
+        if char in markers.SPEAKER_STARTS:
             yield from self._note_speaker()
         if char == "t" and not around.fence:
             opener = yield from buffer.match(catalog.line_channels)
@@ -227,7 +233,7 @@ class Scanner:
                 return (yield from self._read_channel(catalog.line_channels.pick(opener), buffer.end_of(opener)))
         if char in catalog.line_starts and (yield from self._read_calls(catalog.at_line_start)):
             return True
-        if self._is_stripped and after_markup and around.channel is channels.PLAIN:
+        if self._is_stripped and after_markup and around.channel is markers.PLAIN:
             for channel, word in _STRIPPED_OPENERS.items():
                 if (yield from buffer.match(word)):
                     return (yield from self._read_channel(channel, buffer.at + len(channel.opener)))
@@ -246,13 +252,13 @@ class Scanner:
 
     def _detect_stripped(self) -> Reader[None]:
         start = self.buffer.at
-        header = yield from self.buffer.match(channels.STRIPPED_START)
+        header = yield from self.buffer.match(markers.STRIPPED_START)
         if header:
             self._is_stripped = bool(header[1] or (yield from self.buffer.find(_STRIPPED_ROLE)))
             self.buffer.seek(start)
 
     def _note_speaker(self) -> Reader[None]:
-        speaker = yield from self.buffer.match(turns.SPEAKER)
+        speaker = yield from self.buffer.match(markers.SPEAKER)
         around = self.prose.around
         if not speaker:
             return

@@ -9,13 +9,11 @@ from __future__ import annotations
 
 import re
 
-from .._formats.catalog import Catalog
-from .._formats.closers import closers_for
-from .._formats.openers import Opener
+from .._formats.catalog import Catalog, Opener, closers_for
 from .._formats.record import Marking
-from .._grammars.sink import Attempt
+from .._grammars.builder import Attempt
 from .._text.buffer import Buffer
-from .._tools.toolset import ToolIndex
+from .._tools.index import ToolIndex
 
 _VISIBLE = re.compile(r"[^ \t\r\n]")
 

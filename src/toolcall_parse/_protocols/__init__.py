@@ -24,7 +24,7 @@ def protocols() -> dict[str, Protocol]:
 
 def dialect_named(api: str) -> Protocol:
     """For writing tools and histories, which is also done for chat templates."""
-    from .chat.templates import TEMPLATES
+    from .chat import TEMPLATES
 
     dialects = {**protocols(), TEMPLATES.name: TEMPLATES}
     dialect = dialects.get(str(api).strip().lower())

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
 
 from .._reply import Address, Fields, Json, Reply
 from .._text import exact_json
 from .framing import SSE, Framing
+from .prompt import Choice, Prompt
 from .values import joined_content, text_of
-
-if TYPE_CHECKING:
-    from .prompt import Prompt
 
 Place = Literal["first", "middle", "last"]
 Role = Literal["system", "user", "assistant", "tool", "other"]
@@ -25,19 +24,6 @@ _ROLES: dict[object, Role] = {
     "tool": "tool",
     "function": "tool",
 }
-
-
-class Choice(NamedTuple):
-    """What a request asks of the reply's calls."""
-
-    mode: str = "auto"
-    """Or "none", or "required", or "hosted" where it forces a tool that the server defines."""
-    names: Sequence[str] | None = None
-    """The only tools that may be called."""
-    is_single: bool = False
-
-    def allows(self, name: str) -> bool:
-        return self.mode not in ("none", "hosted") and (self.names is None or name in self.names)
 
 
 class Keys(NamedTuple):
@@ -410,3 +396,48 @@ class Protocol(ABC):
 
     def said(self, role: str, text: str) -> Json:
         return {"role": role, "content": text}
+
+
+# A request's history as rounds of calls and their results, in any protocol.
+
+
+@dataclass
+class Round:
+    """What the assistant said in one go, and the results that follow it. A user's turn is a round with no calls."""
+
+    turns: list[Json] = field(default_factory=list)
+    answered: list[tuple[Json, Json]] = field(default_factory=list)
+    """Each call that has a result, with that result."""
+    unanswered: list[Json] = field(default_factory=list)
+    strays: list[Json] = field(default_factory=list)
+    """The turns whose results answer none of its calls."""
+
+
+def rounds_of(request: Request) -> list[Round]:
+    rounds = [Round()]
+    last_role = None
+    for turn in request.turns:
+        role = request.role_of(turn)
+        if role == "user" or (role == "assistant" and last_role != "assistant"):
+            rounds.append(Round())
+        if role not in ("system", "other"):
+            last_role = role
+        current = rounds[-1]
+        current.turns.append(turn)
+        current.unanswered += request.calls_in(turn)
+        were_paired = [_pair(result, current, request) for result in request.results_in(turn)]
+        if were_paired and not any(were_paired):
+            current.strays.append(turn)
+    return rounds
+
+
+def _pair(result: Json, current: Round, request: Request) -> bool:
+    """By id. Ollama's calls and results may have none, and then go by their order."""
+    result_id = result.get(request.keys.result_id)
+    for call in current.unanswered:
+        call_id = call.get(request.keys.call_id)
+        if call_id == result_id or not (call_id and result_id):
+            current.unanswered.remove(call)
+            current.answered.append((call, result))
+            return True
+    return False

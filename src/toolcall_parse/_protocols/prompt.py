@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._reply import Json
 from .._text.exact_json import dumps
-from .base import Choice
 from .values import loads, without
 
 TAG = "tool_call"
@@ -31,6 +30,19 @@ MUST_CALL = "You must call a tool now."
 _GO_ON = "Unless you need more information, now answer my request in plain text."
 # What could be a tag or a template's special token. In JSON these occur only inside strings.
 _MARKUP = re.compile(r"<(?![\s=\d])|\[(?=/|[A-Z]{2}|e~)|[✿◁\x85\u2028\u2029]")
+
+
+class Choice(NamedTuple):
+    """What a request asks of the reply's calls."""
+
+    mode: str = "auto"
+    """Or "none", or "required", or "hosted" where it forces a tool that the server defines."""
+    names: Sequence[str] | None = None
+    """The only tools that may be called."""
+    is_single: bool = False
+
+    def allows(self, name: str) -> bool:
+        return self.mode not in ("none", "hosted") and (self.names is None or name in self.names)
 
 
 class Prompt:

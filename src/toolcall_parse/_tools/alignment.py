@@ -14,12 +14,12 @@ from functools import cached_property
 from operator import is_
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from .._grammars.builder import Notes
 from .._grammars.literals import NOTHING
-from .._grammars.notes import Notes
 from .._text.exact_json import canonical, dumps
 from .bindings import Binding
-from .budget import OverBudgetError
 from .conversion import parse_as
+from .plain import OverBudgetError
 from .shapes import TYPE_OF, UNKNOWN, Shape
 
 if TYPE_CHECKING:

@@ -3,15 +3,27 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
+from .._grammars.builder import excerpt
 from .._reply import Json
 from .._results import ToolCall, ToolError
-from .problems import problem_at
 from .reports import describe_error
+
+# How a fault in a call's arguments is worded, whichever validator found it.
+
+_MAX_MESSAGE = 200
+
+
+def problem_at(path: Iterable[str | int], text: str) -> str:
+    where = ".".join(map(str, path))
+    if where:
+        text = f"{excerpt(where)}: {text}"
+    return text if len(text) <= _MAX_MESSAGE else f"{text[:_MAX_MESSAGE]}…"
+
 
 _log = logging.getLogger("toolcall_parse.tools")
 _MAX_PROBLEMS = 3

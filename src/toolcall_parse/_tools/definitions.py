@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import copy
 import inspect
-from collections.abc import Mapping
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import pydantic
 
-from .._reply import Json
+from .._reply import Address, Json
 from .bindings import Described
 
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
@@ -55,8 +57,10 @@ def definition_of(tool: Mapping[str, Any]) -> Json:
 
 
 def _describe_object(tool: object) -> Described:
-    from .frameworks import describe_framework_tool  # these keep `import toolcall_parse` quick
-    from .functions import describe_callable
+    from .python_tools import (
+        describe_callable,
+        describe_framework_tool,  # these keep `import toolcall_parse` quick
+    )
 
     described = describe_framework_tool(tool)
     if described:
@@ -69,3 +73,66 @@ def _describe_object(tool: object) -> Described:
         if fields.keys() & {"type", "function", *_SCHEMA_KEYS} or type(tool).model_fields.keys() <= {*_PLAIN_KEYS}:
             return Described(definition_of(fields))
     raise TypeError(f"a tool must be {_KINDS}, not {type(tool).__name__}")
+
+
+# What a definition lets a model call. To a model every tool is a function, whatever it is on the wire.
+
+# Anthropic defines these, but the caller runs them, so their calls come as any other.
+_DEFINED_BY_SERVER = re.compile(r"(?:bash|text_editor|computer|memory)_\d+")
+_FREE_TEXT = {
+    "type": "object",
+    "properties": {"input": {"type": "string"}},
+    "required": ["input"],
+    "additionalProperties": False,
+}
+
+
+class Offer(NamedTuple):
+    function: Json
+    address: Address | None = None
+
+
+def offers_in(definition: Json) -> list[Offer]:
+    """None for a tool that the server runs itself."""
+    if "function" in definition:
+        return [Offer(definition["function"])]
+    if definition.get("type") == "custom":
+        return _free_text(definition.get("custom") or definition)
+    if definition.get("type") == "namespace":
+        return [offer for tool in definition.get("tools") or () for offer in _member(tool, definition["name"])]
+    return []
+
+
+def name_of_built_in(definition: Json) -> str | None:
+    """Of a tool that the caller runs, and whose schema only the server knows."""
+    return definition.get("name") if _DEFINED_BY_SERVER.fullmatch(str(definition.get("type"))) else None
+
+
+def aliases_of(addresses: Mapping[str, Address], names: Collection[str]) -> dict[str, str]:
+    """Servers flatten a namespace in their own ways, and models drop it. A name that fits two tools means none."""
+    pairs = []
+    for flat, address in addresses.items():
+        if address.namespace:
+            stem = address.namespace.rstrip("_")
+            spellings = {address.name, f"{address.namespace}.{address.name}", f"{stem}__{address.name}"}
+            pairs += [(spelling, flat) for spelling in spellings if spelling not in names]
+    uses = Counter(spelling for spelling, _ in pairs)
+    return {spelling: flat for spelling, flat in pairs if uses[spelling] == 1}
+
+
+def _member(tool: Json, namespace: str) -> list[Offer]:
+    offers = []
+    for offer in offers_in(definition_of(tool)):
+        address = (offer.address or Address(offer.function["name"]))._replace(namespace=namespace)
+        offers.append(Offer({**offer.function, "name": address.flat}, address))
+    return offers
+
+
+def _free_text(tool: Json) -> list[Offer]:
+    if not isinstance(tool.get("name"), str):
+        return []
+    form = tool.get("format") or {}
+    grammar = (form.get("grammar") or form).get("definition")
+    description = [tool.get("description"), grammar and f"The input must follow this grammar:\n{grammar}"]
+    function = {"name": tool["name"], "description": "\n".join(filter(None, description)), "parameters": _FREE_TEXT}
+    return [Offer(function, Address(tool["name"], is_custom=True))]

@@ -16,7 +16,7 @@ import threading
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from .._protocols import dialect_named
 from .._protocols.base import Feedback, Outcome
@@ -33,10 +33,8 @@ from .._results import (
     save_edits,
     up_to_first_rejection,
 )
+from .index import ToolIndex
 from .reports import Report, report_of_error, report_of_fallback, report_of_value, shortened
-
-if TYPE_CHECKING:
-    from .toolset import ToolIndex
 
 Approve = Callable[[ToolCall], Any]
 Fallback = Callable[[str, Json], Any]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
@@ -34,6 +35,13 @@ _ASSERTIONS = (
 )
 # All else is dropped. `$schema`, for one, would make jsonschema switch to a validator that has none of our limits.
 _KEPT = frozenset((*REFERENCES, *_HOLD_SCHEMAS, *_MAP_SCHEMAS, *_ASSERTIONS))
+
+
+@dataclass(frozen=True)
+class LinkedSchema:
+    root: dict[str, Any]
+    targets: dict[str, Any]
+    """The schema for every value that a `$ref` has, in the root or in a target."""
 
 
 def standardise(schema: dict[str, Any], convert: Callable[[Any], Any]) -> dict[str, Any]:

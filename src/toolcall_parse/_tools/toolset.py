@@ -3,77 +3,26 @@
 from __future__ import annotations
 
 import copy
+import inspect
 import json
 import logging
 import marshal
+import pickle
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from functools import lru_cache
 from typing import Any, overload
 
 from .._protocols import dialect_named
-from .._reply import Address, Json
+from .._reply import Json
 from .._results import Extraction, ToolCall
 from .bindings import Binding, Described
 from .definitions import describe, describe_again
+from .index import UNUSABLE, Tool, ToolIndex
 from .names import Names
-from .offers import Offer, aliases_of, name_of_built_in, offers_in
-from .shapes import EVERY_TYPE, Shapes
+from .shapes import EVERY_TYPE
 
 _log = logging.getLogger("toolcall_parse.tools")
 _MANY_TOOLS = 256
-_UNUSABLE = (ValueError, TypeError, RecursionError)
-
-
-class Tool:
-    def __init__(self, schema: Any) -> None:
-        # jsonschema takes longer to import than all the rest.
-        from .linking import link
-        from .validation import Validator
-
-        if not isinstance(schema, dict):
-            raise ValueError("its parameters are not an object")
-        self.schema = link(schema)
-        shapes = Shapes(self.schema.targets)
-        self.shape = shapes.of(self.schema.root)
-        self.validator = Validator(self.schema, shapes)
-
-
-class ToolIndex:
-    """What the parser and a turn ask of the offered tools."""
-
-    def __init__(self, definitions: list[Json], compile_tool: Callable[[str, str], Tool]) -> None:
-        self.by_name: dict[str, Tool] = {}
-        self.functions: list[Json] = []
-        """Each tool as a model is shown it."""
-        self.addresses: dict[str, Address] = {}
-        self.bindings: dict[str, Binding] = {}
-        """For the tools that are written in Python."""
-        self.hosted = [definition for definition in definitions if not offers_in(definition)]
-        """Those that the server runs itself."""
-        offers = [offer for definition in definitions for offer in offers_in(definition)]
-        for offer in sorted(offers, key=lambda offer: offer.address is not None):
-            self._add(offer, compile_tool)
-        for name in filter(None, map(name_of_built_in, self.hosted)):
-            self.by_name.setdefault(name, compile_tool(name, "{}"))
-        self.names = Names(self.by_name, aliases_of(self.addresses, self.by_name))
-
-    def _add(self, offer: Offer, compile_tool: Callable[[str, str], Tool]) -> None:
-        name = offer.function["name"]
-        if name in self.by_name:
-            if offer.address:  # a plain function keeps the name
-                return
-            raise ValueError(f"two tools are named {name!r}")
-        try:
-            self.by_name[name] = compile_tool(name, json.dumps(offer.function.get("parameters") or {}))
-        except _UNUSABLE as error:
-            raise ValueError(f"the schema of tool {name!r} cannot be used: {error}") from None
-        self.functions.append(offer.function)
-        if offer.address:
-            self.addresses[name] = offer.address
-
-    def find(self, written: str) -> Tool | None:
-        """The tool that a written name means."""
-        return self.by_name.get(written) or self.by_name.get(self.names.resolve(written) or "")
 
 
 class Toolset:
@@ -149,12 +98,12 @@ class Toolset:
         return await Dispatch(self._index, result, api, approve, fallback, max_chars).arun(timeout, concurrent)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from .storage import plain, references_to
+        # MERGED
 
         return Toolset, (list(map(plain, self._definitions)),), references_to(self._index.bindings) or None
 
     def __setstate__(self, references: dict[str, bytes]) -> None:
-        from .storage import bindings_from
+        # MERGED
 
         self._index.bindings = bindings_from(references)
 
@@ -173,7 +122,7 @@ class _LenientToolset(Toolset):
     def _compile(name: str, schema: str) -> Tool:
         try:
             return _compile(schema)
-        except _UNUSABLE as error:
+        except UNUSABLE as error:
             return _unchecked(name, schema, str(error))
 
 
@@ -288,3 +237,38 @@ def _plain_types(schema: Any) -> Json:
 
 def _bindings_in(described: list[Described]) -> dict[str, Binding]:
     return {tool.definition["function"]["name"]: tool.binding for tool in described if tool.binding}
+
+
+# What a pickled `Toolset` holds: the definitions, and the names of the functions and models that can be imported.
+# Objects stay behind, since their state could be large or secret. Nothing here may keep a `Toolset` from being loaded.
+
+
+def plain(definition: Json) -> Json:
+    """Without the class that `openai.pydantic_function_tool` gives it, which holds a model."""
+    return {**definition, "function": dict(definition["function"])} if "function" in definition else definition
+
+
+def references_to(bindings: dict[str, Binding]) -> dict[str, bytes]:
+    """Empty bytes for a tool that has no name to be imported by."""
+    return {name: _reference_to(binding.source) for name, binding in bindings.items()}
+
+
+def bindings_from(references: dict[str, bytes]) -> dict[str, Binding]:
+    bindings = {}
+    for name, reference in references.items():
+        try:
+            binding = describe(pickle.loads(reference)).binding
+        except Exception:
+            binding = None
+        if binding:
+            bindings[name] = binding
+        else:
+            _log.warning("the tool %r was unpickled without its code, so only its schema checks a call", name)
+    return bindings
+
+
+def _reference_to(source: object) -> bytes:
+    try:
+        return pickle.dumps(source) if inspect.isfunction(source) or inspect.isclass(source) else b""
+    except (pickle.PicklingError, AttributeError):
+        return b""

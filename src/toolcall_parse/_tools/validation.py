@@ -9,15 +9,12 @@ from typing import Any
 from jsonschema import ValidationError
 from referencing import Registry
 
-from .._grammars.notes import excerpt
-from .budget import Budget, OverBudgetError
-from .keywords import BoundedValidator
-from .linking import LinkedSchema
-from .plain import plainly_fits
-from .problems import problem_at
-from .run import CURRENT_RUN, Run
+from .._grammars.builder import excerpt
+from .bindings import problem_at
+from .keywords import CURRENT_MEMO, BoundedValidator, Memo, check_soundness
+from .plain import Budget, OverBudgetError, plainly_fits
+from .schemas import LinkedSchema
 from .shapes import Shapes
-from .soundness import check_soundness
 
 _MAX_QUOTE = 40
 
@@ -25,7 +22,7 @@ _MAX_QUOTE = 40
 class Check:
     """Checks many values against parts of one tool's schema, within one budget."""
 
-    def __init__(self, schema: LinkedSchema, shapes: Shapes, validator: Any, run: Run) -> None:
+    def __init__(self, schema: LinkedSchema, shapes: Shapes, validator: Any, run: Memo) -> None:
         self.root = schema.root
         self.targets = schema.targets
         self.shapes = shapes
@@ -67,12 +64,12 @@ class Validator:
 
     @contextmanager
     def checking(self) -> Iterator[Check]:
-        run = Run(self._schema.targets, Budget())
-        token = CURRENT_RUN.set(run)
+        run = Memo(self._schema.targets, Budget())
+        token = CURRENT_MEMO.set(run)
         try:
             yield Check(self._schema, self._shapes, self._validator, run)
         finally:
-            CURRENT_RUN.reset(token)
+            CURRENT_MEMO.reset(token)
 
     def _undeclared_key(self, arguments: dict[str, Any]) -> str | None:
         """JSON Schema would let it pass, but a model that invents `dry_run` counts on it."""
@@ -97,11 +94,11 @@ class Validator:
             return "they are too long for the schema to be checked"
 
     def _first_error(self, arguments: dict[str, Any], budget: Budget) -> ValidationError | None:
-        token = CURRENT_RUN.set(Run(self._schema.targets, budget))
+        token = CURRENT_MEMO.set(Memo(self._schema.targets, budget))
         try:
             return next(self._validator.iter_errors(arguments), None)
         finally:
-            CURRENT_RUN.reset(token)
+            CURRENT_MEMO.reset(token)
 
 
 def _describe(error: ValidationError) -> str:

@@ -7,8 +7,7 @@ import logging
 from .._finish import is_clean, is_stopped, speaks_of_calls
 from .._protocols import dialect_named
 from .._protocols.base import Delivery
-from .._protocols.items import has_other_output
-from .._protocols.values import loads
+from .._protocols.values import has_other_output, loads
 from .._results import (
     Extraction,
     RejectedCall,

@@ -16,8 +16,8 @@ from .._protocols.values import function_of
 from .._reply import Json
 from .._results import ToolCallError
 from .._tools.toolset import lenient_toolset
-from . import context
 from .delivery import has_failed, is_blank
+from .faults import CUT_PROMPT_WARNING, cut_length
 from .memory import Memory
 from .one_try import one_try
 from .output import Output
@@ -117,9 +117,9 @@ class Turn:
     def _warn_of_cut_prompt(self, made: Try) -> None:
         if self._facts.has_cut_a_prompt or not isinstance(made.usage, dict):
             return
-        if length := context.cut_length(self._task.request.body, made.usage):
+        if length := cut_length(self._task.request.body, made.usage):
             self._facts.has_cut_a_prompt = True
-            _server_log.warning(context.WARNING, length)
+            _server_log.warning(CUT_PROMPT_WARNING, length)
 
     def _begin_retry(self, tries: list[Try]) -> Steps[None]:
         """Without a sign of life, two waits that each fit the caller's timeout would add up."""

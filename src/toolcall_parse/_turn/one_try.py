@@ -13,11 +13,10 @@ from .._reply import Json, Reply
 from .._results import Extraction, verdicts_of
 from .._text import exact_json
 from .._tools.toolset import with_aliases
-from .assembly import assembled
-from .errors import ServerError, generation_in, is_error, read_error, tail_in
+from .faults import ServerError, generation_in, is_error, read_error, tail_in
 from .output import Output
 from .plans import Plan, Task, is_emulated, request_for
-from .reader import Reader
+from .reader import Reader, assembled
 from .remedies import Remedy, plain_names
 from .rewriter import Rewriter
 from .steps import Head, ReadAll, ReadMore, Send, Steps

@@ -15,7 +15,7 @@ from .._reply import Json
 from .._results import Extraction
 from .._text import exact_json
 from .delivery import deliver
-from .errors import ServerError, message_in
+from .faults import ServerError, message_in
 from .plans import Task
 from .reader import Reader
 from .rewriter import Rewriter

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from .._protocols.base import Protocol, Request
 from .._protocols.prompt import OTHER_TAG, TAG, Prompt
 from .._reply import Json
-from .._tools.toolset import ToolIndex, Toolset, index_of
+from .._tools.index import ToolIndex
+from .._tools.toolset import Toolset, index_of
 from .remedies import Remedy, mended
 from .schemas import call_schema
 from .settings import Settings

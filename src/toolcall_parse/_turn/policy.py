@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from .._finish import is_stopped
-from .._grammars.notes import excerpt
-from .._parser.tone import announces_step
-from .._protocols.base import Request
-from .._protocols.history import Round, rounds_of
+from .._grammars.builder import excerpt
+from .._parser.places import announces_step
+from .._protocols.base import Request, Round, rounds_of
 from .._protocols.prompt import MUST_CALL
 from .._protocols.values import SHAPE_ERRORS, function_of, loads
 from .._reply import Json
@@ -26,8 +25,7 @@ from .._results import (
 )
 from .._text.exact_json import canonical
 from .delivery import is_answer, is_blank, is_explained, is_lost
-from .errors import ServerError
-from .faults import CHOICE_IGNORED, PARSER_FAILED
+from .faults import CHOICE_IGNORED, PARSER_FAILED, ServerError
 from .plans import Plan, Task, is_emulated, request_for
 from .remedies import Remedy
 from .tries import REPEATED_CALL, Try, is_words, standings

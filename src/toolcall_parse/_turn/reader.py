@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import logging
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from .._api import extract
-from .._protocols.base import Choice
-from .._reply import Json, Reply, ServerCall
+from .._parser.server_calls import ServerCalls
+from .._protocols.prompt import Choice
+from .._reply import Fields, Json, Reply, ServerCall
 from .._results import (
     Extraction,
     RejectedCall,
@@ -95,3 +97,23 @@ class Reader(NamedTuple):
         else:
             verdict = replace(verdict, raw=text, span=span, _as_sent=None, _format=BARE_ARGUMENTS)
         return with_verdicts(replace(result, content=None), [verdict])
+
+
+# The one reply that a stream's pieces add up to.
+
+
+def assembled(pieces: Sequence[Reply], *, is_whole: bool) -> Reply:
+    """Unless the server ended the stream properly or said why it finished, it counts as cut."""
+    extras = Fields()
+    calls = ServerCalls()
+    finish_reason = None if is_whole else "length"
+    origin = None
+    for piece in pieces:
+        extras.add(piece.extras)
+        finish_reason = piece.finish_reason or finish_reason
+        origin = piece.origin or origin
+        for call in piece.calls:
+            calls.add(call, is_whole=False)
+    text = "".join(piece.text for piece in pieces)
+    reasoning = "".join(piece.reasoning for piece in pieces)
+    return Reply(text, reasoning, calls.as_sent(), extras.joined(), finish_reason, origin)

@@ -14,14 +14,12 @@ from enum import Enum, auto
 from functools import partial, wraps
 from typing import Any
 
-from .._protocols.base import Choice, Request
-from .._protocols.history import rounds_of
-from .._protocols.prompt import Prompt
+from .._protocols.base import Request, rounds_of
+from .._protocols.prompt import Choice, Prompt
 from .._protocols.values import function_of, joined_content, loads, parts_of, text_of, without
 from .._reply import Json
 from .._results import NO_ANSWER
-from .._tools.definitions import definition_of
-from .._tools.offers import offers_in
+from .._tools.definitions import definition_of, offers_in
 from . import schemas
 
 Rewrite = Callable[[Request], Request]

@@ -18,11 +18,11 @@ from .._results import (
     with_verdicts,
 )
 from .._text.exact_json import canonical
-from .._tools.toolset import ToolIndex
-from .assembly import assembled
+from .._tools.index import ToolIndex
 from .delivery import is_answer, is_blank
-from .errors import ServerError
+from .faults import ServerError
 from .plans import Plan
+from .reader import assembled
 from .steps import Head
 
 REPEATED_CALL = "repeated_call"

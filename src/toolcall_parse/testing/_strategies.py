@@ -1,19 +1,119 @@
-"""Strategies for calls, replies and chunkings."""
+"""Hypothesis strategies for calls, replies, their chunkings, and the slips that models make in them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 from hypothesis import reject
 from hypothesis import strategies as st
+from hypothesis.errors import InvalidArgument
 
 from .._formats import ALL, FORMATS, IMPROVISED, Format, Formats, record_for, select
+from .._formats.markers import END_TOKENS
+from .._formats.record import Record
+from .._grammars.braces import Braces
+from .._grammars.tags import Tags
 from .._text.exact_json import canonical
-from .._tools.toolset import Tool, Toolset, index_of
+from .._text.templates import fill
+from .._tools.index import Tool
+from .._tools.patterns import compile_pattern
+from .._tools.toolset import Toolset, index_of
 from ._render import render
-from ._values import values
+
+# Strategies for the values that a schema describes. What they miss, the validator filters out.
+
+_MAX_DEPTH = 4
+_PARTS = ("open", "head", "tail", "close", "opener", "closer", "delimiter")
+_MARKERS = {
+    fill(getattr(holder, part, ""), name="f", key="k", tag="k")
+    for format in FORMATS.values()
+    for holder in (format, format.body)
+    for part in _PARTS
+}
+_AWKWARD = sorted({*_MARKERS, *END_TOKENS[:4], *"\"'\\\n\t {}[](),:=<>&`", "\r\n", "```", "<think>", "</think>"} - {""})
+_LOOKALIKES = ["null", "true", "None", "007", "1.10", "5", "[]", '{"a": 1}']
+
+strings = st.one_of(
+    st.text(max_size=20),
+    st.sampled_from(_LOOKALIKES),
+    st.lists(st.sampled_from(_AWKWARD) | st.text("abc xyz", max_size=5), max_size=6).map("".join),
+)
+"""Any text, with a taste for what troubles parsers."""
+
+
+def values(schema: Any, resolve: Callable[[str], Any], depth: int = 0) -> st.SearchStrategy[Any]:
+    def inner(subschema: Any, deeper: int = 1) -> st.SearchStrategy[Any]:
+        return st.deferred(lambda: values(subschema, resolve, depth + deeper))
+
+    if not isinstance(schema, dict):
+        return st.from_regex("[a-z]{2,8}s", fullmatch=True) | st.integers()
+    if "$ref" in schema or "allOf" in schema:
+        return inner(_merged(schema, resolve), 0)
+    if "const" in schema or "enum" in schema:
+        return st.sampled_from(schema.get("enum") or [schema["const"]])
+    for key in ("anyOf", "oneOf"):
+        if key in schema:
+            rest = {name: value for name, value in schema.items() if name != key}
+            return st.one_of([inner({"allOf": [rest, branch]}, 0) for branch in schema[key]])
+    kind = schema.get("type", "object" if "properties" in schema or not depth else None)
+    if isinstance(kind, list):
+        return st.one_of([inner({**schema, "type": name}, 0) for name in kind])
+    if kind == "object":
+        members = {key: inner(item) for key, item in schema.get("properties", {}).items()}
+        required = {key: members.pop(key, inner(True)) for key in schema.get("required", ())}
+        return st.fixed_dictionaries(required, optional=members if depth < _MAX_DEPTH else {})
+    if kind == "array":
+        if "prefixItems" in schema:
+            return st.tuples(*map(inner, schema["prefixItems"])).map(list)
+        least = schema.get("minItems", 0)
+        most = min(schema.get("maxItems", least + 3), least + 3 * (depth < _MAX_DEPTH))
+        return st.lists(inner(schema.get("items", True)), min_size=least, max_size=most)
+    return _scalars(kind, schema) if kind else inner(True)
+
+
+def _scalars(kind: str, schema: dict[str, Any]) -> st.SearchStrategy[Any]:
+    low = schema.get("minimum", schema.get("exclusiveMinimum"))
+    high = schema.get("maximum", schema.get("exclusiveMaximum"))
+    if kind == "integer":
+        return st.integers(None if low is None else math.ceil(low), None if high is None else math.floor(high))
+    if kind == "number":
+        return st.floats(low, high, allow_nan=False, allow_infinity=False)
+    if kind != "string":
+        return st.booleans() if kind == "boolean" else st.none()
+    if "pattern" in schema:
+        return _matching(schema["pattern"])
+    if "minLength" in schema or "maxLength" in schema:
+        return st.text(min_size=schema.get("minLength", 0), max_size=schema.get("maxLength"))
+    return strings
+
+
+def _matching(pattern: str) -> st.SearchStrategy[str]:
+    """Hypothesis reads patterns with `re`. For one that it cannot read, such as `\\p{L}`, any text is tried."""
+    translation = compile_pattern(pattern).translation
+    for source, codec in ((pattern, "ascii"), (translation, "ascii"), (translation, "utf-8")):
+        with suppress(re.error, InvalidArgument):
+            strategy = st.from_regex(source, alphabet=st.characters(codec=codec))
+            strategy.validate()
+            return strategy
+    return st.text(st.characters(categories=("L", "N")), max_size=8) | strings
+
+
+def _merged(schema: dict[str, Any], resolve: Callable[[str], Any]) -> dict[str, Any]:
+    merged = {key: value for key, value in schema.items() if key not in ("$ref", "allOf")}
+    for part in [*schema.get("allOf", ()), *([resolve(schema["$ref"])] if "$ref" in schema else ())]:
+        for key, value in _merged(part, resolve).items() if isinstance(part, dict) else ():
+            if key == "properties":
+                value = {**merged.get(key, {}), **value}
+            merged[key] = [*merged.get(key, ()), *value] if key == "required" else value
+    return merged
+
+
+# Calls, replies and chunkings
 
 _PROSE = (None, "Let me look.", "First things first: if 1 < 2, then [x] holds.")
 _ANNOUNCEMENTS = (None, "Let me look.", "If 1 < 2, then [x] holds. I will check:")
@@ -73,3 +173,57 @@ def chunkings(text: str) -> st.SearchStrategy[list[str]]:
     even = st.integers(1, 8).map(lambda size: list(range(size, len(text), size)))
     uneven = st.lists(st.integers(0, len(text)), max_size=24).map(sorted)
     return (even | uneven).map(lambda cuts: [text[a:b] for a, b in zip([0, *cuts], [*cuts, len(text)], strict=True)])
+
+
+# The slips that models make in syntax. None touches a name or a value.
+
+_JSON_STRING = r'"(?:[^"\\]|\\.)*"'
+# Each slip: what it finds between the strings, and what it writes there.
+_BRACKET_SLIPS = [
+    (r"[}\])](?=[}\])\s]*(?:<|\[[A-Z]|`|\Z))", ""),
+    (r"\}(?=[}\]\s]*(?:<|\[[A-Z]|`|\Z))", "}}"),
+    (r"(?<=[\w\"}\]])(?=[})](?:[}\])\s,]|<|\Z))", ","),
+    (r'(?<="),(?= "\w+":)', ""),
+]
+_KEY_SLIPS = ("{}", "'{}'")
+
+
+def damaged(reply: Reply) -> st.SearchStrategy[Reply]:
+    """The reply with one slip in its syntax. A parser may return its calls or reject them, but never alter them."""
+    format, text, start = record_for(reply.format), reply.text, len(reply.content or "")
+    edits = [*_marker_slips(format, text), *_body_slips(format, text, start)]
+    texts = [text[:begin] + new + text[end:] for begin, end, new in edits] or [text]
+    return st.sampled_from(texts).map(lambda slipped: replace(reply, text=slipped))
+
+
+def _marker_slips(format: Record, text: str) -> Iterator[tuple[int, int, str]]:
+    if (closer := fill(format.close or format.tail).strip()) and text.endswith(closer):
+        yield len(text) - len(closer), len(text), ""
+        yield len(text) - len(closer) // 2, len(text), ""
+        yield len(text), len(text), closer
+
+
+def _body_slips(format: Record, text: str, start: int) -> Iterator[tuple[int, int, str]]:
+    body = format.body
+    if isinstance(body, Tags):
+        yield from () if body.key_is_tag else _lost_closers(body, text, start)
+        return
+    if isinstance(body, Braces) and not body.delimiter:
+        return
+    string = f"{re.escape(body.delimiter)}.*?{re.escape(body.delimiter)}" if isinstance(body, Braces) else _JSON_STRING
+    strings = list(re.compile(string, re.DOTALL).finditer(text, start))
+    for pattern, new in _BRACKET_SLIPS:
+        for match in re.compile(pattern).finditer(text, start):
+            if not any(string.start() < match.end() and match.start() < string.end() for string in strings):
+                yield *match.span(), new
+    for key in strings:
+        if re.fullmatch(r'"\w+":', text[key.start() : key.end() + 1]):
+            yield from ((*key.span(), spelling.format(key[0][1:-1])) for spelling in _KEY_SLIPS)
+
+
+def _lost_closers(body: Tags, text: str, start: int) -> Iterator[tuple[int, int, str]]:
+    """Only of plain values: without its closer, one that holds a tag or ends a line has other readings."""
+    frame = "\n" if body.newlines == "padding" else ""
+    element = f"{body.any_opener.source}{frame}[^<>\n]*[^<>\\s]({frame}{body.any_closer.source})"
+    for match in re.compile(element).finditer(text, start):
+        yield *match.span(1), ""

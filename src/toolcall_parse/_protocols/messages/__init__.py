@@ -9,10 +9,9 @@ from ..._reply import Json, Reply
 from ..base import Delivery, EventReader, Feedback, Outcome, Place, Protocol, Request, Stream
 from ..langchain import is_langchains
 from ..values import is_assistants, is_list_of_objects, parts_of, without
-from .events import EVENT_TYPES, MessageEvents
 from .reply import new_message, patch_blocks, read_message, stop_of, turns_of
 from .request import CountRequest, MessagesRequest
-from .stream import MessagesStream
+from .stream import EVENT_TYPES, MessageEvents, MessagesStream
 
 _COUNT = "/messages/count_tokens"
 _ERROR_TYPES = {403: "permission_error", 404: "not_found_error", 413: "request_too_large", 504: "timeout_error"}

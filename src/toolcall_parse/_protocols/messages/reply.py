@@ -10,8 +10,7 @@ from ..._finish import is_clean
 from ..._ids import new_id
 from ..._reply import Json, Origin, Reply, ServerCall
 from ..base import Call, Delivery, Request
-from ..items import lost_calls, reasoning_beyond, spread
-from ..values import arguments_as_text, check_role, others_in, parts_of
+from ..values import arguments_as_text, check_role, lost_calls, others_in, parts_of, reasoning_beyond, spread
 
 _IN_CHATS_WORDS = {"end_turn": "stop", "stop_sequence": "stop", "tool_use": "tool_calls", "max_tokens": "length"}
 _SDK_FIELDS = ("parsed_output",)

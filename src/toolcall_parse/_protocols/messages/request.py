@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..._reply import Json
-from ..base import Choice, Keys, Request, Role, reaches
-from ..prompt import Prompt
+from ..base import Keys, Request, Role, reaches
+from ..prompt import Choice, Prompt
 from ..values import parts_of, text_of, without
 
 _MODES = {"any": "required", "tool": "required", "none": "none"}

@@ -9,11 +9,9 @@ from ..._reply import Json, Reply
 from ..base import Delivery, EventReader, Outcome, Place, Protocol, Request, Stream
 from ..chat import CHAT
 from ..values import is_list_of_objects, parts_of
-from .events import ENDS, ResponseEvents
-from .items import items_for_history, new_message, patch_items
-from .reply import new_response, patch_response, read_response
+from .reply import items_for_history, new_message, new_response, patch_items, patch_response, read_response
 from .request import CountRequest, ResponsesRequest
-from .stream import ResponsesStream
+from .stream import ENDS, ResponseEvents, ResponsesStream
 
 _COUNT = "/responses/input_tokens"
 

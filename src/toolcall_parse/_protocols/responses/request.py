@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 
 from ..._ids import is_ours
 from ..._reply import Address, Json
-from ..base import AddedCalls, Choice, Keys, Request, Role, reaches
-from ..prompt import Prompt
+from ..base import AddedCalls, Keys, Request, Role, reaches
+from ..prompt import Choice, Prompt
 from ..values import parts_of, text_of
-from .items import address_of, is_call, is_made_here, new_message, text_in
+from .reply import address_of, is_call, is_made_here, new_message, text_in
 
 _RESULTS = ("function_call_output", "custom_tool_call_output")
 _HOLD_TOOLS = ("additional_tools", "tool_search_output")

@@ -1,16 +1,324 @@
-"""Writes a Responses stream. Text goes out in items of ours, calls come last, and all others pass, numbered anew."""
+"""A Responses stream, read and then written anew."""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
-from ..._reply import Address, Json
-from ..base import Delivery, Parse, Piece, Request, Shown, Stream
-from ..values import without
-from .events import ADDED, DONE, ENDS, Item, ResponseEvents, Step
-from .items import is_call, is_message, item_for, text_in, write_call
-from .output import CallWriter, MessageWriter, Output, ReasoningWriter, Slot
-from .reply import new_response, patch_response
+from ..._reply import Address, Json, Reply
+from ..base import Delivery, EventReader, Parse, Piece, Request, Shown, Stream
+from ..values import UNFINISHED, joined, parts_of, without
+from .reply import (
+    CALL_FIELDS,
+    is_call,
+    is_message,
+    is_text,
+    item_for,
+    new_message,
+    new_reasoning,
+    new_response,
+    origin_of,
+    patch_response,
+    read_end,
+    read_item,
+    text_in,
+    text_part,
+    write_call,
+)
+
+# Reads a Responses stream, and supplies what servers leave out: indices, an item's start or end, or all its deltas.
+
+ADDED = "response.output_item.added"
+DONE = "response.output_item.done"
+ENDS = ("response.completed", "response.incomplete", "response.failed")
+_ITEM_OF_DELTA = {
+    "response.output_text.delta": "message",
+    "response.reasoning_text.delta": "reasoning",
+    "response.reasoning_summary_text.delta": "reasoning",
+    "response.function_call_arguments.delta": "function_call",
+    "response.custom_tool_call_input.delta": "custom_tool_call",
+}
+
+
+class Item:
+    """One of the server's items, as it arrives."""
+
+    is_done = False
+
+    def __init__(self, number: int, data: Json, index: object) -> None:
+        self.number = number
+        self.data = dict(data)
+        self.index = index
+        self._pieces: list[str] = []
+
+    def is_named(self, *ids: object) -> bool:
+        """llama.cpp gives a call no `id`, and points at its `call_id`."""
+        return any(key and key in ids for key in (self.data.get("id"), self.data.get("call_id")))
+
+    def grow(self, text: str) -> Reply:
+        self._pieces.append(text)
+        piece = read_item(self.number, self.data, text)
+        return piece._replace(calls=[call._replace(id="", name="") for call in piece.calls]) if piece.calls else piece
+
+    def finish(self, data: Json) -> Reply:
+        """What its deltas lacked. Where a call's deltas said something else, the finished item counts."""
+        self.is_done = True
+        self.data.update(data)
+        seen = "".join(self._pieces)
+        text = text_in(self.data)
+        if is_call(self.data):
+            (call,) = read_item(self.number, self.data, text or seen).calls
+            self.data[CALL_FIELDS[self.data["type"]]] = call.arguments
+            return Reply(calls=[call._replace(replaces=True)])
+        if is_message(self.data) and seen and not text:
+            self.data["content"] = [text_part(seen)]
+        return self.grow(text[len(seen) :]) if text.startswith(seen) else Reply()
+
+
+class Step(NamedTuple):
+    event: Mapping[str, Any]
+    item: Item | None
+    adds: Reply
+
+
+class ResponseEvents(EventReader):
+    def __init__(self, request: Request | None) -> None:
+        self._request = request
+        self.items: list[Item] = []
+
+    @property
+    def output(self) -> list[Json]:
+        return [item.data for item in self.items]
+
+    def read(self, event: Mapping[str, Any]) -> Reply:
+        return joined(step.adds for step in self.steps(event))
+
+    def steps(self, event: Mapping[str, Any]) -> Iterator[Step]:
+        """The event, after any that should have come before it."""
+        kind = event.get("type")
+        if kind in ENDS:
+            yield from self._end(event)
+        elif kind == ADDED and event.get("item"):
+            yield from self._add(event)
+        elif kind == DONE and event.get("item"):
+            yield from self._finish(event)
+        elif kind in _ITEM_OF_DELTA:
+            yield from self._grow(event, _ITEM_OF_DELTA[kind])
+        elif "item_id" in event or "output_index" in event:
+            item = self._open_item(None, event.get("output_index"), event.get("item_id"))
+            if item:
+                yield Step(event, item, Reply())
+        elif kind == "response.created":
+            yield Step(event, None, Reply(finish_reason=UNFINISHED, origin=origin_of([])))
+        else:
+            yield Step(event, None, Reply(finish_reason="error" if kind == "error" else None))
+
+    def _open_item(self, kind: str | None, index: object, *ids: object) -> Item | None:
+        """By an id, or else by its index. Where the server gives no index either, it is the latest."""
+        candidates = [item for item in self.items if not item.is_done and kind in (None, item.data.get("type"))]
+        named = [item for item in candidates if item.is_named(*ids)]
+        found = named or [item for item in candidates if index in (None, item.index)]
+        return found[-1] if found else None
+
+    def _add(self, event: Mapping[str, Any]) -> Iterator[Step]:
+        item = Item(len(self.items), event["item"], event.get("output_index"))
+        self.items.append(item)
+        yield Step(event, item, read_item(item.number, item.data, "")._replace(origin=origin_of(self.output)))
+
+    def _grow(self, event: Mapping[str, Any], kind: str) -> Iterator[Step]:
+        item = self._open_item(kind, event.get("output_index"), event.get("item_id"))
+        if item is None and kind in CALL_FIELDS:  # its name is not known, so it must come whole when it is done
+            return
+        if item is None:
+            fields: Json = {"role": "assistant"} if kind == "message" else {"summary": []}
+            data = {"id": event.get("item_id"), "type": kind, "content": [], **fields}
+            yield from self._add({"type": ADDED, "item": data, "output_index": event.get("output_index")})
+            item = self.items[-1]
+        yield Step(event, item, item.grow(event.get("delta") or ""))
+
+    def _finish(self, event: Mapping[str, Any]) -> Iterator[Step]:
+        data = event["item"]
+        item = self._open_item(data.get("type"), event.get("output_index"), data.get("id"), data.get("call_id"))
+        if item is None and any(data.items() <= known.items() for known in self.output):  # it is said again
+            return
+        if item is None:
+            yield from self._add({**event, "type": ADDED})
+            item = self.items[-1]
+        yield Step(event, item, item.finish(data)._replace(origin=origin_of(self.output)))
+
+    def _end(self, event: Mapping[str, Any]) -> Iterator[Step]:
+        response = {"status": event["type"].removeprefix("response."), **(event.get("response") or {})}
+        output = parts_of(response.get("output"))
+        for item in self.items:
+            final = next((data for data in output if item.is_named(data.get("id"), data.get("call_id"))), None)
+            if not item.is_done:
+                yield from self._finish({"type": DONE, "item": final or item.data, "output_index": item.index})
+            elif final and not (is_call(final) or is_message(final)):
+                item.data.update(final)  # encrypted reasoning may come only now
+        for data in self._never_streamed(output):
+            yield from self._finish({"type": DONE, "item": data})
+        yield Step({**event, "response": response}, None, read_end(response, self.output, self._request))
+
+    def _never_streamed(self, output: list[Json]) -> list[Json]:
+        """Ids alone cannot tell, since some servers make new ones for the last event, and a call would run twice."""
+        missing = Counter(data.get("type") for data in output)
+        missing.subtract(data.get("type") for data in self.output)
+        found = []
+        for data in reversed(output):
+            is_known = any(item.is_named(data.get("id"), data.get("call_id")) for item in self.items)
+            if missing[data.get("type")] > 0 and not is_known:
+                missing[data.get("type")] -= 1
+                found.append(data)
+        return found[::-1]
+
+
+# The items that a Responses stream sends on, and the events that the SDK insists on for each.
+
+_CALL_EVENTS = {"function_call": "function_call_arguments", "custom_tool_call": "custom_tool_call_input"}
+
+
+class Slot:
+    """An item's place in the output."""
+
+    is_done = False
+
+    def __init__(self, index: int, item: Json) -> None:
+        self.index = index
+        self.item = item
+
+    def event(self, name: str, /, **fields: object) -> Json:
+        item_id = self.item.get("id") or self.item.get("call_id")
+        return {**fields, "type": f"response.{name}", "item_id": item_id, "output_index": self.index}
+
+    def added(self, **fields: object) -> Json:
+        return {"type": ADDED, "output_index": self.index, "item": {**self.item, **fields}}
+
+    def done(self, item: Json) -> Json:
+        self.item = item
+        self.is_done = True
+        return {"type": DONE, "output_index": self.index, "item": item}
+
+
+class Output(list[Slot]):
+    def place(self, item: Json) -> Slot:
+        self.append(Slot(len(self), item))
+        return self[-1]
+
+
+class CallWriter:
+    def __init__(self, output: Output, item: Json) -> None:
+        self.slot = output.place(item)
+        self._field = CALL_FIELDS[item["type"]]
+        self._events = _CALL_EVENTS[item["type"]]
+        self._pieces: list[str] = []
+
+    def begin(self) -> Json:
+        return self.slot.added(**{self._field: "", "status": "in_progress"})
+
+    def write(self, text: str) -> Json:
+        self._pieces.append(text)
+        return self.slot.event(f"{self._events}.delta", delta=text)
+
+    def finish(self, item: Json) -> Iterator[Json]:
+        if "id" in self.slot.item:
+            item = {**item, "id": self.slot.item["id"]}
+        yield self.slot.event(f"{self._events}.done", name=item["name"], **{self._field: item[self._field]})
+        yield self.slot.done(item)
+
+    def abandon(self) -> Json:
+        """Every item must end. This one lacks its last brace, so it cannot be parsed."""
+        return self.slot.done({**self.slot.item, self._field: "".join(self._pieces), "status": "incomplete"})
+
+
+class ReasoningWriter:
+    """For reasoning that was written in the text."""
+
+    def __init__(self, output: Output) -> None:
+        self._slot = output.place(new_reasoning(""))
+        self._pieces: list[str] = []
+
+    def write(self, text: str) -> Iterator[Json]:
+        if not self._pieces:
+            yield self._slot.added(content=[])
+            yield self._slot.event("content_part.added", content_index=0, part=self._slot.item["content"][0])
+        self._pieces.append(text)
+        yield self._slot.event("reasoning_text.delta", content_index=0, delta=text)
+
+    def finish(self) -> Iterator[Json]:
+        part = {"type": "reasoning_text", "text": "".join(self._pieces)}
+        yield self._slot.event("reasoning_text.done", content_index=0, text=part["text"])
+        yield self._slot.event("content_part.done", content_index=0, part=part)
+        yield self._slot.done({**self._slot.item, "content": [part]})
+
+
+class MessageWriter:
+    """A message is added only once it has text to show, since all of it may turn out to be a call."""
+
+    _slot: Slot | None = None
+
+    def __init__(self, output: Output, source: Json | None = None) -> None:
+        """`source` is the server's own item, which is filled in as its stream goes on."""
+        self._output = output
+        self._source = source
+        self._pieces: list[str] = []
+
+    @property
+    def has_begun(self) -> bool:
+        return self._slot is not None
+
+    def write(self, text: str, fields: Json) -> Iterator[Json]:
+        self._pieces.append(text)
+        return self.pass_on("output_text.delta", {"logprobs": [], **fields, "delta": text})
+
+    def pass_on(self, name: str, fields: Json) -> Iterator[Json]:
+        """An event about its text, such as an annotation."""
+        if self._slot is None:
+            self._slot = self._place()
+            yield self._slot.added(content=[], status="in_progress")
+            yield self._slot.event("content_part.added", content_index=0, part=text_part(""))
+        yield self._slot.event(name, **{**fields, "content_index": 0})
+
+    def finish(self) -> Iterator[Json]:
+        source = self._source or {}
+        sent = parts_of(source.get("content"))
+        others = [part for part in sent if not is_text(part)]
+        parts = []
+        if self._slot:
+            own = next(filter(is_text, sent), {})
+            parts.append({**text_part(""), **own, "text": "".join(self._pieces)})
+            fields = {"content_index": 0, "text": parts[0]["text"], "logprobs": parts[0]["logprobs"]}
+            yield self._slot.event("output_text.done", **fields)
+            yield self._slot.event("content_part.done", content_index=0, part=parts[0])
+        elif others or (source and not text_in(source)):
+            self._slot = self._place()
+            yield self._slot.added(content=[], status="in_progress")
+        else:
+            return
+        for part in others:
+            yield from _whole_part(self._slot, len(parts), part)
+            parts.append(part)
+        status = "incomplete" if source.get("status") == "incomplete" else "completed"
+        is_unchanged = source and text_in(source) == "".join(self._pieces)
+        item = {**self._slot.item, **source, "id": self._slot.item["id"], "status": status}
+        yield self._slot.done({**item, "content": sent if is_unchanged else parts})
+
+    def _place(self) -> Slot:
+        known = {key: value for key, value in (self._source or {}).items() if value is not None}
+        return self._output.place({**new_message(""), **known})
+
+
+def _whole_part(slot: Slot, index: int, part: Json) -> Iterator[Json]:
+    if part.get("type") == "refusal":
+        yield slot.event("content_part.added", content_index=index, part={**part, "refusal": ""})
+        yield slot.event("refusal.delta", content_index=index, delta=part.get("refusal"))
+        yield slot.event("refusal.done", content_index=index, refusal=part.get("refusal"))
+    else:
+        yield slot.event("content_part.added", content_index=index, part=part)
+    yield slot.event("content_part.done", content_index=index, part=part)
+
+
+# Writes a Responses stream. Text goes out in items of ours, calls come last, and all others pass, numbered anew.
 
 _CREATED = "response.created"
 _TEXT_DELTA = "response.output_text.delta"

@@ -1,0 +1,365 @@
+"""Where a tagged value ends. It is raw text, so any marker may also be part of it.
+
+A value ends at its closer when another parameter or the call's end follows. A whole call quoted
+inside it is passed over. Only when the reply has no such closer do the fallbacks apply: a line
+that opens another declared parameter, or else the call's last closer.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from enum import Enum, auto
+from functools import lru_cache
+
+from .._text.buffer import Buffer, Reader
+from .._text.patterns import GAP, NEVER, Choice, Pattern, literally
+from .base import CallMarkers, Context
+from .builder import NO_FLOW, Notes, Sink, Spelling, excerpt
+from .markup import LEADING_NEWLINE, Markup, TagSyntax, stray_closing_tag, unpaired
+from .values import LONG_VALUE, ends_past_limit
+
+_LITERAL_NEWLINE = literally("\\n")
+# Anything but more of a sentence.
+_MARKUP_OR_END = Pattern(rf"""{GAP}(?:(?u:[^\w\s.,:;!?'"`(){{}}*+=/\\|&#>-])|(?!.))""")
+_MORE_OF_THE_LINE = Pattern(r"""["'`)\\]| [a-z"'|]""")
+
+
+class _Stop(Enum):
+    USUAL_END = auto()
+    """The value's closer, with the next tag after it."""
+    CLOSER = auto()
+    CALL_START = auto()
+    OPENER = auto()
+    CALL_END = auto()
+
+
+@lru_cache(maxsize=256)
+def value_stops(syntax: TagSyntax, markers: CallMarkers) -> Choice[_Stop]:
+    closer = syntax.any_closer
+    opener = syntax.any_opener
+    options = [
+        (f"{closer.source}(?={GAP}(?:{opener.source}|{markers.call_end.source}))", _Stop.USUAL_END),
+        (closer.source, _Stop.CLOSER),
+        (NEVER if syntax.key_is_tag else markers.call_start.source, _Stop.CALL_START),
+        (opener.source, _Stop.OPENER),
+        (markers.call_end.source, _Stop.CALL_END),
+    ]
+    # A word, or "/>", is too common in values to be taken for a marker of the call.
+    around = markers.call_start.prefixes | markers.call_end.prefixes
+    distinct = {prefix for prefix in around if not prefix[0].isalpha() and prefix[0] != "/"}
+    return Choice(options, closer.prefixes | opener.prefixes | distinct)
+
+
+@lru_cache(maxsize=256)
+def _next_call_end(markers: CallMarkers) -> Pattern:
+    return Pattern(GAP + markers.call_end.source)
+
+
+def skip_blanks(buffer: Buffer) -> Reader[None]:
+    """Pass what stands between two tags. GLM sometimes writes a backslash and an n there."""
+    while (yield from buffer.peek()) == "\\" and (yield from buffer.take(_LITERAL_NEWLINE)):
+        pass
+
+
+def call_ends_here(context: Context, syntax: TagSyntax) -> Reader[bool]:
+    buffer, markers = context.buffer, context.markers
+    if (yield from buffer.match(markers.call_end)):
+        return True
+    if not syntax.key_is_tag and (yield from buffer.match(markers.call_start)):
+        return True
+    closer_has_begun = buffer.ends_within(markers.call_end) and not buffer.ends_within(syntax.any_opener)
+    return closer_has_begun and not buffer.is_cut_short
+
+
+class ValueEnd:
+    """The search for the end of one value."""
+
+    _quoted = 0
+    """How many quoted calls, or elements named like this one, are open."""
+    _has_passed_markers = False
+    _has_stray_closer = False
+    _next_parameter: int | None = None
+    _call_end: int | None = None
+    _call_follows = False
+    _last_call_start = 0
+    """Where the markers that began the last call ended."""
+    _before_other_closer: tuple[int, int] | None = None
+    """The span of the only closer so far, if another format's closer follows it."""
+
+    def __init__(self, context: Context, call: Sink, syntax: TagSyntax, key: str) -> None:
+        self._context = context
+        self._buffer = context.buffer
+        self._call = call
+        self._syntax = syntax
+        self._key = key
+        self._start = context.buffer.at
+
+    def find(self, spelling: Spelling | None) -> Reader[tuple[int, bool]]:
+        """Move to what follows the value. Return where it ends, and whether its closer was there.
+
+        A value inside another has no `spelling`: it is not previewed, and its first closer ends it.
+        """
+        buffer, call, markers = self._buffer, self._call, self._context.markers
+        stops = value_stops(self._syntax, markers)
+        flow = call.preview.text(buffer, spelling) if spelling else NO_FLOW
+        while True:
+            match = yield from buffer.find(stops, on_wait=flow.advance)
+            if not match:
+                return self._end_without_closer()
+            if call.count_piece() == LONG_VALUE:
+                if (yield from ends_past_limit(buffer, call, call.start, markers.call_end)):
+                    return self._start, False
+                continue
+            at = buffer.at
+            stop = self._identify(stops.pick(match))
+            if stop in (_Stop.USUAL_END, _Stop.CLOSER) and not self._quoted:
+                buffer.skip(len(match[0]))
+                if not spelling or (yield from self._ends_value(stop)):
+                    flow.end(at)
+                    return (at, True) if self._next_parameter is None else self._fall_back()
+                yield from self._pass_stray_closer(at)
+            else:
+                yield from self._pass(stop, at + len(match[0]))
+            if self._call_follows and self._syntax in buffer.dead_ends:
+                return self._fall_back()
+            self._has_passed_markers = True
+
+    def _identify(self, stop: _Stop) -> _Stop | None:
+        """Where tags are named after keys, only the value's own closer is one."""
+        if stop in (_Stop.USUAL_END, _Stop.CLOSER) and self._syntax.key_is_tag:
+            closing = self._buffer.match_now(self._syntax.named_closer.exact)
+            if closing and closing["key"] != self._key:
+                return _Stop.CALL_END if self._buffer.match_now(self._context.markers.call_end.exact) else None
+        return stop
+
+    def _pass(self, stop: _Stop | None, end: int) -> Reader[None]:
+        """Move past a marker that does not end the value."""
+        buffer = self._buffer
+        at = buffer.at
+        if stop is _Stop.CALL_START:
+            # These markers may end in the call's closer, which must be seen too. They also hold
+            # the start of the same call without its wrapper, which must not count again.
+            buffer.skip(1)
+            if end != self._last_call_start:
+                self._open_quoted()
+            self._last_call_start = end
+            return
+        if stop is _Stop.OPENER:
+            self._pass_opener()
+        buffer.seek(end)
+        if stop is _Stop.CALL_END:
+            yield from self._pass_call_end(at)
+        elif stop in (_Stop.USUAL_END, _Stop.CLOSER) and self._syntax.key_is_tag:
+            self._quoted -= 1
+
+    def _open_quoted(self) -> None:
+        self._quoted += 1
+        self._call_follows = self._call_end is not None
+
+    def _pass_opener(self) -> None:
+        openings = (self._buffer.match_now(opener.exact) for opener in self._syntax.openers)
+        key = next(filter(None, openings))["key"].strip()
+        if self._takes_next_closer(key):
+            self._open_quoted()
+        elif self._begins_next_parameter(key):
+            self._next_parameter = self._buffer.at
+
+    def _takes_next_closer(self, key: str) -> bool:
+        """Whether the opener is a namesake of the value's, or part of a later call."""
+        is_later = self._call_end is not None and not self._quoted
+        if self._syntax.key_is_tag:
+            return key == self._key or (is_later and key == self._call.name)
+        return is_later
+
+    def _begins_next_parameter(self, key: str) -> bool:
+        """Whether the opener is the first to start a line and name a parameter that the call still lacks."""
+        if self._quoted or self._next_parameter or self._call_end or not self._buffer.starts_line(self._buffer.at):
+            return False
+        declared = self._context.parameters(self._call.name)
+        is_new = key != self._key and key not in (self._call.arguments or ())
+        return is_new and (declared is None or key in declared)
+
+    def _ends_value(self, stop: _Stop) -> Reader[bool]:
+        """For the closer just passed. In `s = '</parameter></function>'` the line goes on, so it is data."""
+        buffer = self._buffer
+        after = buffer.at
+        if stop is not _Stop.USUAL_END:
+            return (yield from self._is_followed_by_structure())
+        while (yield from buffer.take(self._context.markers.call_end)):
+            pass
+        is_in_mid_text = buffer.at > after and (yield from buffer.match(_MORE_OF_THE_LINE))
+        buffer.seek(after)
+        return not is_in_mid_text
+
+    def _is_followed_by_structure(self) -> Reader[bool]:
+        buffer = self._buffer
+        after = buffer.at
+        yield from skip_blanks(buffer)
+        opener = yield from buffer.match(self._syntax.any_opener)
+        is_followed = bool(opener) or (yield from call_ends_here(self._context, self._syntax))
+        buffer.seek(after)
+        return is_followed
+
+    def _pass_stray_closer(self, at: int) -> Reader[None]:
+        buffer = self._buffer
+        after = buffer.at
+        yield from buffer.peek()
+        is_closed = not self._has_passed_markers and (yield from buffer.match(self._context.any_closer))
+        self._before_other_closer = (at, after) if is_closed else None
+        self._has_stray_closer = True
+        self._next_parameter = None
+        buffer.seek(after)
+
+    def _pass_call_end(self, at: int) -> Reader[None]:
+        buffer = self._buffer
+        closers = 1
+        while (yield from buffer.take(_next_call_end(self._context.markers))):
+            closers += 1
+        # One closer in the middle of a sentence is only mentioned.
+        is_meant = closers > 1 or buffer.starts_line(at) or (yield from buffer.match(_MARKUP_OR_END))
+        if self._quoted:
+            self._quoted -= 1
+        elif is_meant and not self._call_follows:
+            self._call_end = at
+
+    def _end_without_closer(self) -> tuple[int, bool]:
+        buffer = self._buffer
+        # In a reply that was cut short, a closer that was passed may well have been part of the value.
+        if self._before_other_closer and not buffer.is_cut_short and buffer.reread(self._before_other_closer[1]):
+            return self._before_other_closer[0], True
+        if self._call_end is None or buffer.is_cut_short:
+            self._call.cut()
+            return self._start, False
+        if self._call_follows and not self._has_stray_closer:  # so a later value need not look that far again
+            buffer.note_dead_end(self._syntax)
+        return self._fall_back()
+
+    def _fall_back(self) -> tuple[int, bool]:
+        end = self._next_parameter or self._call_end or self._start
+        self._call.repair("missing_closer")
+        if not self._buffer.reread(end):
+            self._call.cut()
+        elif self._has_stray_closer:
+            self._call.fail("a value's closing tag is followed by other text")
+        return end, False
+
+
+# From all that stands between a value's tags to the value. Any other markup there fails the call.
+
+_DOUBLED_BRACKET = re.compile(r">\r?\n")
+_SPECIAL_TOKEN = re.compile(r"<[|｜]\w")
+_TAIL = 256
+
+
+class ValueText:
+    def __init__(self, syntax: TagSyntax, markup: Markup, notes: Notes, key: str, tag_names: Sequence[str]) -> None:
+        self._syntax = syntax
+        self._markup = markup
+        self._notes = notes
+        self._key = key
+        self._tag_names = tag_names
+
+    def read(self, text: str, has_whole_opener: bool, is_closed: bool) -> str:
+        is_mended = not (has_whole_opener and is_closed)
+        if not is_closed:
+            text, is_closed = self._without_misspelt_closer(text)
+        if not is_mended and self._markup.may_be_in(text):
+            text = self._without_repeated_closer(self._without_repeated_opener(text))
+        has_remains = is_mended and self._has_remains(text, is_closed)
+        if has_remains or has_slip(self._syntax, self._markup, text, self._tag_names):
+            self._notes.fail(f"the tags around {excerpt(self._key)} can be read in two ways")
+        return without_padding(self._syntax, text) if is_closed else self._without_line_end(text)
+
+    def _without_misspelt_closer(self, text: str) -> tuple[str, bool]:
+        """The text, and whether such a closer ended it."""
+        if not text.strip():
+            self._notes.fail(f"the value of {excerpt(self._key)} is missing")
+        tag = stray_closing_tag(text)
+        if not tag:
+            if self._syntax.closer_remains.search(text, max(len(text) - _TAIL, 0)):
+                self._notes.fail(f"the closing tag of {excerpt(self._key)} is broken")
+            return text, False
+        if not re.search(f"param|arg|value|{re.escape(self._key)}", tag[1]):
+            self._notes.fail(f"{excerpt(tag[0].strip())} may or may not be part of a value")
+        return text[: tag.start()], True
+
+    def _has_remains(self, text: str, is_closed: bool) -> bool:
+        """With one of its own tags missing, any marker in the value may be what is left of that tag."""
+        if not is_closed and _SPECIAL_TOKEN.search(text):
+            return True
+        return bool(self._markup.markers(text, self._tag_names) or unpaired(self._markup.markers(text, [self._key])))
+
+    def _without_repeated_opener(self, text: str) -> str:
+        syntax = self._syntax
+        again = syntax.openers[0].exact.match(text, len(text) - len(text.lstrip()))
+        if not again or syntax.key_of(again) != self._key or syntax.any_closer.exact.search(text):
+            return text
+        self._notes.repair("broken_tag")
+        return text[again.end() :]
+
+    def _without_repeated_closer(self, text: str) -> str:
+        syntax = self._syntax
+        closer = re.escape(f"</{self._key}>") if syntax.key_is_tag else syntax.any_closer.source
+        closers = re.compile(rf"(?:{closer}\s*)+\Z").search(text, max(len(text) - _TAIL, 0))
+        if not closers:
+            return text
+        rest = text[: closers.start()]
+        # After a word and a space, after another tag, or alone, the closer may as well be the value's last word.
+        may_be_data = not rest.strip() or re.search(r"\S[ \t]+\Z|>\s*\Z", rest[-_TAIL:])
+        # "<parameter>" opens no parameter, but pairs up with "</parameter>".
+        has_partner = syntax.any_opener.exact.search(rest) or closers[0].strip().replace("</", "<")[:-1] in rest
+        if may_be_data or has_partner:
+            return text
+        self._notes.repair("extra_closer")
+        return rest
+
+    def _without_line_end(self, text: str) -> str:
+        """The value, where the next tag follows it with no closer in between."""
+        if self._syntax.padding:
+            return without_padding(self._syntax, text.removesuffix("\n"))
+        leading = LEADING_NEWLINE.match(text)
+        newline = leading[1] if leading else "\n"
+        if not text.endswith(newline):
+            return without_padding(self._syntax, text)
+        is_padded = leading and self._syntax.newlines != "data"
+        value = text[leading.end() if leading and is_padded else 0 : -len(newline)]
+        if _has_doubtful_end(value, is_padded=bool(is_padded)):
+            self._notes.fail("a value lacks its closing tag, so its last line break can be read in two ways")
+        return value
+
+
+def without_padding(syntax: TagSyntax, text: str) -> str:
+    before = syntax.padding_before
+    if before is None:
+        return text
+    leading = before.match(text)
+    start = leading.end() if leading else 0
+    if syntax.padding:
+        trailing = syntax.padding_after.search(text, max(start, len(text) - _TAIL))
+        return text[start : trailing.start() if trailing else None]
+    newline = leading[1] if leading else "\n"
+    has_trailing = text.endswith(newline)
+    if syntax.newlines == "padding if both" and not (leading and has_trailing):
+        return text
+    return text[start : -len(newline) if has_trailing else None]
+
+
+def has_slip(syntax: TagSyntax, markup: Markup, text: str, tag_names: Sequence[str] = ()) -> bool:
+    """Whether markup stands in a value where it cannot be data."""
+    if syntax.nests:  # the token before each of its tags is never text
+        return syntax.closer.partition("</")[0] in text
+    if syntax.newlines != "data" and _DOUBLED_BRACKET.match(text):
+        return True
+    if syntax.cdata and "CDATA" in text and (text.rstrip().endswith("]]>") or "CDATA" in text[:16]):
+        return True
+    return markup.may_be_in(text) and markup.has_slip(text, tag_names)
+
+
+def _has_doubtful_end(value: str, *, is_padded: bool) -> bool:
+    """Whether the line break before a missing closer may be the value's own, or the value's last one be padding."""
+    if value.lstrip()[:1] in ("{", "[") and value.rstrip()[-1:] in ("}", "]"):
+        return False
+    if is_padded:
+        return value.endswith("\n") and "\n" not in value.rstrip()
+    return "\n" in value

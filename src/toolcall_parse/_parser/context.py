@@ -1,0 +1,187 @@
+"""What surrounds a marker: inline code, a string, a block such as a quote, or a sentence that only mentions it.
+
+Nothing here is worked out until a marker is met, so prose without one costs nothing.
+"""
+
+from __future__ import annotations
+
+import re
+
+from .._text.buffer import Buffer, Reader
+from .._text.patterns import Pattern, literally
+
+# Inline code, and strings on a line of JSON
+
+_TICKS = re.compile("`{1,64}")
+_TICKS_OR_LINE_END = Pattern(r"`{1,64}|\n", "`\n")
+_QUOTE_OR_ESCAPE = re.compile(r'\\.|"')
+_JSON_DATA = re.compile(r'(?=[\[{"])[\[{\s]*"')
+_BLANKS = " \t\r\ufeff"
+
+
+class Line:
+    """What is open on the current line. Markup starts a new one."""
+
+    is_blank = True
+    """Nothing visible stands before the position."""
+    _is_json = False
+    is_in_string = False
+    _ticks: tuple[int, ...] = ()
+    """The lengths of the runs of backticks that are open."""
+    _code_until = 0
+    _no_code_until = -1
+
+    def __init__(self, start: int) -> None:
+        self._counted_to = start
+
+    def up_to(self, buffer: Buffer) -> Line:
+        """The line that the buffer's position is on, counted that far."""
+        if buffer.at <= self._counted_to:
+            return self
+        _, line_break, text = buffer.slice(self._counted_to, buffer.at).rpartition("\n")
+        line = Line(buffer.at) if line_break else self
+        line.count(text, buffer.at)
+        return line
+
+    def count(self, text: str, end: int) -> None:
+        self._counted_to = end
+        if self.is_blank:
+            text = text.lstrip(_BLANKS)
+            self.is_blank = not text
+            self._is_json = bool(_JSON_DATA.match(text))
+        if self._is_json and _QUOTE_OR_ESCAPE.findall(text).count('"') % 2:
+            self.is_in_string = not self.is_in_string
+        for size in map(len, _TICKS.findall(text)):
+            self._ticks = self._ticks[: self._ticks.index(size)] if size in self._ticks else (*self._ticks, size)
+
+    @property
+    def may_quote(self) -> bool:
+        return self.is_in_string or bool(self._ticks)
+
+    def quotes(self, buffer: Buffer) -> Reader[bool]:
+        """Whether the position is in a string or in inline code."""
+        here = buffer.at
+        if self.is_in_string or here < self._code_until:
+            return True
+        if here <= self._no_code_until:
+            return False
+        # Inline code closes on its own line, so look that far ahead.
+        while True:
+            found = yield from buffer.find(_TICKS_OR_LINE_END)
+            if not found or found[0] == "\n":
+                self._no_code_until = buffer.at
+                break
+            if len(found[0]) in self._ticks:
+                self._code_until = buffer.at
+                break
+            buffer.skip(len(found[0]))
+        buffer.seek(here)
+        return here < self._code_until
+
+
+# Blocks other than fences: a quote, an indented block, a table's row, `<pre>` and an HTML comment
+
+# Not `<pre>` in inline code, or in "the <pre> tag".
+_HTML_OPENER = re.compile(r"(?i)(?<!`)(?:<!--|(?<![a-z,] )<pre[\s>]|<pre[\s>](?! [a-z]))")
+_HTML_CLOSERS = {"<!": literally("-->"), "<p": Pattern("(?i:</pre>)", ["</"])}
+_MARKED_LINE = re.compile(r"\ufeff?[ \t]*[>|]")
+_INDENTED_LINE = re.compile(r" {4}| {0,3}\t")
+# Below a list's item or a tag, indentation only shows what belongs to it.
+_HAS_CHILDREN = re.compile(r"(?:^|\n)[ \t]*(?:[-*+]|\d+[.)]) .*\Z|>\Z")
+_MAX_INDENT = 64
+
+
+class Blocks:
+    html_closer: Pattern | None = None
+    """That of the `<pre>` or comment that is open."""
+
+    def __init__(self, start: int) -> None:
+        self._counted_to = self._line_start = start
+
+    def count(self, buffer: Buffer) -> None:
+        """Follow the prose up to the buffer's position."""
+        text = buffer.slice(self._counted_to, buffer.at)
+        if "\n" in text:
+            self._line_start = self._counted_to + text.rindex("\n") + 1
+        self._counted_to = buffer.at
+        position = 0
+        while tag := (self.html_closer.exact if self.html_closer else _HTML_OPENER).search(text, position):
+            self.html_closer = None if self.html_closer else _HTML_CLOSERS[tag[0][:2].lower()]
+            position = tag.end()
+
+    def pass_calls(self, end: int) -> None:
+        """Their values open and close nothing."""
+        self._counted_to = end
+
+    def is_on_marked_line(self, buffer: Buffer) -> bool:
+        """Whether this is a line of a block quote or a table."""
+        return bool(_MARKED_LINE.match(self._line_head(buffer)))
+
+    def split(self, buffer: Buffer, text_before: str, follows_call: bool) -> tuple[str, str] | None:
+        """The text before the block that the position is in, and that inside it. `None` outside of any."""
+        if self.html_closer:
+            start = max((opener.start() for opener in _HTML_OPENER.finditer(text_before)), default=0)
+            return text_before[:start], text_before[start:]
+        if self.is_on_marked_line(buffer):
+            return _split_off_lines(text_before, _MARKED_LINE)
+        if not _INDENTED_LINE.match(self._line_head(buffer)):
+            return None
+        outside, inside = _split_off_lines(text_before, _INDENTED_LINE)
+        is_nested = _HAS_CHILDREN.search(outside.rstrip()) or (follows_call and not text_before.strip())
+        return None if is_nested else (outside, inside)
+
+    def _line_head(self, buffer: Buffer) -> str:
+        return buffer.slice(self._line_start, min(self._line_start + _MAX_INDENT, self._counted_to))
+
+
+def _split_off_lines(text: str, mark: re.Pattern[str]) -> tuple[str, str]:
+    """The last line goes inside, and those before it that are blank or have the `mark`."""
+    lines = text.split("\n")
+    first = len(lines) - 1
+    while first and (mark.match(lines[first - 1]) or not lines[first - 1].strip()):
+        first -= 1
+    return "\n".join(lines[:first]), "\n".join(lines[first:])
+
+
+# Whether a sentence only mentions a marker, as in "strip everything up to the </think> tag". It is prose then.
+
+_LEADS_UP = re.compile(r"""(?:[\w,:] |["'(“]|[\u4e00-\u9fff]|\.\.\.|…)\Z""").search
+_BEGINS_SENTENCE = re.compile(r"(?:\A|\n|[.!?] )\Z").search
+_NAMES_IT = (
+    r""" (?:and|or|tags?|tokens?|markers?|blocks?|elements?)\b|["')”]?[.,;:!?](?:\s|(?!.))|["')”]\s|\.\.\.|…"""
+    "| ?(?:标[签记]|[和与或之，。])"
+)
+NAMES_IT = Pattern(_NAMES_IT)
+"""What follows a marker only where it is mentioned."""
+GOES_ON = Pattern(f"{_NAMES_IT}| [a-z(]")
+"""Any more of the sentence. After an opening tag, that could as well be the text inside it."""
+_WORD = Pattern(" [a-z]")
+
+
+def is_in_sentence(buffer: Buffer) -> bool:
+    return bool(_LEADS_UP(buffer.before(buffer.at, 3)))
+
+
+def is_mentioned(buffer: Buffer, end: int, sequel: Pattern) -> Reader[bool]:
+    """For the marker that starts here and ends at `end`."""
+    return is_in_sentence(buffer) and (yield from _is_followed_by(buffer, end, sequel))
+
+
+def is_subject(buffer: Buffer, end: int) -> Reader[bool]:
+    """Whether it begins a sentence, as in "<|im_end|> ends a turn"."""
+    return bool(_BEGINS_SENTENCE(buffer.before(buffer.at, 2))) and (yield from _is_followed_by(buffer, end, _WORD))
+
+
+def _is_followed_by(buffer: Buffer, end: int, sequel: Pattern) -> Reader[bool]:
+    start = buffer.at
+    buffer.seek(end)
+    found = yield from buffer.match(sequel)
+    buffer.seek(start)
+    return bool(found)
+
+
+def is_mention_in(text: str, start: int, end: int) -> bool:
+    """For a marker in a text that is all there. Either side may show it."""
+    before = text[max(start - 3, 0) : start]
+    is_led_up_to = _LEADS_UP(before) and not before[-1].isalpha()  # Chinese has no space that would show it
+    return bool(is_led_up_to or GOES_ON.exact.match(text, end))

@@ -1,0 +1,186 @@
+"""Dress is what may stand around an improvised call: punctuation, tags, and words that only say "a call"."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from functools import lru_cache
+
+from .._formats.words import CALL_WORDS, CALLING_VERBS, LABEL_WORDS, LOOSE_WORDS
+from .._text.patterns import Pattern
+
+TOKEN = Pattern(r"(?u:\w{1,64})|`{3,8}|-{3,64}|<[/|｜!]?|.")
+MAX_TOKENS = 96
+
+_ANNOUNCEMENTS = tuple(f"{verb} {link}" for verb in CALLING_VERBS for link in ("the ", "`"))
+_LOOSE_SIGNS = frozenset("%$")
+_KNOWN_PARTS = CALL_WORDS | LABEL_WORDS | {"default", "use", "uses", "mcp"}
+_SHOWING_TAGS = frozenset(("example", "examples", "code", "pre", "samp", "blockquote", "del", "s", "q", "output"))
+_PUNCTUATION = frozenset("""[]{}()"'`,;:=.>/|*@\\\ufeff\ufe0f\u200d""")  # the last two are parts of emoji
+_SYMBOLS_AND_BRACKETS = ("So", "Sm", "Ps", "Pe", "Pi", "Pf")
+_WORD = re.compile(r"\w+")
+_LAST_WORD = re.compile(r"""[`'"*(]{0,3} ,?(\w+)""")
+_FULL_STOP = re.compile(r"\.[ \[]").match
+_WORD_PARTS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
+
+
+class Dress:
+    """Takes tokens for as long as they are dress, and keeps count of what they open."""
+
+    brackets = 0
+    """Opened less closed. So are `tags`."""
+    tags = 0
+    is_in_fence = False
+    has_backtick = False
+    has_tag = False
+    has_call_word = False
+    has_odd_tag = False
+    """A tag that says nothing of calls, and so could as well hold data."""
+    is_loose = False
+    """It holds one of the loose words or signs."""
+    may_be_loose = True
+    """If not, a loose word or sign ends the dress."""
+    _tag = ""
+    """How the tag that is being read began."""
+    _is_tag_odd = False
+    _last_word = ""
+
+    def __init__(self) -> None:
+        self.odd_words: set[str] = set()
+        """Those that only a tag excuses."""
+
+    @property
+    def is_in_tag(self) -> bool:
+        return bool(self._tag)
+
+    def add(self, token: str) -> bool:
+        if token == " ":
+            return True
+        if token[0] == "<":
+            return self._open_tag(token)
+        if token[0].isalnum() or token[0] == "_":
+            return self._add_word(token)
+        if token in (">", "\n"):
+            self.has_odd_tag |= self.is_in_tag and self._is_tag_odd
+            self._tag = ""
+        elif token.startswith("```"):
+            self.is_in_fence = not self.is_in_fence
+            return True
+        elif token.startswith("---"):
+            return True
+        elif token in _LOOSE_SIGNS and not self.is_in_tag:
+            return self._add_loose()
+        self.brackets += (token in "[{(") - (token in "]})")
+        self.has_backtick |= token == "`"
+        is_symbol = not token.isascii() and unicodedata.category(token) in _SYMBOLS_AND_BRACKETS
+        return token.isspace() or token in _PUNCTUATION or is_symbol or self.is_in_tag
+
+    @property
+    def is_in_closing_tag(self) -> bool:
+        return self._tag == "</"
+
+    def add_name(self) -> bool:
+        """False where it is only an attribute of an odd tag, as in `<div class="shell">`."""
+        is_attribute = self._tag == "<" and self._is_tag_odd and bool(self._last_word)
+        self._is_tag_odd = False
+        return not is_attribute
+
+    def _open_tag(self, token: str) -> bool:
+        if self.is_in_tag and self._last_word in map(str.lower, self.odd_words):
+            return False  # a broken parameter, such as <parameter=timeout1</parameter>
+        self._tag = token
+        self._is_tag_odd = token in ("<", "</")
+        self._last_word = ""
+        self.has_tag = True
+        self.tags += (token == "<") - (token == "</")
+        return token != "<!"
+
+    def _add_loose(self) -> bool:
+        self.is_loose |= self.may_be_loose
+        return self.may_be_loose
+
+    def _add_word(self, word: str) -> bool:
+        folded = word.lower()
+        is_first = not self._last_word
+        self.has_call_word |= says_call(word)
+        is_known = folded in LABEL_WORDS or says_call(word) or (self._last_word, folded) == ("tool", "use")
+        is_loose = folded in LOOSE_WORDS or (folded == "the" and self._last_word in CALLING_VERBS)
+        self._last_word = folded
+        if not self.is_in_tag:
+            return is_known or (is_loose and self._add_loose())
+        if is_known:
+            self._is_tag_odd = False
+        else:
+            self.odd_words.add(word)
+        return not (is_first and folded in _SHOWING_TAGS)
+
+
+@lru_cache(maxsize=4096)
+def says_call(word: str) -> bool:
+    """Whether it is a word such as `call`, `toolName` or `END_TOOL_BLOCK`. A program's `run_tool` is not."""
+    parts = [part.lower() for part in _WORD_PARTS.findall(word)]
+    if word.isupper():
+        return not CALL_WORDS.isdisjoint(parts)
+    return not CALL_WORDS.isdisjoint(parts) and _KNOWN_PARTS.issuperset(parts)
+
+
+def is_dress(text: str) -> bool:
+    """Not a loose word such as "Run:", and not a tag that belongs to a larger document."""
+    dress = Dress()
+    dress.may_be_loose = False
+    return all(dress.add(token[0]) for token in TOKEN.exact.finditer(text)) and not dress.has_odd_tag
+
+
+def ends_in_sentence(text: str) -> bool:
+    """Whether an ordinary word ends it, apart from a space and quotes, or any word and the start of inline code."""
+    last = _LAST_WORD.match(text[::-1])
+    if not last or text.lower().endswith(_ANNOUNCEMENTS):
+        return False
+    if text.endswith(" `"):
+        return True
+    return _is_plain(last[1][::-1]) and "<" not in text.rpartition("\n")[2]
+
+
+def _is_plain(word: str) -> bool:
+    folded = word.lower()
+    return not (folded in LABEL_WORDS or folded in LOOSE_WORDS or folded == "use" or says_call(word))
+
+
+def _last_plain_word(text: str) -> int:
+    """Where to start from: nothing before a word that is no dress matters."""
+    backwards = text[::-1]
+    for found in _WORD.finditer(backwards):
+        word = found[0][::-1]
+        if word == "the" or not _is_plain(word):  # "the" is dress in "Calling the"
+            continue
+        may_be_in_tag = "<" in backwards[found.end() :].partition("\n")[0]
+        if not may_be_in_tag:
+            return len(text) - found.end()
+    return 0
+
+
+def _ends_sentence(token: re.Match[str], dress: Dress) -> bool:
+    """Whether it is a word before a full stop, as in "I will make the call. ". `functions.` is not."""
+    return token[0].isalpha() and not dress.has_tag and bool(_FULL_STOP(token.string, token.end()))
+
+
+def split_off(text: str) -> tuple[int, Dress]:
+    """Where the dress that ends `text` begins, and that dress. The rest of a line of prose is no part of it."""
+    start = 0
+    dress = Dress()
+    is_line_dress = True
+    for token in TOKEN.exact.finditer(text, _last_plain_word(text)):
+        closes_prose = dress.tags < 0 and dress.has_odd_tag  # as </details> does
+        if token[0] == "\n" and (dress.is_loose or closes_prose or not is_line_dress):
+            if dress.is_loose or closes_prose:  # on a line of their own, as in "Calling the tool:", they are prose
+                start = token.start()
+            dress = Dress()
+            is_line_dress = True
+        elif not dress.add(token[0]) or (not is_line_dress and _ends_sentence(token, dress)):
+            start = token.end()
+            dress = Dress()
+            dress.may_be_loose = False  # "I will do it now:" is all one sentence
+            is_line_dress = False
+        elif token[0] == ".":
+            dress.may_be_loose = True
+    return start, dress

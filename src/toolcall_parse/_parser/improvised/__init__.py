@@ -1,1 +1,0 @@
-"""Calls that no format lists. docs/parsing.md has the rules."""
