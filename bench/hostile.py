@@ -43,7 +43,7 @@ INPUTS = {
     "improvised calls in prose": ("", 'So.\njob_7({"k": "v"})\n'),
     "unclosed improvised calls": ("", "So.\njob_7(k=["),
     "names as tags": ("", "<job_7>a\n"),
-    "dress": ("", "<call> [tool:\n"),
+    "decoration": ("", "<call> [tool:\n"),
     "parameters with no name": ("", "<parameter=k>v\n"),
 }
 

@@ -1,4 +1,4 @@
-"""Write the tables in docs/formats.md from the records."""
+"""Write the tables in docs/formats.md from the specs."""
 
 from __future__ import annotations
 

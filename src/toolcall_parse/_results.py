@@ -14,7 +14,7 @@ from pydantic_core import to_jsonable_python
 
 from ._finish import is_stopped, with_calls
 from ._protocols import dialect_named
-from ._protocols.base import Call, Delivery
+from ._protocols.base import Delivery, OutgoingCall
 from ._reply import Address, Origin
 from ._text import exact_json
 
@@ -280,11 +280,13 @@ def origin_of(result: Extraction) -> Origin:
     return result._origin or Origin()
 
 
-def call_to_write(call: ToolCall, result: Extraction, api: str) -> Call:
+def call_to_write(call: ToolCall, result: Extraction, api: str) -> OutgoingCall:
     save_edits(call)
     origin = origin_of(result)
     address = origin.addresses.get(call.function.name) or Address(call.function.name)
-    return Call(call.id, address, call.function.arguments, dict(call.model_extra or {}) if origin.api == api else {})
+    return OutgoingCall(
+        call.id, address, call.function.arguments, dict(call.model_extra or {}) if origin.api == api else {}
+    )
 
 
 def delivery_of(result: Extraction, calls: Sequence[ToolCall], api: str) -> Delivery:

@@ -19,7 +19,7 @@ TOOLS = Toolset(
 )
 LS = {"name": "run_job", "arguments": {"cmd": "ls"}}
 # KEYWORDS and JSON stand for the arguments.
-DRESSES = [
+DECORATIONS = [
     "run_job(KEYWORDS);",
     "run_job(JSON)",
     "Run_Job(KEYWORDS);",
@@ -38,9 +38,13 @@ TEXTS = st.text(st.characters(codec="utf-8") | st.sampled_from("\"'\\{}()<>`\n,=
 ARGUMENTS = st.fixed_dictionaries({"cmd": TEXTS}, optional={"dry_run": st.booleans(), "max_lines": st.integers(0, 999)})
 
 
-def dressed(dress, arguments):
+def decorated(decoration, arguments):
     keywords = ", ".join(f"{key}={value!r}" for key, value in arguments.items())
-    return dress.replace("KEYWORDS", keywords) if "KEYWORDS" in dress else dress.replace("JSON", json.dumps(arguments))
+    return (
+        decoration.replace("KEYWORDS", keywords)
+        if "KEYWORDS" in decoration
+        else decoration.replace("JSON", json.dumps(arguments))
+    )
 
 
 def read(text, **options):
@@ -50,7 +54,7 @@ def read(text, **options):
 @pytest.mark.parametrize(
     "text",
     [
-        *(dressed(dress, LS["arguments"]) for dress in DRESSES),
+        *(decorated(decoration, LS["arguments"]) for decoration in DECORATIONS),
         "\ufeff['run_job(cmd=\"ls\")']\r\n",
         "[run\\_job(cmd='ls')]",
         '<run_job cmd="ls"/>',
@@ -226,16 +230,16 @@ def test_a_call_that_is_written_again_counts_once():
     assert calls_of(read(f'run_job(cmd="ls");\nThat is:\n<tool_call>{json.dumps(LS)}</tool_call>')) == [LS]
 
 
-@given(st.sampled_from(DRESSES), ARGUMENTS, st.integers(1, 9))
-def test_any_arguments_read_back_in_any_chunking(dress, arguments, size):
-    text = dressed(dress, arguments)
+@given(st.sampled_from(DECORATIONS), ARGUMENTS, st.integers(1, 9))
+def test_any_arguments_read_back_in_any_chunking(decoration, arguments, size):
+    text = decorated(decoration, arguments)
     result = read(text, chunks=[text[start : start + size] for start in range(0, len(text), size)])
     assert exact(calls_of(result)) == exact([{"name": "run_job", "arguments": arguments}])
 
 
-@given(st.sampled_from(DRESSES), ARGUMENTS, st.sampled_from(["length", "stop", None]))
-def test_a_cut_gives_the_whole_call_or_none(dress, arguments, finish_reason):
-    text = dressed(dress, arguments)
+@given(st.sampled_from(DECORATIONS), ARGUMENTS, st.sampled_from(["length", "stop", None]))
+def test_a_cut_gives_the_whole_call_or_none(decoration, arguments, finish_reason):
+    text = decorated(decoration, arguments)
     for end in range(len(text)):
         found = calls_of(extract(text[:end], TOOLS, finish_reason=finish_reason))
         assert found in ([], [{"name": "run_job", "arguments": arguments}]), text[:end]

@@ -7,12 +7,12 @@ import pytest
 from tests.support import TOOLS, calls_of, hermes, parse_both_ways
 from toolcall_parse import extract
 from toolcall_parse._formats import FORMATS
-from toolcall_parse._formats.record import Marking
+from toolcall_parse._formats.spec import Marking
 from toolcall_parse.testing import render
 
 CALL = {"name": "run", "arguments": {"cmd": "ls docs"}}
 SERVERS = {"id": "a", "function": {"name": "run", "arguments": '{"cmd": "ls"}'}}
-MARKED = [name for name, record in FORMATS.items() if record.marking is Marking.RESERVED]
+MARKED = [name for name, spec in FORMATS.items() if spec.marking is Marking.RESERVED]
 
 
 def has_verdict(text):

@@ -1,4 +1,4 @@
-"""The calls that a server parsed itself: dressed, repeated, or listed in GPT's wrapper."""
+"""The calls that a server parsed itself: decorated, repeated, or listed in GPT's wrapper."""
 
 import json
 
@@ -66,7 +66,7 @@ def read(name, arguments, tools=TOOLS, **options):
 
 
 @pytest.mark.parametrize(
-    "dress",
+    "decoration",
     [
         "```\n%s\n```",
         " ```JSON\n%s\n```\n",
@@ -77,9 +77,9 @@ def read(name, arguments, tools=TOOLS, **options):
         "<|constrain|>json<|message|>%s<|call|>",
     ],
 )
-def test_dress_is_set_aside(dress):
+def test_decoration_is_set_aside(decoration):
     arguments = {"cmd": "echo ```{}```"}
-    (call,) = read("run", dress % json.dumps(arguments)).tool_calls
+    (call,) = read("run", decoration % json.dumps(arguments)).tool_calls
     assert (call.args, call.repairs) == (arguments, ("wrapped_arguments",))
 
 

@@ -11,7 +11,7 @@ from toolcall_parse import Toolset, extract
 from toolcall_parse._formats import FORMATS
 
 
-def record(**properties):
+def spec(**properties):
     return tool("", **properties)["function"]["parameters"]
 
 
@@ -19,8 +19,8 @@ TOOLS = Toolset(
     [
         tool("mail", ["to"], to={"type": "array", "items": {"type": "string"}}, text="string", draft="boolean"),
         tool("patch", ["file"], file="string", before="string", after="string", count="integer"),
-        tool("book", room="string", slot=record(day="string", hours=record(start="integer", end="integer")), note={}),
-        tool("order", lines={"type": "array", "items": record(sku="string", boxes="integer")}, rush="boolean"),
+        tool("book", room="string", slot=spec(day="string", hours=spec(start="integer", end="integer")), note={}),
+        tool("order", lines={"type": "array", "items": spec(sku="string", boxes="integer")}, rush="boolean"),
     ]
 )
 CALLS = [

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 
 from tests.support import exact, hermes, tool
 from toolcall_parse import Toolset, extract
-from toolcall_parse._tools.patterns import Pattern
+from toolcall_parse._tools.patterns import SchemaPattern
 
 LETTERS_ONLY = {"allOf": [{"patternProperties": {r"^\p{L}+$": True}}], "unevaluatedProperties": False}
 EITHER_KEY = {
@@ -63,14 +63,14 @@ def test_the_wall_clock_has_no_say(monkeypatch):
 
 
 def test_a_search_that_other_threads_have_timed_out_is_tried_again(monkeypatch):
-    search = Pattern.is_found_in
+    search = SchemaPattern.is_found_in
 
     def crowded(self, text, seconds):
         if seconds < 8:
             raise TimeoutError
         return search(self, text, seconds)
 
-    monkeypatch.setattr(Pattern, "is_found_in", crowded)
+    monkeypatch.setattr(SchemaPattern, "is_found_in", crowded)
     assert problem({"pattern": "^a"}, "abc") is None
     assert "does not match" in problem({"pattern": "^a"}, "cba")
 

@@ -15,7 +15,7 @@ from jinja2 import TemplateError
 
 from .._formats.markers import CHANNELS
 from .._protocols.chat import ChatRequest
-from .._protocols.prompt import Choice, Prompt
+from .._protocols.prompt import Prompt, ToolChoice
 from .._reply import Json
 from .._text.templates import fill
 from .tasks import TASKS, Task
@@ -66,7 +66,7 @@ class LocalModel:
         if "tools" in body and not self._takes_tools:
             return _refusal("this model does not support tools")
         try:
-            row = _Row(self._render(body["messages"], body.get("tools")), body["max_tokens"])
+            row = _Generation(self._render(body["messages"], body.get("tools")), body["max_tokens"])
         except (TemplateError, TypeError, ValueError) as error:  # as for arguments that are no JSON object
             return _refusal(str(error))
         self._generate([row])
@@ -90,17 +90,17 @@ class LocalModel:
     def _prompt(self, task: Task) -> str:
         if self._takes_tools:
             return self._render(task.messages, task.tools)
-        prompt = Prompt([tool["function"] for tool in task.tools], Choice())
+        prompt = Prompt([tool["function"] for tool in task.tools], ToolChoice())
         return self._render(ChatRequest({"messages": task.messages}).emulated(prompt).body["messages"])
 
-    def _row_for(self, trial: Trial) -> _Row:
-        def read(row: _Row) -> None:
+    def _row_for(self, trial: Trial) -> _Generation:
+        def read(row: _Generation) -> None:
             message = {"role": "assistant", "content": "".join(row.pieces)}
             trial.read(row.pieces, message, row.finish_reason, row.begins_in_reasoning or None)
 
-        return _Row(self._prompt(trial.task), trial.task.max_tokens, is_cut=trial.task.is_cut, on_end=read)
+        return _Generation(self._prompt(trial.task), trial.task.max_tokens, is_cut=trial.task.is_cut, on_end=read)
 
-    def _generate(self, rows: list[_Row]) -> None:
+    def _generate(self, rows: list[_Generation]) -> None:
         prompts = [row.prompt for row in rows]
         inputs = self._tokenizer(prompts, return_tensors="pt", padding=True, add_special_tokens=False)
 
@@ -125,14 +125,14 @@ class LocalModel:
 
 
 @dataclass
-class _Row:
+class _Generation:
     """One sequence of a batch. Its text is kept token by token, special ones included."""
 
     prompt: str
     max_tokens: int
     is_cut: bool = False
     """It gets no more tokens to reason with."""
-    on_end: Callable[[_Row], None] | None = None
+    on_end: Callable[[_Generation], None] | None = None
     pieces: list[str] = field(default_factory=list)
     finish_reason: str | None = None
     _ids: list[int] = field(default_factory=list)

@@ -39,7 +39,7 @@ class Wrapper:
         """Returns, or raises, what a wrapped client would get if `post` were its server."""
         turn = turn_for(self._url, body, Settings(), self._memory, on_turn)
         assert turn
-        link = _Link(body, post, self._get)
+        link = _Driver(body, post, self._get)
         steps = turn.run()
         answer: object = None
         while True:
@@ -53,7 +53,7 @@ class Wrapper:
                 answer = error
 
 
-class _Link:
+class _Driver:
     delivered: Response
     _unread = b""
 

@@ -19,7 +19,7 @@ from .serve import run_serve
 from .terminal import CommandError, printable
 
 
-class _Parser(ArgumentParser):
+class _ArgumentParser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise CommandError(f"{message} (see {self.prog} --help)")
 
@@ -32,7 +32,9 @@ class _Once(Action):
 
 
 def build_parser() -> ArgumentParser:
-    parser = _Parser(prog="toolcall-parse", description="Find, repair and validate the tool calls that models write.")
+    parser = _ArgumentParser(
+        prog="toolcall-parse", description="Find, repair and validate the tool calls that models write."
+    )
     parser.add_argument("--version", action="version", version=version("toolcall-parse"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     _add_extract(commands.add_parser("extract", help="print a reply as a normalised assistant message"))

@@ -10,7 +10,7 @@ import socket
 import sys
 from argparse import Namespace
 
-from .._formats import record_for
+from .._formats import spec_for
 from .._logs.writer import open_log
 from .._turn.settings import Settings
 from .terminal import CommandError, missing_extra
@@ -27,7 +27,7 @@ def run_serve(arguments: Namespace) -> int:
     host, port = arguments.host, arguments.port
     options = {name: getattr(arguments, name) for name in _OPTIONS}
     try:
-        formats = arguments.formats and sorted({record_for(name).name for name in arguments.formats.split(",")})
+        formats = arguments.formats and sorted({spec_for(name).name for name in arguments.formats.split(",")})
         Settings(**options)  # or each worker would fail on them by itself
         socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
     except (ValueError, OverflowError) as error:

@@ -4,24 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from .builtin import IMPROVISED, RECORDS
-from .custom import Format, record_of
-from .record import VARIANT, Record
+from .builtin import IMPROVISED, SPECS
+from .custom import Format, spec_of
+from .spec import VARIANT, FormatSpec
 
 __all__ = [
     "ALL",
     "FORMATS",
     "IMPROVISED",
-    "RECORDS",
+    "SPECS",
     "Format",
     "Formats",
     "Selection",
-    "record_for",
-    "records_in",
     "select",
+    "spec_for",
+    "specs_in",
 ]
 
-FORMATS: dict[str, Record] = {record.name: record for record in RECORDS if record.models is not VARIANT}
+FORMATS: dict[str, FormatSpec] = {spec.name: spec for spec in SPECS if spec.models is not VARIANT}
 ALL = "all"
 
 Formats = Iterable[str | Format] | Format
@@ -29,10 +29,10 @@ Selection = tuple[str | Format, ...]
 """Formats that have been checked: a user's own, the names of built-in ones, or `ALL`."""
 
 
-def record_for(format: str | Format) -> Record:
-    """The record that renders a format."""
+def spec_for(format: str | Format) -> FormatSpec:
+    """The spec that renders a format."""
     if isinstance(format, Format):
-        return record_of(format)
+        return spec_of(format)
     if not isinstance(format, str):
         raise TypeError(f"a format must be a name or a Format, not {type(format).__name__}")
     try:
@@ -50,12 +50,12 @@ def select(formats: Formats | None) -> Selection:
     return (*custom, *([ALL] if ALL in names else sorted(names)))
 
 
-def records_in(selection: Selection) -> list[Record]:
+def specs_in(selection: Selection) -> list[FormatSpec]:
     """A user's own come first, so that they read what a built-in one could too."""
-    custom = [record_of(format) for format in selection if isinstance(format, Format)]
-    return custom + [record for record in RECORDS if ALL in selection or record.name in selection]
+    custom = [spec_of(format) for format in selection if isinstance(format, Format)]
+    return custom + [spec for spec in SPECS if ALL in selection or spec.name in selection]
 
 
 def _name_of(format: str) -> str:
     name = format.strip().lower() if isinstance(format, str) else None
-    return name if name in (ALL, IMPROVISED) else record_for(format).name
+    return name if name in (ALL, IMPROVISED) else spec_for(format).name

@@ -15,9 +15,9 @@ from functools import cached_property, lru_cache
 from .._grammars.markup import Markup
 from .._grammars.objects import Objects
 from .._grammars.tags import Tags
-from .._text.patterns import BLANKS, GAP, NEVER, Choice, Gate, Pattern, compiled, either, hint_for
+from .._text.patterns import BLANKS, GAP, NEVER, Alternatives, Gate, Pattern, compiled, either, hint_for
 from .._text.templates import THEN, any_of, escape, fill, pattern_of, prefixes_of, variants
-from . import ALL, IMPROVISED, RECORDS, Selection, records_in
+from . import ALL, IMPROVISED, SPECS, Selection, specs_in
 from .builtin import foreign_bodies
 from .markers import (
     CHANNELS,
@@ -32,22 +32,22 @@ from .markers import (
     Channel,
     tags,
 )
-from .record import Marking, Record, closer_source
+from .spec import FormatSpec, Marking, closer_source
 
-# The records that begin alike. The scanner stops at their first marker, and their openings pick one.
+# The specs that begin alike. The scanner stops at their first marker, and their openings pick one.
 
 
-def openings_of(records: Iterable[Record], *, with_wrapper: bool = True) -> Choice[Record]:
-    exact = [record.as_judged for record in dict.fromkeys(records)]
-    lenient = [record.with_other_body for record in exact if record.with_other_body]
-    return Choice((record.opening_source(with_wrapper=with_wrapper), record) for record in [*exact, *lenient])
+def openings_of(specs: Iterable[FormatSpec], *, with_wrapper: bool = True) -> Alternatives[FormatSpec]:
+    exact = [spec.as_judged for spec in dict.fromkeys(specs)]
+    lenient = [spec.with_other_body for spec in exact if spec.with_other_body]
+    return Alternatives((spec.opening_source(with_wrapper=with_wrapper), spec) for spec in [*exact, *lenient])
 
 
 @dataclass(eq=False)
 class Opener:
     templates: list[str] = field(default_factory=list)
     """The ways in which its first marker is written."""
-    records: list[Record] = field(default_factory=list)
+    specs: list[FormatSpec] = field(default_factory=list)
     marking: Marking = Marking.NONE
     """How surely that marker alone announces a call."""
 
@@ -56,25 +56,25 @@ class Opener:
         return any_of(self.templates)
 
     @cached_property
-    def openings(self) -> Choice[Record]:
-        return openings_of(self.records)
+    def openings(self) -> Alternatives[FormatSpec]:
+        return openings_of(self.specs)
 
     @cached_property
-    def mixed_openings(self) -> Choice[Record]:
+    def mixed_openings(self) -> Alternatives[FormatSpec]:
         """Its heads with the parameters of another dialect."""
-        tagged = (record for record in reversed(self.records) if isinstance(record.body, Tags) and not record.repair)
-        heads = {record.head: record for record in tagged}.values()
+        tagged = (spec for spec in reversed(self.specs) if isinstance(spec.body, Tags) and not spec.repair)
+        heads = {spec.head: spec for spec in tagged}.values()
         mixed = (replace(head, body=body, repair="mixed_dialect") for head in heads for body in foreign_bodies(head))
         return openings_of(mixed)
 
     @cached_property
-    def addressed(self) -> list[Record]:
-        """Its records whose calls are messages with a recipient."""
-        return [record for record in self.records if record.marking is Marking.ADDRESS]
+    def addressed(self) -> list[FormatSpec]:
+        """Its specs whose calls are messages with a recipient."""
+        return [spec for spec in self.specs if spec.marking is Marking.ADDRESS]
 
     @cached_property
     def closers(self) -> list[str]:
-        closers = (closer for record in self.records for closer in record.closers)
+        closers = (closer for spec in self.specs for closer in spec.closers)
         return [closer for closer in dict.fromkeys(closers) if "`" not in closer]
 
 
@@ -87,10 +87,10 @@ class Closer(Enum):
 
 
 class Closers:
-    def __init__(self, record: Record, outer: tuple[Opener, ...], name: str) -> None:
+    def __init__(self, spec: FormatSpec, outer: tuple[Opener, ...], name: str) -> None:
         """`outer` are the openers of other formats that stand around the call."""
-        self._record = record
-        self._own = [closer.replace("{name}", escape(name)) for closer in record.closers if variants(closer)]
+        self._spec = spec
+        self._own = [closer.replace("{name}", escape(name)) for closer in spec.closers if variants(closer)]
         self._outer = [closer.replace("{name}", "{word}") for opener in outer for closer in opener.closers]
 
     @cached_property
@@ -101,24 +101,24 @@ class Closers:
     @cached_property
     def call_start(self) -> Pattern:
         """The start of another call in the same format."""
-        record = self._record
-        between = f"(?:{pattern_of(record.between)}{GAP})?" if record.between.strip() else ""
-        return Pattern(between + record.opening_source(), prefixes_of([record.between, record.open, record.head]))
+        spec = self._spec
+        between = f"(?:{pattern_of(spec.between)}{GAP})?" if spec.between.strip() else ""
+        return Pattern(between + spec.opening_source(), prefixes_of([spec.between, spec.open, spec.head]))
 
     @cached_property
     def markup(self) -> Markup:
-        return self._record.markup
+        return self._spec.markup
 
     @cached_property
-    def each(self) -> Choice[Closer]:
+    def each(self) -> Alternatives[Closer]:
         last = either(map(closer_source, self._outer or self._own[-1:]))
-        return Choice([(last, Closer.LAST), (either(map(closer_source, self._own)), Closer.INNER)])
+        return Alternatives([(last, Closer.LAST), (either(map(closer_source, self._own)), Closer.INNER)])
 
     def lacks_one(self, written: str, *, is_last_call: bool) -> bool:
         """Whether a closer that must follow a body is not in the text `written` after it."""
-        record = self._record
-        is_wrapper_due = is_last_call or record.repeats
-        due = record.closers if is_wrapper_due else record.tail.split(THEN)
+        spec = self._spec
+        is_wrapper_due = is_last_call or spec.repeats
+        due = spec.closers if is_wrapper_due else spec.tail.split(THEN)
         return not all(_is_met(closer.replace("{name}", "{word}")).search(written) for closer in due)
 
     @cached_property
@@ -135,8 +135,8 @@ def _is_met(closer: str) -> re.Pattern[str]:
 
 
 @lru_cache(maxsize=512)
-def closers_for(record: Record, outer: tuple[Opener, ...], name: str) -> Closers:
-    return Closers(record, outer, name)
+def closers_for(spec: FormatSpec, outer: tuple[Opener, ...], name: str) -> Closers:
+    return Closers(spec, outer, name)
 
 
 # The tags and special tokens that formats are made of, as they may be left in a text.
@@ -159,13 +159,13 @@ def stem_of(token: str) -> str:
     return token.strip("<>/|｜[]{").partition("｜")[0].replace("▁", "_")
 
 
-def stems_of_calls(records: Iterable[Record]) -> frozenset[str]:
+def stems_of_calls(specs: Iterable[FormatSpec]) -> frozenset[str]:
     """Less those that any other message has too."""
     templates = []
-    for record in records:
-        if record.marking is Marking.RESERVED:
-            templates += [record.open, record.head, *record.closers]
-            templates += [record.body.opener, record.body.closer] if isinstance(record.body, Tags) else []
+    for spec in specs:
+        if spec.marking is Marking.RESERVED:
+            templates += [spec.open, spec.head, *spec.closers]
+            templates += [spec.body.opener, spec.body.closer] if isinstance(spec.body, Tags) else []
     others = [*END_TOKENS, *LAST_TOKENS, *TURN_TOKENS, *(channel.opener for channel in CHANNELS)]
     return _stems_in(templates) - _stems_in(others)
 
@@ -182,7 +182,7 @@ _FIRST_MARKER = re.compile(r"\]<\]minimax\[>\[<\w+|<\|open\|>\w+|.*?(?:>|\n|(?=\
 _NAME_FIRST = ("{name}", "{word}", "<{name}")
 _FENCES = ("```", "~~~")
 MAX_INDENT = 200
-DRESS_STARTS = "<[{"
+DECORATION_STARTS = "<[{"
 """What begins a line that could lead to an improvised call."""
 _DEBRIS = rf"""[}}\])](?!<\]minimax)|["'>;,](?={GAP}</)|<\\/\w{{1,32}}>"""
 _VALUE_SYNTAX = re.compile(r"""[\w\]{}()"',:/.+-]""", re.ASCII)
@@ -215,48 +215,48 @@ Meaning = Opener | Channel | Stop
 
 class Catalog:
     def __init__(self, selection: Selection, knows_tools: bool) -> None:
-        self.records = records_in(selection)
+        self.specs = specs_in(selection)
         self.improvises = knows_tools and (ALL in selection or IMPROVISED in selection)
         self.at_line_start = Opener()
         self.at_name = Opener()
         """Tried where a line starts with an offered name."""
         self.at_fence = Opener()
         self._marked: dict[str, Opener] = {}
-        self._next_calls: dict[Record, Choice[Record]] = {}
-        for record in self.records:
-            is_envelope = isinstance(record.body, Objects) and record.body.envelope
-            if record.marking or knows_tools or is_envelope:
-                for beginning in record.beginnings or ["{name}" if record.alone else "{", "["]:
-                    self._file(record, beginning)
+        self._next_calls: dict[FormatSpec, Alternatives[FormatSpec]] = {}
+        for spec in self.specs:
+            is_envelope = isinstance(spec.body, Objects) and spec.body.envelope
+            if spec.marking or knows_tools or is_envelope:
+                for beginning in spec.beginnings or ["{name}" if spec.alone else "{", "["]:
+                    self._file(spec, beginning)
         self.openers = sorted(self._marked.values(), key=_precedence)
         """Those that count anywhere in a line."""
         self.line_starts = frozenset(template[0] for template in self.at_line_start.templates)
 
-    def _file(self, record: Record, beginning: str) -> None:
+    def _file(self, spec: FormatSpec, beginning: str) -> None:
         is_word = beginning[0].isascii() and beginning[0].isalpha()
         if beginning.startswith(_NAME_FIRST):
             opener = self.at_name
         elif beginning.startswith(_FENCES[0]):
             opener = self.at_fence
-        elif is_word or not record.marking:
+        elif is_word or not spec.marking:
             opener = self.at_line_start
         else:
             beginning = _FIRST_MARKER.findall(beginning)[0].strip()
             same_marker = re.sub(r'[\s"\\]', "", beginning).replace("▁", "_").replace("｜", "|")
             opener = self._marked.setdefault(same_marker, Opener())
-            opener.marking = max(opener.marking, record.marking)
+            opener.marking = max(opener.marking, spec.marking)
         opener.templates.append(beginning)
-        opener.records.append(record)
+        opener.specs.append(spec)
 
     # In prose
 
     @cached_property
-    def stops(self) -> Choice[Meaning]:
+    def stops(self) -> Alternatives[Meaning]:
         """Every marker that means something in prose."""
         return _choice_of(list(self._meanings()))
 
     @cached_property
-    def stripped_stops(self) -> Choice[Meaning]:
+    def stripped_stops(self) -> Alternatives[Meaning]:
         """The same, in Harmony that has lost its special tokens."""
         return _choice_of([*self._meanings(), (STRIPPED_ROLE, Stop.END_TOKEN)])
 
@@ -276,11 +276,11 @@ class Catalog:
         return frozenset(char for char in self.alphabet if not (char.isascii() and char.isalpha()))
 
     @cached_property
-    def line_channels(self) -> Choice[Channel]:
+    def line_channels(self) -> Alternatives[Channel]:
         """Those that open with a word, and so only at the start of a line."""
         channels = [channel for channel in CHANNELS if channel.opener[0].isalpha()]
         options = ((pattern_of(channel.opener), channel) for channel in channels)
-        return Choice(options, prefixes_of(channel.opener for channel in channels))
+        return Alternatives(options, prefixes_of(channel.opener for channel in channels))
 
     def line_hint(self, names: frozenset[str]) -> str:
         """A pattern for the start of a line that could begin a call or a turn, given how offered `names` begin."""
@@ -294,7 +294,7 @@ class Catalog:
     @cached_property
     def _line_starts(self) -> frozenset[str]:
         starts = {*prefixes_of(self.at_line_start.templates), *self.line_channels.prefixes, _FENCES[1]}
-        return frozenset(starts).union(DRESS_STARTS if self.improvises else ())
+        return frozenset(starts).union(DECORATION_STARTS if self.improvises else ())
 
     def prose_hint(self, names: frozenset[str], anywhere: frozenset[str], is_stripped: bool) -> Gate:
         """All in prose that needs a closer look: what could be a marker, such a line, and the names `anywhere`."""
@@ -305,7 +305,7 @@ class Catalog:
 
     @cached_property
     def token_stems(self) -> frozenset[str]:
-        return stems_of_calls(self.records)
+        return stems_of_calls(self.specs)
 
     @cached_property
     def reserved_opener(self) -> Pattern:
@@ -315,19 +315,19 @@ class Catalog:
     # In and around a call
 
     @cached_property
-    def any_opener(self) -> Choice[Opener]:
+    def any_opener(self) -> Alternatives[Opener]:
         prefixes = prefixes_of(template for opener in self.openers for template in opener.templates)
-        return Choice(((opener.marker.source, opener) for opener in self.openers), prefixes)
+        return Alternatives(((opener.marker.source, opener) for opener in self.openers), prefixes)
 
     @cached_property
-    def unmarked(self) -> Choice[Record]:
+    def unmarked(self) -> Alternatives[FormatSpec]:
         """The bodies that may stand inside any other format's markers."""
-        return openings_of(record for record in self.records if not record.marking and "<" not in record.head)
+        return openings_of(spec for spec in self.specs if not spec.marking and "<" not in spec.head)
 
     @cached_property
     def any_closer(self) -> Pattern:
         """The closers that models also write after another format's call."""
-        return any_of(closer for record in self._known_records for closer in _telling_closers(record))
+        return any_of(closer for spec in self._known_specs for closer in _telling_closers(spec))
 
     @cached_property
     def closer_starts(self) -> frozenset[str]:
@@ -336,7 +336,7 @@ class Catalog:
 
     @cached_property
     def any_parameter(self) -> Pattern:
-        bodies = (record.body for record in self._known_records if isinstance(record.body, Tags))
+        bodies = (spec.body for spec in self._known_specs if isinstance(spec.body, Tags))
         return any_of(body.opener for body in bodies if not body.key_is_tag)
 
     @cached_property
@@ -362,23 +362,23 @@ class Catalog:
         starts = {prefix[0] for prefix in self.edges.prefixes}
         return "".join(sorted(char for char in starts if char == "[" or not _VALUE_SYNTAX.match(char)))
 
-    def next_calls(self, record: Record) -> Choice[Record]:
+    def next_calls(self, spec: FormatSpec) -> Alternatives[FormatSpec]:
         """How another call may begin inside the same wrapper."""
-        if record not in self._next_calls:
-            wrappers = set(variants(record.open))
+        if spec not in self._next_calls:
+            wrappers = set(variants(spec.open))
             kin = [
                 other
-                for other in self.records
-                if other.head and (other.head == record.head or wrappers.intersection(variants(other.open)))
+                for other in self.specs
+                if other.head and (other.head == spec.head or wrappers.intersection(variants(other.open)))
             ]
-            kin.sort(key=lambda other: other.name != record.name)
-            self._next_calls[record] = openings_of(kin, with_wrapper=False)
-        return self._next_calls[record]
+            kin.sort(key=lambda other: other.name != spec.name)
+            self._next_calls[spec] = openings_of(kin, with_wrapper=False)
+        return self._next_calls[spec]
 
     @property
-    def _known_records(self) -> list[Record]:
+    def _known_specs(self) -> list[FormatSpec]:
         """A model mixes in the tags of built-in formats, whether or not those are looked for."""
-        return [*(record for record in self.records if record.is_custom), *RECORDS]
+        return [*(spec for spec in self.specs if spec.is_custom), *SPECS]
 
 
 @lru_cache(maxsize=64)
@@ -389,22 +389,22 @@ def catalog_of(selection: Selection, knows_tools: bool) -> Catalog:
 def _precedence(opener: Opener) -> tuple[bool, int]:
     """A marker with a slot in it, or a user's that is the start of another, must not hide that other."""
     template = opener.templates[0]
-    is_open_ended = opener.records[0].is_custom and not template.endswith(">")
+    is_open_ended = opener.specs[0].is_custom and not template.endswith(">")
     return "{suffix}" in template, 1000 - len(template) if is_open_ended else 0
 
 
-def _choice_of(meanings: list[tuple[str, Meaning]]) -> Choice[Meaning]:
+def _choice_of(meanings: list[tuple[str, Meaning]]) -> Alternatives[Meaning]:
     options: list[tuple[str, Meaning]] = [(pattern_of(template), meaning) for template, meaning in meanings]
     prefixes = prefixes_of(template for template, _ in meanings)
-    return Choice(options, prefixes, shared=3)
+    return Alternatives(options, prefixes, shared=3)
 
 
-def _telling_closers(record: Record) -> Iterator[str]:
-    """Those of a record's closers that are markup wherever they stand."""
-    value_closers = [record.body.closer] if isinstance(record.body, Tags) else []
-    for template in [*record.closers, *value_closers]:
+def _telling_closers(spec: FormatSpec) -> Iterator[str]:
+    """Those of a spec's closers that are markup wherever they stand."""
+    value_closers = [spec.body.closer] if isinstance(spec.body, Tags) else []
+    for template in [*spec.closers, *value_closers]:
         for closer in variants(template):
             is_generic = "{name}" in closer or "{tag}" in closer or closer.startswith((_FENCES[0], "/>"))
-            is_text = record.is_custom and (len(closer) < 3 or closer[0].isalnum())
+            is_text = spec.is_custom and (len(closer) < 3 or closer[0].isalnum())
             if not (is_generic or is_text) and closer not in (*END_TOKENS, *REASONING_CLOSERS):
                 yield closer

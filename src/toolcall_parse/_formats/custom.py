@@ -1,4 +1,4 @@
-"""`Format`: a user's template, made into a record like the built-in ones."""
+"""`Format`: a user's template, made into a spec like the built-in ones."""
 
 from __future__ import annotations
 
@@ -6,11 +6,11 @@ import re
 from dataclasses import KW_ONLY, dataclass
 from functools import lru_cache
 
-from .._grammars.base import Call
+from .._grammars.base import CallToRender
 from .._grammars.objects import Header, Objects
 from .._grammars.tags import Tags
 from .._text.templates import escape
-from .record import Record
+from .spec import FormatSpec
 
 _SLOT = re.compile(r"\{(name|arguments|call|parameters|key|value)\}")
 _MAX_TEMPLATE = 1024
@@ -44,13 +44,13 @@ class Format:
         if not self.name.strip():
             raise ValueError("a format needs a name")
         try:
-            record_of(self)
+            spec_of(self)
         except ValueError as error:
             raise ValueError(f"format {self.name!r} cannot be used: {error}") from None
 
 
 @lru_cache(maxsize=256)
-def record_of(format: Format) -> Record:
+def spec_of(format: Format) -> FormatSpec:
     literals, slots = _split(format.template)
     if slots[:1] not in (["call"], ["name"]) or slots[1:] not in _LATER_SLOTS[slots[0]]:
         raise ValueError("its template needs {call}, or {name} and then {arguments} or {parameters}")
@@ -64,15 +64,15 @@ def record_of(format: Format) -> Record:
     if slots == ["call"]:
         body = Objects(separator="\n")
         close = _closer(literals[1:])
-        return Record(format.name, "", body, open=start, close=close, between="\n", repeats=True, is_custom=True)
+        return FormatSpec(format.name, "", body, open=start, close=close, between="\n", repeats=True, is_custom=True)
     head = f"{start}{{gap}}{{name}}{escape(literals[1])}"
     tail = _closer(literals[2:])
     arguments = Header() if format.parameter is None else _tags(format.parameter, tail)
-    record = Record(format.name, "", arguments, head=head, tail=tail, between="\n", is_custom=True)
-    opening = record.opening.exact.match(record.render([Call("tool_1", {"key_1": "v"}, "")]))
+    spec = FormatSpec(format.name, "", arguments, head=head, tail=tail, between="\n", is_custom=True)
+    opening = spec.opening.exact.match(spec.render([CallToRender("tool_1", {"key_1": "v"}, "")]))
     if not opening or opening["name"] != "tool_1" or tail.lstrip().startswith("{name}"):
         raise ValueError("its {name} or {key} runs into the text next to it; put a space or a sign between them")
-    return record
+    return spec
 
 
 _LATER_SLOTS: dict[str, list[list[str]]] = {

@@ -155,7 +155,7 @@ CUES: dict[Cue, tuple[str, ...]] = {
     ),
 }
 
-# Dress: the words that only say "a call", and so are not prose.
+# Decoration: the words that only say "a call", and so are not prose.
 CALL_WORDS = frozenset(("tool", "tools", "function", "functions", "call", "calls", "invoke", "action", "api"))
 LABEL_WORDS = frozenset(
     (

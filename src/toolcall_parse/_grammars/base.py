@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 
 from .._text.buffer import Buffer, Reader
 from .._text.patterns import Pattern
-from .builder import Sink, WellFormedBody
+from .builder import CallBuilder, WellFormedBody
 from .markup import Markup
 
 
@@ -17,7 +17,7 @@ class NotACall(Exception):
     """What looked like the start of a call is ordinary text."""
 
 
-class Call(NamedTuple):
+class CallToRender(NamedTuple):
     """A call to render."""
 
     name: str
@@ -57,7 +57,7 @@ class CallMarkers(Hashable, Protocol):
 class Context(Bounds, Protocol):
     """The text around one or more calls."""
 
-    calls: list[Sink]
+    calls: list[CallBuilder]
     is_announced: bool
     """A marker said that a call follows. If not, whatever lacks the shape of one is text."""
     is_enclosed: bool
@@ -70,14 +70,14 @@ class Context(Bounds, Protocol):
     def any_closer(self) -> Pattern:
         """The closers of all formats."""
 
-    def begin_call(self) -> Sink: ...
+    def begin_call(self) -> CallBuilder: ...
 
     def begin_envelope(self) -> None:
         """What began as a call holds calls."""
 
-    def begin_arguments(self, call: Sink) -> None: ...
+    def begin_arguments(self, call: CallBuilder) -> None: ...
 
-    def end_arguments(self, call: Sink) -> None: ...
+    def end_arguments(self, call: CallBuilder) -> None: ...
 
     def add_prose(self, text: str) -> None:
         """Take text for the user that was written among the calls."""
@@ -107,5 +107,5 @@ class Grammar(ABC):
         return None
 
     @abstractmethod
-    def render(self, calls: list[Call]) -> str:
+    def render(self, calls: list[CallToRender]) -> str:
         """Write one body. Raise `ValueError` for what it cannot represent."""

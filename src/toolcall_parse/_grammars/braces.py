@@ -9,8 +9,8 @@ from typing import Any
 
 from .._text.buffer import Reader
 from .._text.patterns import GAP, Pattern, literally
-from .base import Call, Context, Grammar, NotACall
-from .builder import MAX_DEPTH, Notes, Sink, Spelling, Untyped, before_blanks
+from .base import CallToRender, Context, Grammar, NotACall
+from .builder import MAX_DEPTH, CallBuilder, Notes, Spelling, Untyped, before_blanks
 from .literals import NOTHING, literal
 from .strings import DELIMITER, read_delimited, read_string, unescape
 from .values import LONG_VALUE, passes_limit
@@ -39,7 +39,7 @@ _BARE = Spelling(before_blanks, is_untyped=True)
 _TWO_READINGS = "a string without delimiters can be read in two ways"
 
 
-class _Unreadable(Exception):
+class _UnreadableError(Exception):
     pass
 
 
@@ -54,9 +54,9 @@ class Braces(Grammar):
         return r"[{(]" if self.delimiter else r"\{"
 
     def read(self, context: Context) -> Reader[None]:
-        return _Body(context, context.calls[-1]).read()
+        return _BracesReader(context, context.calls[-1]).read()
 
-    def render(self, calls: list[Call]) -> str:
+    def render(self, calls: list[CallToRender]) -> str:
         return self._write(calls[0].arguments)
 
     def _write(self, value: Any) -> str:
@@ -77,8 +77,8 @@ class Braces(Grammar):
         return f"{self.delimiter}{text}{self.delimiter}"
 
 
-class _Body:
-    def __init__(self, context: Context, call: Sink) -> None:
+class _BracesReader:
+    def __init__(self, context: Context, call: CallBuilder) -> None:
         self._context = context
         self._buffer = context.buffer
         self._call = call
@@ -91,7 +91,7 @@ class _Body:
         context.begin_arguments(call)
         try:
             call.arguments = yield from self._read_container(1)
-        except _Unreadable:
+        except _UnreadableError:
             if not call.fault and not context.is_announced:
                 raise NotACall from None
             call.fail("its arguments are not all of the form key:value")
@@ -104,7 +104,7 @@ class _Body:
         buffer.skip(1)
         if depth > MAX_DEPTH:
             call.fail_too_deep()
-            raise _Unreadable
+            raise _UnreadableError
         call.preview.open("[" if closer == "]" else "{")
         members: dict[str, Any] = {}
         items: list[Any] = []
@@ -123,7 +123,7 @@ class _Body:
         """Move to the next item, or else past the container's end."""
         context, buffer, call = self._context, self._buffer, self._call
         if call.count_piece() == LONG_VALUE and (yield from passes_limit(buffer, call, call.start, depth)):
-            raise _Unreadable
+            raise _UnreadableError
         char = yield from buffer.peek()
         is_separated = is_first or char == ","
         if char == "," and not is_first:
@@ -134,7 +134,7 @@ class _Body:
             return False
         if char == "<" and buffer.ends_within(DELIMITER):  # not the start of the call's closer, though it looks like it
             call.cut()
-            raise _Unreadable
+            raise _UnreadableError
         if (yield from context.at_edge(char)) or (char == "}" and closer == "]"):
             call.repair("missing_closer")
             if char != "}" and not (yield from context.is_closing()):
@@ -169,7 +169,7 @@ class _Body:
         if not key:
             if self._buffer.ends_within(_KEY) or self._buffer.ends_within(_ENCLOSED_KEY):
                 self._call.cut()
-            raise _Unreadable
+            raise _UnreadableError
         return key[1].strip()
 
     def _may_run_on(self, previous: Any, key: str) -> bool:
@@ -207,13 +207,13 @@ class _Body:
             if not end or end[0] != "<":
                 break
             if (yield from buffer.match(DELIMITER)) or buffer.ends_within(DELIMITER):
-                raise _Unreadable
+                raise _UnreadableError
             if (yield from context.at_edge("<")):
                 break
             buffer.skip(1)
         text = buffer.slice(start, buffer.at).strip()
         if not text and (context.is_announced or closer == "]"):
-            raise _Unreadable
+            raise _UnreadableError
         if "{" in text or (closer == ")" and "(" in text) or self._holds_member(text, in_list=closer == "]"):
             call.fail(_TWO_READINGS)
         return Untyped(text, is_json=context.is_announced)

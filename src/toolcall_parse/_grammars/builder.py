@@ -176,7 +176,7 @@ WellFormedBody = tuple[list[WellFormed], int]
 """The calls in a body, and where it ends."""
 
 
-class Sink(Notes):
+class CallBuilder(Notes):
     name: str | None = None
     id: str | None = None
     arguments: dict[str, Any] | None = None

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from .._text.patterns import NEVER, Choice, Pattern, compiled, either
+from .._text.patterns import NEVER, Alternatives, Pattern, compiled, either
 from .._text.templates import any_of, fill, pattern_of, prefixes_of, variants
 from .builder import Untyped
 
@@ -160,7 +160,7 @@ class LiteralMarkup(Markup):
         starts = either(re.escape(prefix) for prefix in prefixes_of([head, opener]) if len(prefix) > 2)
         roles = [(closer, "value", True), (tail, "call", True), (opener, "value", False), (head, "call", False)]
         options = [(pattern_of(template), (name, closes, True)) for template, name, closes in roles]
-        self._markers = Choice([*options, (starts, ("", False, False))])
+        self._markers = Alternatives([*options, (starts, ("", False, False))])
         self._start = compiled(either(map(re.escape, prefixes_of([head, tail, opener, closer]))))
 
     def may_be_in(self, text: str) -> bool:

@@ -14,8 +14,8 @@ from typing import Any
 
 from .._text.buffer import Reader
 from .._text.patterns import BLANKS, GAP, NEVER, Pattern, compiled, either
-from .base import Call, CallMarkers, Context, Grammar, NotACall
-from .builder import Sink, WellFormed, WellFormedBody, excerpt
+from .base import CallMarkers, CallToRender, Context, Grammar, NotACall
+from .builder import CallBuilder, WellFormed, WellFormedBody, excerpt
 from .literals import decode_object
 from .sequence import OUTSIDE, read_sequence, well_formed_sequence
 from .values import next_token, read_arguments, read_scalar, read_value, skip_rest
@@ -117,12 +117,12 @@ class Objects(Grammar):
         if call.arguments and call.arguments.get("type") == "object":
             _refuse_definition(context, call)
 
-    def render(self, calls: list[Call]) -> str:
+    def render(self, calls: list[CallToRender]) -> str:
         objects = [json.dumps(self._object_of(call), ensure_ascii=False) for call in calls]
         text = self.separator.join(objects) if self.separator else f"[{', '.join(objects)}]"
         return f'{{"tool_calls": {text}}}' if self.envelope else text
 
-    def _object_of(self, call: Call) -> dict[str, Any]:
+    def _object_of(self, call: CallToRender) -> dict[str, Any]:
         if self.envelope:
             function = {"name": call.name, "arguments": json.dumps(call.arguments, ensure_ascii=False)}
             return {"id": call.id, "type": "function", "function": function}
@@ -132,7 +132,7 @@ class Objects(Grammar):
         return {**identity, self.name_key: call.name, self.arguments_key: call.arguments}
 
 
-def _refuse_definition(context: Context, call: Sink) -> None:
+def _refuse_definition(context: Context, call: CallBuilder) -> None:
     """Arguments that are a schema show an echoed definition, unless the tool takes such."""
     arguments = call.arguments or {}
     key = "properties" if isinstance(arguments.get("properties"), dict) else "type"
@@ -147,7 +147,7 @@ def _refuse_definition(context: Context, call: Sink) -> None:
 class _CallObject:
     """The members of one object, read one by one. It is a call, or an envelope around calls."""
 
-    def __init__(self, grammar: Objects, context: Context, call: Sink) -> None:
+    def __init__(self, grammar: Objects, context: Context, call: CallBuilder) -> None:
         self._grammar = grammar
         self._context = context
         self._buffer = context.buffer
@@ -358,5 +358,5 @@ class Header(Grammar):
             return None
         return [(opening["name"], arguments, text[start:end], False, start, end)], end
 
-    def render(self, calls: list[Call]) -> str:
+    def render(self, calls: list[CallToRender]) -> str:
         return json.dumps(calls[0].arguments, ensure_ascii=False)

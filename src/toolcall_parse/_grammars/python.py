@@ -9,8 +9,8 @@ from typing import Any
 
 from .._text.buffer import Buffer, Reader
 from .._text.patterns import GAP, Pattern, compiled
-from .base import Call, CallMarkers, Context, Grammar
-from .builder import Notes, Sink, WellFormed, WellFormedBody
+from .base import CallMarkers, CallToRender, Context, Grammar
+from .builder import CallBuilder, Notes, WellFormed, WellFormedBody
 from .literals import NOTHING, take_regular_value
 from .sequence import read_sequence, well_formed_sequence
 from .values import next_token, read_value, skip_rest
@@ -47,7 +47,7 @@ class Python(Grammar):
     def read_well_formed(self, opening: re.Match[str], markers: CallMarkers) -> WellFormedBody | None:
         return well_formed_sequence(opening, _well_formed_at)
 
-    def render(self, calls: list[Call]) -> str:
+    def render(self, calls: list[CallToRender]) -> str:
         for key in (key for call in calls for key in call.arguments):
             if not re.fullmatch(_KEY, key):
                 raise ValueError(f"{key!r} cannot be a Python keyword argument")
@@ -89,7 +89,7 @@ def _read_call(context: Context) -> Reader[None]:
     call.end = buffer.at
 
 
-def read_keywords(context: Context, call: Sink) -> Reader[None]:
+def read_keywords(context: Context, call: CallBuilder) -> Reader[None]:
     """Read from just after a call's opening bracket to just after its closing one."""
     buffer = context.buffer
     context.begin_arguments(call)
@@ -110,7 +110,7 @@ def read_keywords(context: Context, call: Sink) -> Reader[None]:
         context.end_arguments(call)
 
 
-def _take_keyword(context: Context, call: Sink) -> Reader[re.Match[str] | None]:
+def _take_keyword(context: Context, call: CallBuilder) -> Reader[re.Match[str] | None]:
     buffer = context.buffer
     char = yield from next_token(buffer, call)
     lacks_comma = bool(call.arguments)
@@ -126,7 +126,7 @@ def _take_keyword(context: Context, call: Sink) -> Reader[re.Match[str] | None]:
     return keyword
 
 
-def _end_without_bracket(context: Context, call: Sink) -> Reader[None]:
+def _end_without_bracket(context: Context, call: CallBuilder) -> Reader[None]:
     char = context.buffer.char
     if char == "]":
         call.repair("missing_closer")

@@ -24,10 +24,10 @@ _LIST_START = re.compile(rf"\[{BLANKS}")
 _NEXT_IN_LIST = re.compile(rf"{BLANKS}(?:,{BLANKS}|\])")
 _CLOSING_TAG = re.compile(rf"{BLANKS}</")
 
-CallReader = Callable[[Context], Reader[None]]
+ReadCall = Callable[[Context], Reader[None]]
 
 
-def read_sequence(context: Context, call_start: Pattern, read_call: CallReader) -> Reader[None]:
+def read_sequence(context: Context, call_start: Pattern, read_call: ReadCall) -> Reader[None]:
     """The body's first character is at hand."""
     if context.buffer.char == "[":
         return _read_list(context, call_start, read_call)
@@ -53,7 +53,7 @@ def well_formed_sequence(
     return (calls, separator.end()) if separator else None
 
 
-def _read_run(context: Context, call_start: Pattern, read_call: CallReader) -> Reader[None]:
+def _read_run(context: Context, call_start: Pattern, read_call: ReadCall) -> Reader[None]:
     """Calls with no brackets around them. The position ends just after the last."""
     buffer = context.buffer
     if buffer.char != "{" and not (yield from buffer.match(call_start)):
@@ -78,7 +78,7 @@ def _read_run(context: Context, call_start: Pattern, read_call: CallReader) -> R
     buffer.seek(end)
 
 
-def _read_list(context: Context, call_start: Pattern, read_call: CallReader) -> Reader[None]:
+def _read_list(context: Context, call_start: Pattern, read_call: ReadCall) -> Reader[None]:
     buffer = context.buffer
     buffer.skip(1)
     earlier = len(context.calls)

@@ -13,9 +13,9 @@ from enum import Enum, auto
 from functools import lru_cache
 
 from .._text.buffer import Buffer, Reader
-from .._text.patterns import GAP, NEVER, Choice, Pattern, literally
+from .._text.patterns import GAP, NEVER, Alternatives, Pattern, literally
 from .base import CallMarkers, Context
-from .builder import NO_FLOW, Notes, Sink, Spelling, excerpt
+from .builder import NO_FLOW, CallBuilder, Notes, Spelling, excerpt
 from .markup import LEADING_NEWLINE, Markup, TagSyntax, stray_closing_tag, unpaired
 from .values import LONG_VALUE, ends_past_limit
 
@@ -25,7 +25,7 @@ _MARKUP_OR_END = Pattern(rf"""{GAP}(?:(?u:[^\w\s.,:;!?'"`(){{}}*+=/\\|&#>-])|(?!
 _MORE_OF_THE_LINE = Pattern(r"""["'`)\\]| [a-z"'|]""")
 
 
-class _Stop(Enum):
+class _InValue(Enum):
     USUAL_END = auto()
     """The value's closer, with the next tag after it."""
     CLOSER = auto()
@@ -35,20 +35,20 @@ class _Stop(Enum):
 
 
 @lru_cache(maxsize=256)
-def value_stops(syntax: TagSyntax, markers: CallMarkers) -> Choice[_Stop]:
+def value_stops(syntax: TagSyntax, markers: CallMarkers) -> Alternatives[_InValue]:
     closer = syntax.any_closer
     opener = syntax.any_opener
     options = [
-        (f"{closer.source}(?={GAP}(?:{opener.source}|{markers.call_end.source}))", _Stop.USUAL_END),
-        (closer.source, _Stop.CLOSER),
-        (NEVER if syntax.key_is_tag else markers.call_start.source, _Stop.CALL_START),
-        (opener.source, _Stop.OPENER),
-        (markers.call_end.source, _Stop.CALL_END),
+        (f"{closer.source}(?={GAP}(?:{opener.source}|{markers.call_end.source}))", _InValue.USUAL_END),
+        (closer.source, _InValue.CLOSER),
+        (NEVER if syntax.key_is_tag else markers.call_start.source, _InValue.CALL_START),
+        (opener.source, _InValue.OPENER),
+        (markers.call_end.source, _InValue.CALL_END),
     ]
     # A word, or "/>", is too common in values to be taken for a marker of the call.
     around = markers.call_start.prefixes | markers.call_end.prefixes
     distinct = {prefix for prefix in around if not prefix[0].isalpha() and prefix[0] != "/"}
-    return Choice(options, closer.prefixes | opener.prefixes | distinct)
+    return Alternatives(options, closer.prefixes | opener.prefixes | distinct)
 
 
 @lru_cache(maxsize=256)
@@ -87,7 +87,7 @@ class ValueEnd:
     _before_other_closer: tuple[int, int] | None = None
     """The span of the only closer so far, if another format's closer follows it."""
 
-    def __init__(self, context: Context, call: Sink, syntax: TagSyntax, key: str) -> None:
+    def __init__(self, context: Context, call: CallBuilder, syntax: TagSyntax, key: str) -> None:
         self._context = context
         self._buffer = context.buffer
         self._call = call
@@ -113,7 +113,7 @@ class ValueEnd:
                 continue
             at = buffer.at
             stop = self._identify(stops.pick(match))
-            if stop in (_Stop.USUAL_END, _Stop.CLOSER) and not self._quoted:
+            if stop in (_InValue.USUAL_END, _InValue.CLOSER) and not self._quoted:
                 buffer.skip(len(match[0]))
                 if not spelling or (yield from self._ends_value(stop)):
                     flow.end(at)
@@ -125,19 +125,19 @@ class ValueEnd:
                 return self._fall_back()
             self._has_passed_markers = True
 
-    def _identify(self, stop: _Stop) -> _Stop | None:
+    def _identify(self, stop: _InValue) -> _InValue | None:
         """Where tags are named after keys, only the value's own closer is one."""
-        if stop in (_Stop.USUAL_END, _Stop.CLOSER) and self._syntax.key_is_tag:
+        if stop in (_InValue.USUAL_END, _InValue.CLOSER) and self._syntax.key_is_tag:
             closing = self._buffer.match_now(self._syntax.named_closer.exact)
             if closing and closing["key"] != self._key:
-                return _Stop.CALL_END if self._buffer.match_now(self._context.markers.call_end.exact) else None
+                return _InValue.CALL_END if self._buffer.match_now(self._context.markers.call_end.exact) else None
         return stop
 
-    def _pass(self, stop: _Stop | None, end: int) -> Reader[None]:
+    def _pass(self, stop: _InValue | None, end: int) -> Reader[None]:
         """Move past a marker that does not end the value."""
         buffer = self._buffer
         at = buffer.at
-        if stop is _Stop.CALL_START:
+        if stop is _InValue.CALL_START:
             # These markers may end in the call's closer, which must be seen too. They also hold
             # the start of the same call without its wrapper, which must not count again.
             buffer.skip(1)
@@ -145,12 +145,12 @@ class ValueEnd:
                 self._open_quoted()
             self._last_call_start = end
             return
-        if stop is _Stop.OPENER:
+        if stop is _InValue.OPENER:
             self._pass_opener()
         buffer.seek(end)
-        if stop is _Stop.CALL_END:
+        if stop is _InValue.CALL_END:
             yield from self._pass_call_end(at)
-        elif stop in (_Stop.USUAL_END, _Stop.CLOSER) and self._syntax.key_is_tag:
+        elif stop in (_InValue.USUAL_END, _InValue.CLOSER) and self._syntax.key_is_tag:
             self._quoted -= 1
 
     def _open_quoted(self) -> None:
@@ -180,11 +180,11 @@ class ValueEnd:
         is_new = key != self._key and key not in (self._call.arguments or ())
         return is_new and (declared is None or key in declared)
 
-    def _ends_value(self, stop: _Stop) -> Reader[bool]:
+    def _ends_value(self, stop: _InValue) -> Reader[bool]:
         """For the closer just passed. In `s = '</parameter></function>'` the line goes on, so it is data."""
         buffer = self._buffer
         after = buffer.at
-        if stop is not _Stop.USUAL_END:
+        if stop is not _InValue.USUAL_END:
             return (yield from self._is_followed_by_structure())
         while (yield from buffer.take(self._context.markers.call_end)):
             pass

@@ -14,7 +14,7 @@ from typing import Any
 from .._text.buffer import Reader
 from .._text.patterns import BLANKS, GAP, NEVER, Pattern, compiled, literally
 from .._text.templates import fill
-from .base import Call, CallMarkers, Context, Grammar, NotACall
+from .base import CallMarkers, CallToRender, Context, Grammar, NotACall
 from .builder import MAX_DEPTH, Spelling, Untyped, WellFormedBody, before_blanks, excerpt, verbatim
 from .markup import LEADING_NEWLINE, Markup, TagSyntax
 from .tag_values import ValueEnd, ValueText, call_ends_here, has_slip, skip_blanks, value_stops, without_padding
@@ -199,14 +199,14 @@ class Tags(TagSyntax, Grammar):
             arguments[key] = self.typed(without_padding(self, parameter["value"]), parameter)
             end = parameter.end()
 
-    def render(self, calls: list[Call]) -> str:
+    def render(self, calls: list[CallToRender]) -> str:
         texts = [value for value in calls[0].arguments.values() if isinstance(value, str)]
         if self.newlines == "padding if both" and any(map(LEADING_NEWLINE.match, texts)):
             # One padded value makes the call look like Qwen's, where each value's last line break is padding.
             return replace(self, newlines="padding").render(calls)
         return "".join(self._element(key, value) + self.after for key, value in calls[0].arguments.items())
 
-    def check_values(self, markup: Markup, calls: list[Call]) -> None:
+    def check_values(self, markup: Markup, calls: list[CallToRender]) -> None:
         """Raise `ValueError` for a value that would be read as a slip."""
         for value in (value for call in calls for value in call.arguments.values()):
             text = json.dumps(value, ensure_ascii=False) if self.nests else self._content(value)

@@ -15,7 +15,7 @@ from typing import Any
 from .._text.buffer import Buffer, Reader, run
 from .._text.patterns import Pattern, literally
 from .base import Bounds, Context
-from .builder import MAX_DEPTH, NO_PREVIEW, Notes, Sink, excerpt
+from .builder import MAX_DEPTH, NO_PREVIEW, CallBuilder, Notes, excerpt
 from .literals import MAX_DIGITS, NOTHING, literal, take_json, take_regular_value
 from .strings import STRING_START, pass_json_string, read_delimited, read_string
 
@@ -412,7 +412,7 @@ def _end_at_edge(bounds: Bounds, notes: Notes, skeleton: Skeleton) -> Reader[Non
         notes.fail("a value is missing at its end")
 
 
-def read_arguments(context: Context, call: Sink, *, is_usually_encoded: bool = False) -> Reader[None]:
+def read_arguments(context: Context, call: CallBuilder, *, is_usually_encoded: bool = False) -> Reader[None]:
     """Read the JSON arguments that start here."""
     buffer = context.buffer
     start = buffer.at
@@ -432,7 +432,7 @@ def read_arguments(context: Context, call: Sink, *, is_usually_encoded: bool = F
     set_arguments(call, value)
 
 
-def set_arguments(call: Sink, value: Any) -> None:
+def set_arguments(call: CallBuilder, value: Any) -> None:
     """Take `value` as the arguments, through any layers of encoding as a string."""
     if not isinstance(value, dict):
         value = _object_in(value, call)

@@ -32,14 +32,14 @@ class LoggedTurn(NamedTuple):
     summary: Summary
 
 
-Found = Entry | LoggedTurn | Unreadable
+LogItem = Entry | LoggedTurn | Unreadable
 
 
-def read_entries(file: TextIO) -> Iterator[Found]:
+def read_entries(file: TextIO) -> Iterator[LogItem]:
     return _entries(read_values(file), {})
 
 
-def _entries(values: Iterable[Value | Unreadable], request: Json) -> Iterator[Found]:
+def _entries(values: Iterable[Value | Unreadable], request: Json) -> Iterator[LogItem]:
     for found in gather(values):
         if isinstance(found, Unreadable):
             yield found
@@ -53,7 +53,7 @@ def _entries(values: Iterable[Value | Unreadable], request: Json) -> Iterator[Fo
             yield Unreadable(found.line, str(error))
 
 
-def _in_row(line: int, row: str | Json, request: Json) -> list[Found]:
+def _in_row(line: int, row: str | Json, request: Json) -> list[LogItem]:
     if isinstance(row, str):
         return [Entry(line, Reply(row))]
     summary = read_summary(row)
@@ -70,7 +70,7 @@ def _in_row(line: int, row: str | Json, request: Json) -> list[Found]:
     ]
 
 
-def _in_pair(line: int, row: Json, outer: Json) -> list[Found]:
+def _in_pair(line: int, row: Json, outer: Json) -> list[LogItem]:
     """Also a line of Batch output, which has no request, and Ollama's `generate`, whose response is text."""
     asked = _body_of(row.get("request"))
     request = {**outer, **row, **(asked if isinstance(asked, dict) else {})}
@@ -139,7 +139,7 @@ class Streamed(NamedTuple):
     model: object
 
 
-class _Stream:
+class _LoggedStream:
     model: object = None
     has_finished = False
     is_broken = False
@@ -188,7 +188,7 @@ class _Stream:
 
 def gather(values: Iterable[Value | Unreadable]) -> Iterator[Value | Streamed | Unreadable]:
     """Values that are no events pass."""
-    stream: _Stream | None = None
+    stream: _LoggedStream | None = None
     for value in values:
         if isinstance(value, Unreadable):
             if stream and not stream.has_finished:
@@ -206,7 +206,7 @@ def gather(values: Iterable[Value | Unreadable]) -> Iterator[Value | Streamed | 
         yield from stream.end(is_whole=False)
 
 
-def _is_event(value: Value, stream: _Stream | None) -> bool:
+def _is_event(value: Value, stream: _LoggedStream | None) -> bool:
     if not isinstance(value.data, dict):
         return False
     protocol = protocol_of(value.data)
@@ -216,7 +216,7 @@ def _is_event(value: Value, stream: _Stream | None) -> bool:
     return value.is_event or place is not None or bool(stream and value.data.get("error"))
 
 
-def _take(value: Value, stream: _Stream | None) -> Generator[Streamed | Unreadable, None, _Stream | None]:
+def _take(value: Value, stream: _LoggedStream | None) -> Generator[Streamed | Unreadable, None, _LoggedStream | None]:
     """Returns the stream that is open after this event."""
     event = value.data
     protocol = protocol_of(event)
@@ -225,7 +225,7 @@ def _take(value: Value, stream: _Stream | None) -> Generator[Streamed | Unreadab
         if stream and is_placed and (protocol is not stream.protocol or stream.is_followed_by(event)):
             yield from stream.end(is_whole=False)
             stream = None
-        stream = stream or _Stream(value.line, event)
+        stream = stream or _LoggedStream(value.line, event)
         stream.add(event)
     except SHAPE_ERRORS as error:
         if stream:

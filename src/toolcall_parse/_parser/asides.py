@@ -103,7 +103,7 @@ _LANGUAGE = re.compile(r"[`~ ]*([\w+#.-]*)")
 def open_fence(buffer: Buffer, prose: Prose) -> Reader[bool]:
     opener = yield from buffer.match(_OPENER, by_words=True)
     if opener:
-        prose.output.hold(Held.DRESS, prose.take_markup(buffer.end_of(opener)))
+        prose.output.hold(Held.DECORATION, prose.take_markup(buffer.end_of(opener)))
         language = _LANGUAGE.findall(opener[0])[0]
         prose.around.fence = Fence(opener[1], language, prose.text_before(), prose.output.section.is_started)
         prose.start_anew()

@@ -13,9 +13,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from .._formats.catalog import Catalog, Closer, Closers, Opener, closers_for
-from .._formats.record import Marking, Record
+from .._formats.spec import FormatSpec, Marking
 from .._grammars.base import NotACall
-from .._grammars.builder import NO_PREVIEW, Sink
+from .._grammars.builder import NO_PREVIEW, CallBuilder
 from .._grammars.sequence import OUTSIDE, OVERFLOW
 from .._grammars.values import skip_rest
 from .._text.buffer import Buffer, Reader
@@ -39,7 +39,7 @@ class NoBody(Enum):
 
 
 class Opening(NamedTuple):
-    record: Record
+    spec: FormatSpec
     outer: tuple[Opener, ...] = ()
     """The markers of other formats that were passed on the way."""
     no_body: NoBody | None = None
@@ -47,13 +47,13 @@ class Opening(NamedTuple):
 
     @property
     def marking(self) -> Marking:
-        return Marking.RESERVED if self.outer else self.record.marking
+        return Marking.RESERVED if self.outer else self.spec.marking
 
 
 def read_unusual_opening(
     buffer: Buffer, catalog: Catalog, opener: Opener, tools: ToolIndex | None
 ) -> Reader[Opening | None]:
-    """Move to where a record's opening begins."""
+    """Move to where a spec's opening begins."""
     outer: tuple[Opener, ...] = ()
     start = after_marker = buffer.at
     while True:
@@ -83,7 +83,7 @@ def read_unusual_opening(
         opener = catalog.any_opener.pick(buffer.match_now(catalog.any_opener.exact) or inner)
     buffer.seek(after_marker)
     no_body = yield from _read_without_body(buffer, catalog, outer, start, tools, is_cut)
-    return no_body and Opening(outer[0].records[0], outer, no_body)
+    return no_body and Opening(outer[0].specs[0], outer, no_body)
 
 
 def begins_call(buffer: Buffer, catalog: Catalog) -> Reader[bool]:
@@ -109,7 +109,7 @@ def _pass_long_attempt(
     """A marker that begins a line and holds an offered name is an attempt, however far its closer is."""
     if buffer.before(start, 1) not in ("", "\n"):
         return False
-    closer = yield from find_closer(buffer, closers_for(outer[-1].records[0], outer, "").call_end, catalog, None)
+    closer = yield from find_closer(buffer, closers_for(outer[-1].specs[0], outer, "").call_end, catalog, None)
     if not (closer and tools.names.may_be_called_in(buffer.slice(start, buffer.at))):
         return False
     buffer.skip(len(closer[0]))
@@ -124,11 +124,9 @@ def _read_without_body(
     if is_cut:
         buffer.skip_to_end()
     else:
-        closer = yield from find_closer(
-            buffer, closers_for(opener.records[0], outer, "").call_end, catalog, CLOSER_REACH
-        )
+        closer = yield from find_closer(buffer, closers_for(opener.specs[0], outer, "").call_end, catalog, CLOSER_REACH)
         if closer:
-            is_section = all(record.open and record.head for record in opener.records)
+            is_section = all(spec.open and spec.head for spec in opener.specs)
             is_empty = is_section and not buffer.slice(after_marker, buffer.at).strip()
             buffer.skip(len(closer[0]))
             return NoBody.EMPTY if is_empty else NoBody.UNREADABLE
@@ -154,7 +152,7 @@ def _cut_weak_opening(buffer: Buffer, opener: Opener, tools: ToolIndex | None) -
     if not tools.names.may_be_called_in(buffer.slice(buffer.at, buffer.end)):
         return None
     buffer.skip_to_end()
-    return Opening(opener.records[0], (opener,), NoBody.CUT)
+    return Opening(opener.specs[0], (opener,), NoBody.CUT)
 
 
 def _cut_header(buffer: Buffer, opener: Opener) -> Opening | None:
@@ -163,17 +161,17 @@ def _cut_header(buffer: Buffer, opener: Opener) -> Opening | None:
     if not could_be_header or not buffer.ends_within(opener.openings):
         return None
     rest = buffer.slice(buffer.at, buffer.end).strip()
-    if not opener.marking and not any(record.cue and rest.startswith(record.cue) for record in opener.addressed):
+    if not opener.marking and not any(spec.cue and rest.startswith(spec.cue) for spec in opener.addressed):
         return None
     buffer.skip_to_end()
-    is_call = not opener.marker.exact.fullmatch(rest) and any(record.cue in rest for record in opener.addressed)
+    is_call = not opener.marker.exact.fullmatch(rest) and any(spec.cue in rest for spec in opener.addressed)
     return Opening(opener.addressed[0], (), NoBody.CUT if is_call else NoBody.EMPTY)
 
 
 # The block
 
 
-class Frame:
+class CallBlock:
     is_closed = False
     """A closer of its own was written."""
     prose = ""
@@ -189,14 +187,14 @@ class Frame:
         start: int,
         is_held: bool,
     ) -> None:
-        """A frame that `is_held` may yet turn out to be text, so it is not previewed."""
+        """A block that `is_held` may yet turn out to be text, so it is not previewed."""
         self.buffer = buffer
         self.start = start
-        self.record = opening.record
+        self.spec = opening.spec
         self.marking = opening.marking
         self.is_announced = self.marking >= Marking.ADDRESS
-        self.is_enclosed = bool(self.marking or opening.record.open)
-        self.calls: list[Sink] = []
+        self.is_enclosed = bool(self.marking or opening.spec.open)
+        self.calls: list[CallBuilder] = []
         self._catalog = catalog
         self._tools = tools
         self._previews = None if is_held else previews
@@ -211,14 +209,14 @@ class Frame:
 
     def read(self) -> Reader[None]:
         """Read the calls that begin here, or raise `NotACall`."""
-        first = self.record
-        record: Record | None = first
-        while record:
+        first = self.spec
+        spec: FormatSpec | None = first
+        while spec:
             earlier = len(self.calls)
-            opening = self._take_opening(record)
+            opening = self._take_opening(spec)
             if (yield from self._begin_body(opening)):
-                yield from record.body.read(self)
-            if not record.body.names_calls:
+                yield from spec.body.read(self)
+            if not spec.body.names_calls:
                 self.calls[-1].end = self.buffer.at
             self._note_oddities(opening, earlier)
             if self.buffer.take_now(self.markers.all_in_order):
@@ -228,9 +226,9 @@ class Frame:
             has_last_closer = yield from self._read_closers()
             closers = self.buffer.slice(body_end, self.buffer.at)
             calls = self.calls[earlier:]
-            record = None if has_last_closer or not first.head else (yield from self._find_next_call())
+            spec = None if has_last_closer or not first.head else (yield from self._find_next_call())
             if calls:
-                is_last_call = record is None and calls[-1] is self.calls[-1]  # one that was cut may follow
+                is_last_call = spec is None and calls[-1] is self.calls[-1]  # one that was cut may follow
                 if self.markers.lacks_one(closers, is_last_call=is_last_call):
                     calls[-1].repair("missing_marker")
         if first.no_call:
@@ -254,36 +252,36 @@ class Frame:
             for call in self.calls:
                 self._previews.drop(call.number)
 
-    def _take_opening(self, record: Record) -> re.Match[str]:
+    def _take_opening(self, spec: FormatSpec) -> re.Match[str]:
         """Move past the opening that is known to be here."""
         buffer = self.buffer
-        opening = buffer.match_now(record.opening.exact) or buffer.match_now(record.head_alone.exact)
+        opening = buffer.match_now(spec.opening.exact) or buffer.match_now(spec.head_alone.exact)
         assert opening
         buffer.skip(opening.start("body") - opening.start())
-        self.record = record
+        self.spec = spec
         return opening
 
     def _note_oddities(self, opening: re.Match[str], earlier: int) -> None:
         """Name how the calls after the `earlier` ones stray from their format."""
-        record = self.record
+        spec = self.spec
         for number, call in enumerate(self.calls[earlier:]):
-            if record.repair or self._outer:
-                call.repair(record.repair or "mixed_dialect")
-            needs_wrapper = record.open and (record.repeats or earlier + number == 0)
+            if spec.repair or self._outer:
+                call.repair(spec.repair or "mixed_dialect")
+            needs_wrapper = spec.open and (spec.repeats or earlier + number == 0)
             has_wrapper = number == 0 and opening["wrapper"]
             if needs_wrapper and not has_wrapper:
                 call.repair("missing_marker")
 
     def _begin_body(self, opening: re.Match[str]) -> Reader[bool]:
         """False if no body follows the opening."""
-        buffer, record = self.buffer, self.record
-        if record.body.names_calls:
-            self.markers = closers_for(record, self._outer, "")
+        buffer, spec = self.buffer, self.spec
+        if spec.body.names_calls:
+            self.markers = closers_for(spec, self._outer, "")
             return True
         call = self.begin_call()
         call.name = opening["name"]
         call.id = opening["id"] if "id" in opening.re.groupindex else None
-        self.markers = closers_for(record, self._outer, opening["name"] if "{name}" in record.tail else "")
+        self.markers = closers_for(spec, self._outer, opening["name"] if "{name}" in spec.tail else "")
         if not self.marking and not (self.offers(opening["name"]) and self._has_body_or_closer()):
             raise NotACall
         if (yield from buffer.match(self.markers.call_end)):  # an outer closer is no part of the opening
@@ -291,10 +289,10 @@ class Frame:
         return call.arguments is None
 
     def _has_body_or_closer(self) -> bool:
-        patterns = (self.record.body_start, self.markers.call_end)
+        patterns = (self.spec.body_start, self.markers.call_end)
         return any(self.buffer.match_now(pattern.exact) for pattern in patterns)
 
-    def _find_next_call(self) -> Reader[Record | None]:
+    def _find_next_call(self) -> Reader[FormatSpec | None]:
         """Move to another call inside the same wrapper, if there is one."""
         buffer = self.buffer
         end = buffer.at
@@ -302,7 +300,7 @@ class Frame:
         self._next_start = buffer.at
         # An unmarked call on a line of its own is judged on its own.
         if char and (self.marking or not buffer.has_line_break(end)):
-            openings = self._catalog.next_calls(self.record)
+            openings = self._catalog.next_calls(self.spec)
             found = yield from buffer.match(openings)
             if found:
                 return openings.pick(found)
@@ -317,9 +315,9 @@ class Frame:
     # After a body
 
     def _read_closers(self) -> Reader[bool]:
-        """Pass the closers and debris after a body. True if the frame's last closer was among them."""
+        """Pass the closers and debris after a body. True if the block's last closer was among them."""
         buffer = self.buffer
-        call = self.calls[-1] if self.calls else Sink(None, 0)
+        call = self.calls[-1] if self.calls else CallBuilder(None, 0)
         call.is_open = "missing_closer" in call.repairs
         may_overflow = True
         call.end = buffer.at
@@ -343,7 +341,7 @@ class Frame:
         if self.calls:
             self.calls[-1].is_open = False
 
-    def _pass_debris(self, call: Sink) -> Reader[bool]:
+    def _pass_debris(self, call: CallBuilder) -> Reader[bool]:
         """Move past a closer that is cut off, another format's closer, or a parameter that came too late."""
         buffer, catalog = self.buffer, self._catalog
         # After a closer, one character is no sign of another.
@@ -364,14 +362,14 @@ class Frame:
             return True
         return False
 
-    def _pass_overflow(self, call: Sink) -> Reader[bool]:
+    def _pass_overflow(self, call: CallBuilder) -> Reader[bool]:
         """Move past what still belongs to a call whose body ended too early."""
         buffer = self.buffer
         end = call.end
         goes_on = not buffer.has_line_break(end) or buffer.char in self._continuations()
         if goes_on and (yield from buffer.match(OVERFLOW)):
             call.fail(OUTSIDE)
-            yield from skip_rest(self, Sink(None, 0))
+            yield from skip_rest(self, CallBuilder(None, 0))
             end = buffer.at
         elif self.is_announced:
             lacking = tuple(call.lacking(self.parameters(call.name)))
@@ -404,10 +402,10 @@ class Frame:
     def any_closer(self) -> Pattern:
         return self._catalog.any_closer
 
-    def begin_call(self) -> Sink:
+    def begin_call(self) -> CallBuilder:
         # An unmarked body inside another format's markers is reported as that format.
-        record = self._outer[0].records[0] if self._outer and not self.record.marking else self.record
-        call = Sink(record.name, self.buffer.at if self._next_start is None else self._next_start)
+        spec = self._outer[0].specs[0] if self._outer and not self.spec.marking else self.spec
+        call = CallBuilder(spec.name, self.buffer.at if self._next_start is None else self._next_start)
         self._next_start = None
         self.calls.append(call)
         return call
@@ -416,12 +414,12 @@ class Frame:
         self.calls.pop()
         self.is_announced = True
 
-    def begin_arguments(self, call: Sink) -> None:
+    def begin_arguments(self, call: CallBuilder) -> None:
         call.arguments_span = (self.buffer.at, self.buffer.at)
         if self._previews and call.name and call.number is None and (self.is_announced or self.offers(call.name)):
             self._previews.begin(call, self.buffer)
 
-    def end_arguments(self, call: Sink) -> None:
+    def end_arguments(self, call: CallBuilder) -> None:
         call.arguments_span = (call.arguments_span[0], self.buffer.at)
         if self._previews:
             call.preview = NO_PREVIEW

@@ -11,22 +11,22 @@ from functools import lru_cache
 from .._formats.builtin import IMPROVISED
 from .._formats.catalog import Catalog, Opener
 from .._formats.markers import RESULT_AFTER_CALL, STRIPPED_ROLE
-from .._formats.record import Marking
+from .._formats.spec import Marking
 from .._grammars.base import NotACall
-from .._grammars.builder import Attempt, Sink
+from .._grammars.builder import Attempt, CallBuilder
 from .._text.buffer import Buffer, Reader
 from .._text.patterns import GAP, Pattern
 from .._text.templates import any_of, pattern_of
 from .._tools.index import ToolIndex
-from .call_block import Frame, NoBody, Opening, begins_call, read_unusual_opening
+from .call_block import CallBlock, NoBody, Opening, begins_call, read_unusual_opening
 from .calls import CallList
 from .improvised import LOOKBACK, SENTENCE, read_improvised
-from .places import Place, Run, Surroundings, Tone
+from .places import CallRun, Place, Surroundings, Tone
 from .previews import Previews
 from .prose import Prose
 from .well_formed import read_last_calls
 
-# Whether what a frame holds was meant as calls. The less it is marked, the more it must look like them.
+# Whether what a block holds was meant as calls. The less it is marked, the more it must look like them.
 
 LINE_END = Pattern(r"[ \t\r]{0,64}(?:\n|(?!.))")
 LAST_FENCE = Pattern(rf"```(?={GAP}(?!.))")
@@ -37,26 +37,26 @@ _SPECIAL_TOKEN = re.compile(r"<[|｜]|\[[A-Z_]{4,}\]|✿")
 _CLOSER_LENGTH = 64
 
 
-def check_frame(
-    frame: Frame, around: Surroundings, place: Place, catalog: Catalog, tools: ToolIndex | None
+def check_block(
+    block: CallBlock, around: Surroundings, place: Place, catalog: Catalog, tools: ToolIndex | None
 ) -> Reader[None]:
     """Raise `NotACall` where what was read is only text."""
-    if place.is_quote and frame.calls and "\n>" in frame.text:
-        frame.calls[-1].fail("the marks of a block quote stand in it")
-    if _is_unfinished_draft(frame, around) or (place.is_in_sentence and _is_mentioned(frame, catalog, tools)):
+    if place.is_quote and block.calls and "\n>" in block.text:
+        block.calls[-1].fail("the marks of a block quote stand in it")
+    if _is_unfinished_draft(block, around) or (place.is_in_sentence and _is_mentioned(block, catalog, tools)):
         raise NotACall
-    if frame.marking < Marking.ADDRESS and not (yield from _looks_like_calls(frame, around, catalog)):
+    if block.marking < Marking.ADDRESS and not (yield from _looks_like_calls(block, around, catalog)):
         raise NotACall
     # Bare code counts only as the whole reply. With other text after it, it is an improvised attempt.
-    is_bare_code = frame.record.alone and not frame.marking and catalog.improvises
-    if is_bare_code and (yield from _is_followed_by_text(frame.buffer, catalog, tools)):
+    is_bare_code = block.spec.alone and not block.marking and catalog.improvises
+    if is_bare_code and (yield from _is_followed_by_text(block.buffer, catalog, tools)):
         raise NotACall
 
 
-def check_inline_code(frame: Frame) -> Reader[None]:
+def check_inline_code(block: CallBlock) -> Reader[None]:
     """Raise `NotACall` unless these are whole calls, and the code does not end with them as it would if meant."""
-    is_whole = frame.calls and not any(call.fault for call in frame.calls)
-    if not is_whole or (yield from frame.buffer.match(_CODE_END)):
+    is_whole = block.calls and not any(call.fault for call in block.calls)
+    if not is_whole or (yield from block.buffer.match(_CODE_END)):
         raise NotACall
 
 
@@ -67,14 +67,14 @@ def has_remains_of_markup(text: str, catalog: Catalog) -> bool:
     return text.endswith(">") and bool(catalog.any_closer.exact.search(text, max(len(text) - _CLOSER_LENGTH, 0)))
 
 
-def _is_mentioned(frame: Frame, catalog: Catalog, tools: ToolIndex | None) -> bool:
+def _is_mentioned(block: CallBlock, catalog: Catalog, tools: ToolIndex | None) -> bool:
     """As in "between <tool_call> and </tool_call> tags"."""
-    if any(call.arguments or call.fault == "truncated" for call in frame.calls):
+    if any(call.arguments or call.fault == "truncated" for call in block.calls):
         return False
-    marker = catalog.any_opener.exact.match(frame.text)
-    if not marker or not _FILLER.match(frame.text, marker.end()):
+    marker = catalog.any_opener.exact.match(block.text)
+    if not marker or not _FILLER.match(block.text, marker.end()):
         return False
-    return not (tools and tools.names.may_be_called_in(frame.text))
+    return not (tools and tools.names.may_be_called_in(block.text))
 
 
 def _is_followed_by_text(buffer: Buffer, catalog: Catalog, tools: ToolIndex | None) -> Reader[bool]:
@@ -94,38 +94,38 @@ def _is_followed_by_text(buffer: Buffer, catalog: Catalog, tools: ToolIndex | No
     return is_text
 
 
-def _is_unfinished_draft(frame: Frame, around: Surroundings) -> bool:
+def _is_unfinished_draft(block: CallBlock, around: Surroundings) -> bool:
     """Whether a draft was left unfinished, so that reading it ran on past the end of the reasoning."""
     closer = around.channel.closer if around.channel.is_reasoning else around.draft_closer
-    if not closer or not any(call.fault for call in frame.calls):
+    if not closer or not any(call.fault for call in block.calls):
         return False
-    return bool(closer.exact.search(frame.text))
+    return bool(closer.exact.search(block.text))
 
 
-def _looks_like_calls(frame: Frame, around: Surroundings, catalog: Catalog) -> Reader[bool]:
-    """For a frame that no marker announced."""
-    buffer, calls = frame.buffer, frame.calls
-    is_offered = any(call.name and frame.offers(call.name) for call in calls)
-    if frame.marking is Marking.WEAK:
+def _looks_like_calls(block: CallBlock, around: Surroundings, catalog: Catalog) -> Reader[bool]:
+    """For a block that no marker announced."""
+    buffer, calls = block.buffer, block.calls
+    is_offered = any(call.name and block.offers(call.name) for call in calls)
+    if block.marking is Marking.WEAK:
         if not calls:
             return False
         is_cut = buffer.is_cut_short and buffer.is_spent and calls[-1].fault == "truncated"
         return is_offered or is_cut or not any(call.fault for call in calls)
-    says_no_call = frame.record.no_call and not calls
-    if not (is_offered or frame.is_announced or says_no_call):
+    says_no_call = block.spec.no_call and not calls
+    if not (is_offered or block.is_announced or says_no_call):
         return False
-    return buffer.is_spent or (yield from _stands_alone(frame, around, catalog))
+    return buffer.is_spent or (yield from _stands_alone(block, around, catalog))
 
 
-def _stands_alone(frame: Frame, around: Surroundings, catalog: Catalog) -> Reader[bool]:
+def _stands_alone(block: CallBlock, around: Surroundings, catalog: Catalog) -> Reader[bool]:
     """Whether nothing but markup follows it on its line, or in its fence."""
-    buffer = frame.buffer
+    buffer = block.buffer
     end = buffer.at
     if not (yield from buffer.match(LINE_END)):
         marker = _marker_after_blanks(catalog)
         if not (yield from buffer.match(marker)) and not buffer.ends_within(marker):
             return False
-    if around.fence or (frame.record.close and not frame.is_closed):
+    if around.fence or (block.spec.close and not block.is_closed):
         if (yield from buffer.peek()) not in ("", "<", "`", "~"):
             return False
         buffer.seek(end)
@@ -187,10 +187,10 @@ class CallReader:
             self._may_be_imagined = True
 
     def read(self, opener: Opener, prose: Prose, settled: CallList | None) -> Reader[bool]:
-        """Read a frame here, or else stay here. Calls that are made are `settled` at once, if that is given."""
+        """Read a block here, or else stay here. Calls that are made are `settled` at once, if that is given."""
         buffer = self._buffer
         start = buffer.at
-        if not (opener.records and self._may_call(prose)):
+        if not (opener.specs and self._may_call(prose)):
             return False
         usual = yield from buffer.match(
             opener.openings, opener.marking > Marking.NONE or opener is self._catalog.at_fence
@@ -208,14 +208,14 @@ class CallReader:
                 if buffer.reread(start) and (yield from self.read_improvised(prose, opener.marking)):
                     return True
                 buffer.seek(end)
-        frame = opening and (yield from self._read_frame(opening, start, prose, place))
-        if not frame:
+        block = opening and (yield from self._read_block(opening, start, prose, place))
+        if not block:
             buffer.reread(start)
             return False
         if settled and settled.waiting:
             settled.settle()
         if not buffer.is_spent:
-            yield from self._skip_extra_closers(frame, prose)
+            yield from self._skip_extra_closers(block, prose)
         return True
 
     def read_in_inline_code(self, opener: Opener, prose: Prose) -> Reader[bool]:
@@ -227,20 +227,20 @@ class CallReader:
             return False
         opening = Opening(opener.openings.pick(usual))
         place = prose.place()
-        frame = Frame(buffer, self._catalog, self._tools, None, opening, start, is_held=True)
+        block = CallBlock(buffer, self._catalog, self._tools, None, opening, start, is_held=True)
         try:
-            yield from frame.read()
-            yield from check_frame(frame, prose.around, place, self._catalog, self._tools)
-            yield from check_inline_code(frame)
+            yield from block.read()
+            yield from check_block(block, prose.around, place, self._catalog, self._tools)
+            yield from check_inline_code(block)
         except NotACall:
             buffer.reread(start)
             return False
         prose.resume()
-        prose.output.doubt([call.attempt(buffer) for call in frame.calls], buffer.slice(start, buffer.at))
+        prose.output.doubt([call.attempt(buffer) for call in block.calls], buffer.slice(start, buffer.at))
         return True
 
     def read_improvised(self, prose: Prose, marking: Marking = Marking.NONE) -> Reader[bool]:
-        """Read what no format has, from an offered name or the dress before one, or else stay here."""
+        """Read what no format has, from an offered name or the decoration before one, or else stay here."""
         buffer, start = self._buffer, self._buffer.at
         if not (self._catalog.improvises and self._tools and self._may_call(prose)):
             return False
@@ -249,8 +249,10 @@ class CallReader:
         if not prose.around.channel.holds_calls or place.is_quote or (place.is_among_code and not is_marked):
             return False
         try:
-            lead = prose.recent(LOOKBACK)
-            found = yield from read_improvised(buffer, self._catalog, self._tools, lead, is_marked, bool(place.fence))
+            text_before = prose.recent(LOOKBACK)
+            found = yield from read_improvised(
+                buffer, self._catalog, self._tools, text_before, is_marked, bool(place.fence)
+            )
         except NotACall:
             buffer.reread(start)
             return False
@@ -271,7 +273,7 @@ class CallReader:
         is_ordinary = place.is_ordinary and not place.is_in_sentence and prose.around.channel.holds_calls
         if not (is_ordinary and self._may_call(prose) and buffer.ends_within(self._catalog.reserved_opener)):
             return False
-        call = Sink(IMPROVISED, start)
+        call = CallBuilder(IMPROVISED, start)
         call.cut()
         buffer.skip_to_end()
         call.end = buffer.at
@@ -305,36 +307,36 @@ class CallReader:
             prose.output.make(attempts, "")
         return bool(attempts)
 
-    def _read_frame(self, opening: Opening, start: int, prose: Prose, place: Place) -> Reader[Frame | None]:
+    def _read_block(self, opening: Opening, start: int, prose: Prose, place: Place) -> Reader[CallBlock | None]:
         """Read and deliver it, unless it is only text."""
-        buffer, record = self._buffer, opening.record
+        buffer, spec = self._buffer, opening.spec
         if not (prose.around.channel.holds_calls or opening.marking is Marking.ADDRESS):
             return None
         if not opening.marking and place.is_among_code:
             return None
-        if not opening.marking and record.alone and (place.fence or place.text_before.strip()):
+        if not opening.marking and spec.alone and (place.fence or place.text_before.strip()):
             return None
         is_likely = (opening.marking and place.is_ordinary) or place.opens_reply
         is_held = self._may_be_imagined or not is_likely
-        frame = Frame(buffer, self._catalog, self._tools, self._previews, opening, start, is_held)
+        block = CallBlock(buffer, self._catalog, self._tools, self._previews, opening, start, is_held)
         try:
             if opening.no_body:
-                frame.note_no_body(opening.no_body)
+                block.note_no_body(opening.no_body)
             else:
-                yield from frame.read()
-            yield from check_frame(frame, prose.around, place, self._catalog, self._tools)
+                yield from block.read()
+            yield from check_block(block, prose.around, place, self._catalog, self._tools)
         except NotACall:
-            frame.abandon()
+            block.abandon()
             return None
-        attempts = [call.attempt(buffer) for call in frame.calls]
+        attempts = [call.attempt(buffer) for call in block.calls]
         if not attempts:
             prose.resume()
             prose.output.note_markup()
-            return frame
-        is_marked = bool(frame.marking)
-        place = place.without_label(record.label)
-        yield from self._deliver(attempts, start, prose, place, is_marked=is_marked, among_calls=frame.prose)
-        return frame
+            return block
+        is_marked = bool(block.marking)
+        place = place.without_label(spec.label)
+        yield from self._deliver(attempts, start, prose, place, is_marked=is_marked, among_calls=block.prose)
+        return block
 
     def _deliver(
         self,
@@ -371,7 +373,7 @@ class CallReader:
         elif fence:
             fence.has_text = True
 
-    def _has_slipped(self, run: Run, text: str, prose: Prose, place: Place) -> bool:
+    def _has_slipped(self, run: CallRun, text: str, prose: Prose, place: Place) -> bool:
         """Whether an unmarked call is most likely a marked one with a slip in its markup."""
         follows_call = prose.output.follows_made_call and run.before is Tone.NO_PROSE
         is_broken = any(attempt.fault for attempt in run.attempts)
@@ -385,7 +387,7 @@ class CallReader:
             return True
         return place.block_closer is not None and not (yield from prose.is_closed_later(place.block_closer))
 
-    def _skip_extra_closers(self, frame: Frame, prose: Prose) -> Reader[None]:
+    def _skip_extra_closers(self, block: CallBlock, prose: Prose) -> Reader[None]:
         """Drop repeated closers, and notice a result that the model invents for its own call."""
         buffer, output = self._buffer, prose.output
         end = buffer.at
@@ -399,9 +401,9 @@ class CallReader:
                 self._calls.repair_last_before(end, "extra_marker")
             else:
                 output.write(text)
-        sequel = not prose.around.is_reasoning and frame.record.sequel
-        own_result = sequel and (yield from buffer.match(_sequel(sequel)))
-        result = own_result or (frame.calls and (yield from buffer.match(RESULT_AFTER_CALL)))
+        invented_result_opener = not prose.around.is_reasoning and block.spec.invented_result_opener
+        own_result = invented_result_opener and (yield from buffer.match(_pattern_for(invented_result_opener)))
+        result = own_result or (block.calls and (yield from buffer.match(RESULT_AFTER_CALL)))
         marker_end = buffer.end_of(result) if result else None
         buffer.seek(end)
         if own_result:  # the format's own label is not prose
@@ -425,5 +427,5 @@ class CallReader:
 
 
 @lru_cache(maxsize=16)
-def _sequel(template: str) -> Pattern:
+def _pattern_for(template: str) -> Pattern:
     return any_of([template])

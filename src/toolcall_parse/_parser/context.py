@@ -91,7 +91,7 @@ _HAS_CHILDREN = re.compile(r"(?:^|\n)[ \t]*(?:[-*+]|\d+[.)]) .*\Z|>\Z")
 _MAX_INDENT = 64
 
 
-class Blocks:
+class TextBlocks:
     html_closer: Pattern | None = None
     """That of the `<pre>` or comment that is open."""
 
@@ -162,9 +162,9 @@ def is_in_sentence(buffer: Buffer) -> bool:
     return bool(_LEADS_UP(buffer.before(buffer.at, 3)))
 
 
-def is_mentioned(buffer: Buffer, end: int, sequel: Pattern) -> Reader[bool]:
+def is_mentioned(buffer: Buffer, end: int, text_after: Pattern) -> Reader[bool]:
     """For the marker that starts here and ends at `end`."""
-    return is_in_sentence(buffer) and (yield from _is_followed_by(buffer, end, sequel))
+    return is_in_sentence(buffer) and (yield from _is_followed_by(buffer, end, text_after))
 
 
 def is_subject(buffer: Buffer, end: int) -> Reader[bool]:
@@ -172,10 +172,10 @@ def is_subject(buffer: Buffer, end: int) -> Reader[bool]:
     return bool(_BEGINS_SENTENCE(buffer.before(buffer.at, 2))) and (yield from _is_followed_by(buffer, end, _WORD))
 
 
-def _is_followed_by(buffer: Buffer, end: int, sequel: Pattern) -> Reader[bool]:
+def _is_followed_by(buffer: Buffer, end: int, text_after: Pattern) -> Reader[bool]:
     start = buffer.at
     buffer.seek(end)
-    found = yield from buffer.match(sequel)
+    found = yield from buffer.match(text_after)
     buffer.seek(start)
     return bool(found)
 

@@ -1,4 +1,4 @@
-"""Dress is what may stand around an improvised call: punctuation, tags, and words that only say "a call"."""
+"""Decoration is what may stand around an improvised call: punctuation, tags, and words that only say "a call"."""
 
 from __future__ import annotations
 
@@ -24,8 +24,8 @@ _FULL_STOP = re.compile(r"\.[ \[]").match
 _WORD_PARTS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 
 
-class Dress:
-    """Takes tokens for as long as they are dress, and keeps count of what they open."""
+class Decoration:
+    """Takes tokens for as long as they are decoration, and keeps count of what they open."""
 
     brackets = 0
     """Opened less closed. So are `tags`."""
@@ -39,7 +39,7 @@ class Dress:
     is_loose = False
     """It holds one of the loose words or signs."""
     may_be_loose = True
-    """If not, a loose word or sign ends the dress."""
+    """If not, a loose word or sign ends the decoration."""
     _tag = ""
     """How the tag that is being read began."""
     _is_tag_odd = False
@@ -124,11 +124,11 @@ def says_call(word: str) -> bool:
     return not CALL_WORDS.isdisjoint(parts) and _KNOWN_PARTS.issuperset(parts)
 
 
-def is_dress(text: str) -> bool:
+def is_decoration(text: str) -> bool:
     """Not a loose word such as "Run:", and not a tag that belongs to a larger document."""
-    dress = Dress()
-    dress.may_be_loose = False
-    return all(dress.add(token[0]) for token in TOKEN.exact.finditer(text)) and not dress.has_odd_tag
+    decoration = Decoration()
+    decoration.may_be_loose = False
+    return all(decoration.add(token[0]) for token in TOKEN.exact.finditer(text)) and not decoration.has_odd_tag
 
 
 def ends_in_sentence(text: str) -> bool:
@@ -147,11 +147,11 @@ def _is_plain(word: str) -> bool:
 
 
 def _last_plain_word(text: str) -> int:
-    """Where to start from: nothing before a word that is no dress matters."""
+    """Where to start from: nothing before a word that is no decoration matters."""
     backwards = text[::-1]
     for found in _WORD.finditer(backwards):
         word = found[0][::-1]
-        if word == "the" or not _is_plain(word):  # "the" is dress in "Calling the"
+        if word == "the" or not _is_plain(word):  # "the" is decoration in "Calling the"
             continue
         may_be_in_tag = "<" in backwards[found.end() :].partition("\n")[0]
         if not may_be_in_tag:
@@ -159,28 +159,28 @@ def _last_plain_word(text: str) -> int:
     return 0
 
 
-def _ends_sentence(token: re.Match[str], dress: Dress) -> bool:
+def _ends_sentence(token: re.Match[str], decoration: Decoration) -> bool:
     """Whether it is a word before a full stop, as in "I will make the call. ". `functions.` is not."""
-    return token[0].isalpha() and not dress.has_tag and bool(_FULL_STOP(token.string, token.end()))
+    return token[0].isalpha() and not decoration.has_tag and bool(_FULL_STOP(token.string, token.end()))
 
 
-def split_off(text: str) -> tuple[int, Dress]:
-    """Where the dress that ends `text` begins, and that dress. The rest of a line of prose is no part of it."""
+def split_off(text: str) -> tuple[int, Decoration]:
+    """The decoration that ends `text`, after where it begins. The rest of a line of prose is no part of it."""
     start = 0
-    dress = Dress()
-    is_line_dress = True
+    decoration = Decoration()
+    is_line_decoration = True
     for token in TOKEN.exact.finditer(text, _last_plain_word(text)):
-        closes_prose = dress.tags < 0 and dress.has_odd_tag  # as </details> does
-        if token[0] == "\n" and (dress.is_loose or closes_prose or not is_line_dress):
-            if dress.is_loose or closes_prose:  # on a line of their own, as in "Calling the tool:", they are prose
+        closes_prose = decoration.tags < 0 and decoration.has_odd_tag  # as </details> does
+        if token[0] == "\n" and (decoration.is_loose or closes_prose or not is_line_decoration):
+            if decoration.is_loose or closes_prose:  # on a line of their own, as in "Calling the tool:", they are prose
                 start = token.start()
-            dress = Dress()
-            is_line_dress = True
-        elif not dress.add(token[0]) or (not is_line_dress and _ends_sentence(token, dress)):
+            decoration = Decoration()
+            is_line_decoration = True
+        elif not decoration.add(token[0]) or (not is_line_decoration and _ends_sentence(token, decoration)):
             start = token.end()
-            dress = Dress()
-            dress.may_be_loose = False  # "I will do it now:" is all one sentence
-            is_line_dress = False
+            decoration = Decoration()
+            decoration.may_be_loose = False  # "I will do it now:" is all one sentence
+            is_line_decoration = False
         elif token[0] == ".":
-            dress.may_be_loose = True
-    return start, dress
+            decoration.may_be_loose = True
+    return start, decoration

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 from .._formats.builtin import IMPROVISED, PLAIN, TAGGED
 from .._formats.catalog import Catalog, closers_for
-from .._formats.record import Record
+from .._formats.spec import FormatSpec
 from .._grammars.base import NotACall
 from .._grammars.braces import Braces
-from .._grammars.builder import Sink, excerpt
+from .._grammars.builder import CallBuilder, excerpt
 from .._grammars.objects import ARGUMENT_KEYS, Objects
 from .._grammars.sequence import OUTSIDE
 from .._grammars.strings import DELIMITER
@@ -26,8 +26,8 @@ from .._text.patterns import GAP, Pattern
 from .._tools.alignment import respellings
 from .._tools.conversion import unwrap
 from .._tools.index import ToolIndex
-from .call_block import Frame, Opening
-from .decoration import MAX_TOKENS, TOKEN, Dress, split_off
+from .call_block import CallBlock, Opening
+from .decoration import MAX_TOKENS, TOKEN, Decoration, split_off
 
 # The arguments after an offered name, in whichever grammar they are written.
 
@@ -52,38 +52,38 @@ class Body:
     def __init__(self, buffer: Buffer, catalog: Catalog, tools: ToolIndex, start: int) -> None:
         self._buffer = buffer
         self._tools = tools
-        self._frame = Frame(buffer, catalog, tools, None, Opening(PLAIN), start, is_held=True)
-        self._frame.is_announced = self._frame.is_enclosed = True
+        self._block = CallBlock(buffer, catalog, tools, None, Opening(PLAIN), start, is_held=True)
+        self._block.is_announced = self._block.is_enclosed = True
         self._use(PLAIN)
         self._declared: Collection[str] = ()
         self.names_a_key = False
         """No body could be read, but one of the tool's keys stands where it would begin."""
         self.may_be_data = False
 
-    def read_object(self) -> Reader[Sink]:
+    def read_object(self) -> Reader[CallBuilder]:
         """Read a JSON object that gives its arguments before its name."""
-        self._frame.is_announced = False
-        yield from Objects().read_call(self._frame)
-        if len(self._frame.calls) != 1 or not self._frame.offers(self._frame.calls[0].name or ""):
+        self._block.is_announced = False
+        yield from Objects().read_call(self._block)
+        if len(self._block.calls) != 1 or not self._block.offers(self._block.calls[0].name or ""):
             raise NotACall
-        return self._checked(self._frame.calls[0])
+        return self._checked(self._block.calls[0])
 
-    def read(self, written_name: str, dress: Dress) -> Reader[Sink]:
+    def read(self, written_name: str, decoration: Decoration) -> Reader[CallBuilder]:
         """If no body follows, the call has no arguments and no fault. Raises `NotACall` for a definition."""
         buffer = self._buffer
-        call = self._frame.begin_call()
+        call = self._block.begin_call()
         call.name = written_name.replace(_ESCAPED_UNDERSCORE, "_")
-        self._declared = self._frame.parameters(call.name) or ()
+        self._declared = self._block.parameters(call.name) or ()
         is_quoted = buffer.before(buffer.at - len(written_name), 1) in ("'", '"') and buffer.char == "("
         start = buffer.at
         if buffer.char == "(":
             yield from self._read_brackets(call)
-        elif dress.is_in_tag and (yield from buffer.match(_SELF_CLOSING)):
+        elif decoration.is_in_tag and (yield from buffer.match(_SELF_CLOSING)):
             call.arguments = {}
         else:
             is_gemmas = buffer.before(start - len(written_name), len(_GEMMA_HEAD)) == _GEMMA_HEAD
             is_gemmas = is_gemmas and bool((yield from buffer.match(_BARE_KEY)))
-            read = self._read_gemma_braces if is_gemmas else (yield from self._reach_body(dress))
+            read = self._read_gemma_braces if is_gemmas else (yield from self._reach_body(decoration))
             if not read:
                 return call
             yield from read(call)
@@ -94,11 +94,11 @@ class Body:
             call.fail("it is escaped as Markdown, so its backslashes can be read in two ways")
         return self._checked(call)
 
-    def _checked(self, call: Sink) -> Sink:
+    def _checked(self, call: CallBuilder) -> CallBuilder:
         """With no format to go by, nothing shows where a missing closer belongs, or that an odd key is meant."""
         if "missing_closer" in call.repairs or (call.is_untyped and call.repairs):
             call.fail("its markup is broken")
-        declared = self._frame.parameters(call.name) or ()
+        declared = self._block.parameters(call.name) or ()
         arguments = call.arguments or {}
         if arguments.get("type") == "object" and ("properties" in arguments or "type" not in declared):
             raise NotACall
@@ -108,12 +108,12 @@ class Body:
                 call.fail(f"the tool has no parameter {excerpt(key)}")
         return call
 
-    def _use(self, record: Record) -> None:
-        self._frame.record = record
-        self._frame.markers = closers_for(record, (), "")
+    def _use(self, spec: FormatSpec) -> None:
+        self._block.spec = spec
+        self._block.markers = closers_for(spec, (), "")
 
-    def _reach_body(self, dress: Dress) -> Reader[Callable[[Sink], Reader[None]] | None]:
-        """Pass the dress after the name, and choose how to read what follows it."""
+    def _reach_body(self, decoration: Decoration) -> Reader[Callable[[CallBuilder], Reader[None]] | None]:
+        """Pass the decoration after the name, and choose how to read what follows it."""
         buffer = self._buffer
         for _ in range(MAX_TOKENS):
             char = yield from buffer.peek()
@@ -125,55 +125,55 @@ class Body:
             if pair and pair["key"] == _DEFINITION_KEY and pair["sign"] == ":":
                 raise NotACall
             if pair and pair["key"] in self._declared and pair["key"] not in ARGUMENT_KEYS:
-                return self._read_loose_pairs if dress.has_call_word or pair["sign"] == "=" else self._read_data
+                return self._read_loose_pairs if decoration.has_call_word or pair["sign"] == "=" else self._read_data
             option = yield from buffer.match(_OPTION)
             if option and option[1] in self._declared:
                 self.names_a_key = True
                 break
             token = yield from buffer.take(TOKEN)
-            if not token or not (token[0] == _DASH or dress.add(token[0])) or dress.brackets < 0:
+            if not token or not (token[0] == _DASH or decoration.add(token[0])) or decoration.brackets < 0:
                 self.names_a_key = bool(token and token[0] in self._declared and buffer.char in tuple(">=\"'"))
                 break
-        self.names_a_key |= not dress.odd_words.isdisjoint(self._declared)
+        self.names_a_key |= not decoration.odd_words.isdisjoint(self._declared)
         return None
 
     def _finds_tags(self) -> Reader[bool]:
-        for record in TAGGED:
-            assert isinstance(record.body, Tags)
-            opening = yield from self._buffer.match(record.body.openers[0])
-            key = opening and record.body.key_of(opening)
-            is_parameter = key and (not record.body.key_is_tag or (key in self._declared and key not in ARGUMENT_KEYS))
-            if is_parameter and (yield from self._buffer.match(record.body_start)):
-                self._use(record)
+        for spec in TAGGED:
+            assert isinstance(spec.body, Tags)
+            opening = yield from self._buffer.match(spec.body.openers[0])
+            key = opening and spec.body.key_of(opening)
+            is_parameter = key and (not spec.body.key_is_tag or (key in self._declared and key not in ARGUMENT_KEYS))
+            if is_parameter and (yield from self._buffer.match(spec.body_start)):
+                self._use(spec)
                 return True
         return False
 
-    def _read_tags(self, call: Sink) -> Reader[None]:
-        yield from self._frame.record.body.read(self._frame)
-        if not (yield from self._buffer.match(self._frame.markers.call_end)) and not call.fault:
+    def _read_tags(self, call: CallBuilder) -> Reader[None]:
+        yield from self._block.spec.body.read(self._block)
+        if not (yield from self._buffer.match(self._block.markers.call_end)) and not call.fault:
             call.cut()
 
-    def _read_braces(self, call: Sink) -> Reader[None]:
+    def _read_braces(self, call: CallBuilder) -> Reader[None]:
         if (yield from self._buffer.match(_DELIMITED_BRACES)):
             yield from self._read_gemma_braces(call)
             return
         if (yield from self._buffer.match(_BRACED_OPTIONS)):
             yield from self._read_options(call)
             return
-        yield from read_arguments(self._frame, call)
+        yield from read_arguments(self._block, call)
         self._unwrap(call)
 
-    def _read_gemma_braces(self, call: Sink) -> Reader[None]:
+    def _read_gemma_braces(self, call: CallBuilder) -> Reader[None]:
         """In `call:f{town:null}`, only the schema says whether a bare word is a string."""
-        yield from Braces("<escape>").read(self._frame)
+        yield from Braces("<escape>").read(self._block)
 
-    def _read_options(self, call: Sink) -> Reader[None]:
+    def _read_options(self, call: CallBuilder) -> Reader[None]:
         """Read `{--key "value" --other 2}`."""
         self._buffer.skip(1)
         yield from self._read_pairs(call, _OPTION_PAIR)
         yield from self._take_closer(call, "}", "--name literal")
 
-    def _unwrap(self, call: Sink) -> None:
+    def _unwrap(self, call: CallBuilder) -> None:
         """The judge would do this too, but only after the keys have been checked."""
         tool = self._tools.find(call.name or "")
         if not (tool and call.arguments):
@@ -183,7 +183,7 @@ class Body:
             call.arguments = arguments
             call.source = None
 
-    def _read_brackets(self, call: Sink) -> Reader[None]:
+    def _read_brackets(self, call: CallBuilder) -> Reader[None]:
         buffer = self._buffer
         if (yield from buffer.match(_SIGNATURE)):
             raise NotACall
@@ -194,20 +194,20 @@ class Body:
             yield from self._read_pairs(call)
         yield from self._take_closer(call, ")", "name=literal")
 
-    def _take_closer(self, call: Sink, closer: str, form: str) -> Reader[None]:
+    def _take_closer(self, call: CallBuilder, closer: str, form: str) -> Reader[None]:
         if call.fault == "truncated":
             return
         if (yield from next_token(self._buffer, call)) == closer:
             self._buffer.skip(1)
         else:
             call.fail(f"its arguments are not all of the form {form}")
-            yield from skip_rest(self._frame, call)
+            yield from skip_rest(self._block, call)
 
-    def _read_data(self, call: Sink) -> Reader[None]:
+    def _read_data(self, call: CallBuilder) -> Reader[None]:
         yield from self._read_pairs(call)
         self.may_be_data = True  # as in {"type": "search", "name": "maps"}
 
-    def _read_loose_pairs(self, call: Sink) -> Reader[None]:
+    def _read_loose_pairs(self, call: CallBuilder) -> Reader[None]:
         """With no bracket of their own, only what follows them shows that they are all there."""
         yield from self._read_pairs(call)
         end = self._buffer.at
@@ -215,10 +215,10 @@ class Body:
             call.fail("nothing shows where its arguments end")
         self._buffer.seek(end)
 
-    def _read_pairs(self, call: Sink, key: Pattern = _PAIR) -> Reader[None]:
+    def _read_pairs(self, call: CallBuilder, key: Pattern = _PAIR) -> Reader[None]:
         """Read `key=value` or `key: value`, any number of times. The position ends after the last and its comma."""
-        buffer, frame = self._buffer, self._frame
-        frame.begin_arguments(call)
+        buffer, block = self._buffer, self._block
+        block.begin_arguments(call)
         call.begin_members(is_untyped=False)
         end = buffer.at
         while not call.fault:
@@ -227,17 +227,17 @@ class Body:
             if not pair:
                 break
             call.key(pair["key"].replace(_ESCAPED_UNDERSCORE, "_"))
-            value = yield from read_value(frame, call, python=pair["sign"] == "=")
+            value = yield from read_value(block, call, python=pair["sign"] == "=")
             call.value(value)
             end = buffer.at
             if (yield from buffer.peek()) == ",":
                 buffer.skip(1)
                 end = buffer.at
         buffer.seek(end)
-        frame.end_arguments(call)
+        block.end_arguments(call)
 
 
-# Calls that no format lists: an offered name and a body, with nothing but dress around them.
+# Calls that no format lists: an offered name and a body, with nothing but decoration around them.
 
 LOOKBACK = 256
 
@@ -256,22 +256,22 @@ _LISTS_WORDS = Pattern(r"([\w.-]{1,128})\(((?:\w{1,64}, ){0,16}\w{1,64})\)")
 _BLANKS = Pattern(r"[ \t\r]{1,64}")
 
 
-class Found(NamedTuple):
-    """Attempts with nothing but dress between them."""
+class ImprovisedCalls(NamedTuple):
+    """Attempts with nothing but decoration between them."""
 
-    calls: list[Sink]
+    calls: list[CallBuilder]
     is_marked: bool
     is_doubtful: bool = False
     """They could as well be part of a sentence, a program or a document."""
 
 
 def read_improvised(
-    buffer: Buffer, catalog: Catalog, tools: ToolIndex, lead: str, is_marked: bool, is_in_fence: bool
-) -> Reader[Found]:
-    """Read from a name, or from dress before it. `lead` is the prose before that. Raises `NotACall` for a mention."""
+    buffer: Buffer, catalog: Catalog, tools: ToolIndex, text_before: str, is_marked: bool, is_in_fence: bool
+) -> Reader[ImprovisedCalls]:
+    """Read from a name, or from decoration before it. Raises `NotACall` for a mention."""
     if (yield from buffer.match(catalog.any_parameter)):
         return (yield from _read_remains(buffer, catalog))
-    return (yield from _ImprovisedReader(buffer, catalog, tools, is_in_fence).read(lead, is_marked))
+    return (yield from _ImprovisedReader(buffer, catalog, tools, is_in_fence).read(text_before, is_marked))
 
 
 class _ImprovisedReader:
@@ -280,42 +280,42 @@ class _ImprovisedReader:
         self._catalog = catalog
         self._tools = tools
         self._is_in_fence = is_in_fence
-        self._dress = Dress()
-        self._calls: list[Sink] = []
+        self._decoration = Decoration()
+        self._calls: list[CallBuilder] = []
         self._is_doubtful = False
         self._line_end: int | None = None
-        """Where the last line ends that had only dress after a call."""
+        """Where the last line ends that had only decoration after a call."""
 
-    def read(self, lead: str, is_marked: bool) -> Reader[Found]:
+    def read(self, text_before: str, is_marked: bool) -> Reader[ImprovisedCalls]:
         buffer = self._buffer
         start = buffer.at
-        dress_start, self._dress = split_off(lead)
+        decoration_start, self._decoration = split_off(text_before)
         if not (yield from self._reach_attempt(passes_markers=is_marked, passes_fences=True)):
             raise NotACall
-        written = lead + buffer.slice(start, buffer.at)
+        written = text_before + buffer.slice(start, buffer.at)
         is_addressed = is_marked or bool(_ADDRESS(written))
-        follows_prose = bool(dress_start) and not is_marked
+        follows_prose = bool(decoration_start) and not is_marked
         if not is_marked:
-            self._check_lead(written, dress_start)
+            self._check_text_before(written, decoration_start)
         if (follows_prose or self._is_doubtful) and (yield from self._is_signature()):
             raise NotACall
 
         yield from self._read_attempt(start, is_addressed)
-        self._is_doubtful |= self._dress.is_loose
-        self._dress.may_be_loose = self._is_doubtful  # after a clear call, "Now" begins a sentence
+        self._is_doubtful |= self._decoration.is_loose
+        self._decoration.may_be_loose = self._is_doubtful  # after a clear call, "Now" begins a sentence
         yield from self._read_later_attempts(is_addressed)
         yield from self._end(follows_prose, is_marked)
 
         is_broken = any(call.fault == "malformed" for call in self._calls)
-        if self._dress.has_odd_tag and self._is_in_fence:
+        if self._decoration.has_odd_tag and self._is_in_fence:
             raise NotACall
         if self._is_doubtful and not any(call.arguments or call.fault for call in self._calls):
             raise NotACall  # `f()` is also how prose names a function
-        may_be_document = self._dress.has_odd_tag and follows_prose
+        may_be_document = self._decoration.has_odd_tag and follows_prose
         may_be_program = is_broken and self._is_in_fence
         # A recipient's header with a body that cannot be read is a call that failed, whatever the prose says.
         is_marked |= is_addressed and is_broken
-        return Found(self._calls, is_marked, self._is_doubtful or may_be_document or may_be_program)
+        return ImprovisedCalls(self._calls, is_marked, self._is_doubtful or may_be_document or may_be_program)
 
     def _is_signature(self) -> Reader[bool]:
         """Whether the brackets only list the tool's keys, as in `search(query, limit)`."""
@@ -333,31 +333,41 @@ class _ImprovisedReader:
                     raise
                 return
 
-    def _check_lead(self, lead: str, dress_start: int) -> None:
+    def _check_text_before(self, text_before: str, decoration_start: int) -> None:
         """An attempt begins a line or follows a whole sentence. In mid-sentence or in code, the name is a mention."""
-        dress = self._dress
-        self._is_doubtful = dress.is_loose or bool(_BULLET(lead) or (_AFTER_WORD(lead) and not dress.has_tag))
-        if _CODE_BEFORE(lead):
+        decoration = self._decoration
+        self._is_doubtful = decoration.is_loose or bool(
+            _BULLET(text_before) or (_AFTER_WORD(text_before) and not decoration.has_tag)
+        )
+        if _CODE_BEFORE(text_before):
             raise NotACall
-        if not dress_start or "\n" in lead[dress_start:]:
-            if not (dress.has_tag or dress.has_backtick) and _ENDS_IN_CODE(_prose_in(lead, dress_start)):
+        if not decoration_start or "\n" in text_before[decoration_start:]:
+            if not (decoration.has_tag or decoration.has_backtick) and _ENDS_IN_CODE(
+                _prose_in(text_before, decoration_start)
+            ):
                 raise NotACall
-        elif dress.has_backtick:
+        elif decoration.has_backtick:
             raise NotACall
-        elif _ADDRESS(lead) or _BULLET(lead) or (dress.has_call_word and ":" in lead[dress_start:]):
+        elif (
+            _ADDRESS(text_before)
+            or _BULLET(text_before)
+            or (decoration.has_call_word and ":" in text_before[decoration_start:])
+        ):
             self._is_doubtful = True
-        elif not _SENTENCE_END(lead, dress_start - 1) or re.fullmatch(r"\.|:+", lead[dress_start:]):
+        elif not _SENTENCE_END(text_before, decoration_start - 1) or re.fullmatch(
+            r"\.|:+", text_before[decoration_start:]
+        ):
             raise NotACall
 
     def _reach_attempt(self, passes_markers: bool, passes_fences: bool) -> Reader[bool]:
-        """Pass dress, up to an attempt, or else to what is not dress."""
-        buffer, dress = self._buffer, self._dress
+        """Pass decoration, up to an attempt, or else to what is not decoration."""
+        buffer, decoration = self._buffer, self._decoration
         self._line_end = None
         for _ in range(MAX_TOKENS):
             yield from buffer.take(_BLANKS)
             is_name = yield from buffer.match(self._tools.names.whole)
-            if is_name and dress.is_in_closing_tag:
-                dress.add_name()
+            if is_name and decoration.is_in_closing_tag:
+                decoration.add_name()
                 buffer.skip(len(is_name[0]))
             elif is_name or (yield from buffer.match(_ARGUMENTS_FIRST)):
                 return True
@@ -368,7 +378,7 @@ class _ImprovisedReader:
                 break
             if token[0] == "\n":
                 self._line_end = buffer.at
-            if not dress.add(token[0]):
+            if not decoration.add(token[0]):
                 break
             buffer.skip(len(token[0]))
         return False
@@ -376,7 +386,7 @@ class _ImprovisedReader:
     def _is_the_scanners(self, token: str) -> Reader[bool]:
         """Whether a marker is here that changes what the text after it means."""
         if token.startswith("```"):
-            return self._is_in_fence or not self._dress.is_in_fence
+            return self._is_in_fence or not self._decoration.is_in_fence
         if token[0] not in self._catalog.line_markers or (yield from self._buffer.match(self._catalog.any_closer)):
             return False
         return bool((yield from self._buffer.match(self._catalog.stops)))
@@ -390,11 +400,11 @@ class _ImprovisedReader:
             return
         after_name = buffer.at
         is_tag = buffer.before(after_name - len(name[0]), 1) == "<"
-        if not self._dress.add_name():
+        if not self._decoration.add_name():
             raise NotACall
         if name[0].replace("\\_", "_") not in self._tools.by_name:
             yield from self._check_respelt_name(is_addressed, is_tag)
-        call = yield from body.read(name[0], self._dress)
+        call = yield from body.read(name[0], self._decoration)
         self._is_doubtful |= body.may_be_data
         if call.arguments is None and not call.fault:
             buffer.seek(after_name)
@@ -404,8 +414,8 @@ class _ImprovisedReader:
         self._calls.append(call)
 
     def _check_respelt_name(self, is_addressed: bool, is_tag: bool) -> Reader[None]:
-        """`Search` also begins a sentence or a heading, so its body must follow at once, unless dress says "a call"."""
-        is_announced = is_addressed or self._dress.has_call_word or self._dress.has_tag
+        """`Search` also begins a sentence or a heading, so its body must follow at once, unless "a call" is said."""
+        is_announced = is_addressed or self._decoration.has_call_word or self._decoration.has_tag
         if not (is_announced or (yield from self._buffer.match(_BODY_FOLLOWS))):
             raise NotACall
         is_component = is_tag and self._buffer.char == " "  # as in <Search query="cats" />
@@ -424,18 +434,18 @@ class _ImprovisedReader:
 
     def _end(self, follows_prose: bool, is_marked: bool) -> Reader[None]:
         """Move to the last attempt's end."""
-        buffer, dress, last = self._buffer, self._dress, self._calls[-1]
-        if follows_prose and min(dress.brackets, dress.tags) < 0:
-            if dress.has_odd_tag or not dress.has_tag:  # it closes a document that the attempt is part of
+        buffer, decoration, last = self._buffer, self._decoration, self._calls[-1]
+        if follows_prose and min(decoration.brackets, decoration.tags) < 0:
+            if decoration.has_odd_tag or not decoration.has_tag:  # it closes a document that the attempt is part of
                 raise NotACall
             last.fail("the markup around it is broken")
         tool = self._tools.find(last.name or "")
         lacking = last.lacking(tool.shape.properties if tool else None)
-        if not dress.odd_words.isdisjoint(lacking):
+        if not decoration.odd_words.isdisjoint(lacking):
             last.fail(OUTSIDE)
         if self._line_end is None:
             buffer.seek(last.end)
-            may_begin_sentence = not is_marked and dress.brackets <= 0
+            may_begin_sentence = not is_marked and decoration.brackets <= 0
             if follows_prose or (may_begin_sentence and (yield from buffer.match(_WORD_FOLLOWS))):
                 raise NotACall
             last.fail("other text follows it on its line")
@@ -449,7 +459,7 @@ class _ImprovisedReader:
         char = yield from buffer.peek()
         is_over = not char or char in self._catalog.line_markers or char == "`"
         is_sentence = not self._is_in_fence and (yield from buffer.match(SENTENCE))
-        if dress.brackets > 0 and not (is_over or last.fault):
+        if decoration.brackets > 0 and not (is_over or last.fault):
             last.fail("a bracket around it is not closed")
         buffer.seek(self._line_end)
         last.end = buffer.at
@@ -460,14 +470,16 @@ class _ImprovisedReader:
             self._is_doubtful = True
 
 
-def _prose_in(lead: str, dress_start: int) -> str:
-    """The lead, to the end of its last line that is not all dress."""
-    return lead[:dress_start] + lead[dress_start:].partition("\n")[0] if dress_start else ""
+def _prose_in(text_before: str, decoration_start: int) -> str:
+    """The text, to the end of its last line that is not all decoration."""
+    return (
+        text_before[:decoration_start] + text_before[decoration_start:].partition("\n")[0] if decoration_start else ""
+    )
 
 
-def _read_remains(buffer: Buffer, catalog: Catalog) -> Reader[Found]:
+def _read_remains(buffer: Buffer, catalog: Catalog) -> Reader[ImprovisedCalls]:
     """Read the parameters and the closer of a marked call that has lost its name."""
-    call = Sink(IMPROVISED, buffer.at)
+    call = CallBuilder(IMPROVISED, buffer.at)
     call.fail("it has no name")
     while (yield from buffer.take(catalog.any_parameter)):
         yield from buffer.find(catalog.any_closer)
@@ -478,5 +490,5 @@ def _read_remains(buffer: Buffer, catalog: Catalog) -> Reader[Found]:
             yield from buffer.peek()
         if closers > 1:
             buffer.seek(call.end)
-            return Found([call], is_marked=True)
+            return ImprovisedCalls([call], is_marked=True)
     raise NotACall

@@ -12,8 +12,8 @@ from functools import cache
 from itertools import pairwise
 from typing import Any
 
-from .._formats import RECORDS
-from .._formats.record import Marking
+from .._formats import SPECS
+from .._formats.spec import Marking
 from .._grammars.braces import Braces
 from .._grammars.builder import MAX_DEPTH, Attempt, Notes, excerpt
 from .._grammars.literals import is_too_deep
@@ -305,9 +305,9 @@ def _opens_one_of(lacking: list[str], text: str, key: str) -> bool:
 @cache
 def _markup() -> TagMarkup:
     """That of all formats at once, since nothing says which one the server parsed."""
-    records = [record for record in RECORDS if record.marking is Marking.RESERVED]
-    around = [template for record in records for template in (record.open, record.head, record.tail, record.close)]
-    around += [record.body.delimiter for record in records if isinstance(record.body, Braces)]
+    specs = [spec for spec in SPECS if spec.marking is Marking.RESERVED]
+    around = [template for spec in specs for template in (spec.open, spec.head, spec.tail, spec.close)]
+    around += [spec.body.delimiter for spec in specs if isinstance(spec.body, Braces)]
     return TagMarkup(around, [template for body in _tagged_bodies() for template in (body.opener, body.closer)])
 
 
@@ -317,4 +317,4 @@ def _value_opener() -> Pattern:
 
 
 def _tagged_bodies() -> list[Tags]:
-    return [record.body for record in RECORDS if isinstance(record.body, Tags) and not record.body.key_is_tag]
+    return [spec.body for spec in SPECS if isinstance(spec.body, Tags) and not spec.body.key_is_tag]

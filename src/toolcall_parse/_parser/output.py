@@ -14,7 +14,7 @@ from .._events import Event, Flow, ReasoningDelta, TextDelta, blank_event
 from .._grammars.builder import Attempt
 from .._text.patterns import Gate
 from .calls import CallList
-from .places import Ruling, Run, Tone, has_prose
+from .places import CallRun, Ruling, Tone, has_prose
 
 # The two places where text ends up: the content and the reasoning.
 
@@ -116,19 +116,19 @@ class Section:
 
 class Held(Enum):
     TEXT = auto()
-    DRESS = auto()
+    DECORATION = auto()
     """Leaves with a call that follows it, as a fence's opener does."""
     TOKEN = auto()
     """Leaves unless visible text follows."""
 
 
 @dataclass
-class _Piece:
+class _HeldText:
     kind: Held
     section: Section
     is_muted: bool
     text: str
-    run: Run | None = None
+    run: CallRun | None = None
     """It leaves the text if this run counts."""
     prose: str = ""
     """What then takes its place: text for the user that was written among the calls."""
@@ -137,7 +137,7 @@ class _Piece:
 class Output:
     is_muted = False
     """The text is being read again, and a stream has shown it already."""
-    run: Run | None = None
+    run: CallRun | None = None
     """The last one, while what follows has a say in its ruling."""
     follows_made_call = False
     """The last calls were made ones."""
@@ -152,10 +152,10 @@ class Output:
         self.reasoning = Section(ReasoningDelta, events)
         self.section = self.content
         """The one that is being written."""
-        self._held: list[_Piece] = []
-        self._loose: list[_Piece] = []
-        """The held dress and tokens since the last call or visible text."""
-        self._rulings: dict[Run, Ruling] = {}
+        self._held: list[_HeldText] = []
+        self._loose: list[_HeldText] = []
+        """The held decoration and tokens since the last call or visible text."""
+        self._rulings: dict[CallRun, Ruling] = {}
 
     @property
     def is_holding(self) -> bool:
@@ -188,7 +188,7 @@ class Output:
 
     def hold(self, kind: Held, text: str) -> None:
         """Take text that is not prose."""
-        piece = _Piece(kind, self.section, self.is_muted, text)
+        piece = _HeldText(kind, self.section, self.is_muted, text)
         self._held.append(piece)
         if kind is not Held.TEXT:
             self._loose.append(piece)
@@ -206,7 +206,7 @@ class Output:
         for attempt in attempts:
             self._calls.add(attempt)
 
-    def show(self, run: Run, text: str, prose: str) -> None:
+    def show(self, run: CallRun, text: str, prose: str) -> None:
         """Take calls whose ruling waits. With no prose since the last such calls, they join those."""
         self.follows_made_call = False
         if self.run and self.run.is_draft == run.is_draft and not has_prose(self.run.after):
@@ -221,13 +221,13 @@ class Output:
 
     def extend_run(self, text: str, prose: str = "") -> None:
         """Take more of the last calls' markup, such as their fence's closer."""
-        self._held.append(_Piece(Held.TEXT, self.section, self.is_muted, text, self.run, prose))
+        self._held.append(_HeldText(Held.TEXT, self.section, self.is_muted, text, self.run, prose))
 
     def doubt(self, attempts: list[Attempt], text: str) -> None:
         """Take marked calls that something before them may have turned into text, such as a stray backtick."""
         self.follows_made_call = False
         self.end_run(is_followed=True)
-        self._rulings[Run(attempts, Tone.PLAIN, is_shown=False)] = Ruling.UNCONFIRMED
+        self._rulings[CallRun(attempts, Tone.PLAIN, is_shown=False)] = Ruling.UNCONFIRMED
         self.write(text)
 
     def end_run(self, *, is_followed: bool = False) -> None:
@@ -276,7 +276,7 @@ class Output:
         self._rulings, self._loose, self._holds_call = {}, [], False
         self._release()
 
-    def _is_overruled(self, run: Run) -> bool:
+    def _is_overruled(self, run: CallRun) -> bool:
         """Beside another call. The text of a call that the server has parsed as well leaves like any call's."""
         if run.is_draft:
             return True

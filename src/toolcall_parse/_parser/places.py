@@ -16,7 +16,7 @@ from .._formats.markers import Channel
 from .._formats.words import CUES, Cue
 from .._grammars.builder import Attempt
 from .._text.patterns import Pattern
-from .decoration import is_dress
+from .decoration import is_decoration
 
 # What the prose next to a call says of it: the last sentence before it, and the first paragraph after it.
 
@@ -46,7 +46,7 @@ class Tone(IntEnum):
 
 
 def has_prose(text: str) -> bool:
-    return len(text) >= REACH or not all(is_dress(_BLOCK_MARKS.sub("", line)) for line in text.splitlines())
+    return len(text) >= REACH or not all(is_decoration(_BLOCK_MARKS.sub("", line)) for line in text.splitlines())
 
 
 def tone_before(text: str) -> Tone:
@@ -130,7 +130,7 @@ _LANGUAGE_OF_CALLS = re.compile(r"(?i)|(?:json|py|tool|function|plain).*|te?xt")
 
 
 @dataclass(eq=False)
-class Run:
+class CallRun:
     """Calls with no prose between them, whose ruling waits for what follows."""
 
     attempts: list[Attempt]
@@ -163,7 +163,7 @@ class Run:
     def yields_to_made_call(self) -> bool:
         return self.is_shown and not self.has_slipped
 
-    def join(self, other: Run) -> None:
+    def join(self, other: CallRun) -> None:
         self.attempts += other.attempts
         self.is_shown |= other.is_shown
         self.has_slipped |= other.has_slipped
@@ -231,7 +231,7 @@ class Place(NamedTuple):
         start = f"\n{self.text_before}".rfind(f"\n{label}") if label else -1
         return self._replace(text_before=self.text_before[:start]) if start >= 0 else self
 
-    def run_of(self, attempts: list[Attempt], is_marked: bool) -> Run:
+    def run_of(self, attempts: list[Attempt], is_marked: bool) -> CallRun:
         before = tone_before(self.text_before)
         is_among_text = self.is_among_text
         if is_among_text and self.fence and str(self.text_in_block).endswith(_QUOTES):
@@ -240,7 +240,7 @@ class Place(NamedTuple):
             before = Tone.PLAIN
         is_shown = self.is_in_block or not is_marked
         language = self.fence.language if self.fence else ""
-        return Run(attempts, before, is_shown, self.is_draft, is_among_text, language=language)
+        return CallRun(attempts, before, is_shown, self.is_draft, is_among_text, language=language)
 
 
 @dataclass

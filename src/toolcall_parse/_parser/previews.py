@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._events import ArgumentsDelta, CallDropped, CallReady, CallRejected, CallStarted, Event, Flow, blank_event
-from .._grammars.builder import NO_FLOW, Attempt, Notes, Preview, Sink, Spelling, TextFlow, Untyped
+from .._grammars.builder import NO_FLOW, Attempt, CallBuilder, Notes, Preview, Spelling, TextFlow, Untyped
 from .._grammars.values import TextBounds, read_value
 from .._results import RejectedCall, Verdict
 from .._text.buffer import Buffer
@@ -247,7 +247,7 @@ class Previews:
             self._events.append(CallStarted(number, (self._tools and self._tools.names.resolve(name)) or name))
         return number
 
-    def begin(self, call: Sink, buffer: Buffer) -> None:
+    def begin(self, call: CallBuilder, buffer: Buffer) -> None:
         """Show the arguments that start here, as they are read."""
         self._number = call.number = self.announce(call.name)
         self._shown_to = buffer.at
@@ -332,7 +332,7 @@ class JsonPreviews(Previews):
         self._writers[number] = JsonWriter(lambda text: self._show(number, text), tool.shape if tool else UNKNOWN)
         return number
 
-    def begin(self, call: Sink, buffer: Buffer) -> None:
+    def begin(self, call: CallBuilder, buffer: Buffer) -> None:
         call.number = self.announce(call.name)
         call.preview = self._writers[call.number]
 

@@ -10,7 +10,7 @@ from .._formats.catalog import MAX_INDENT
 from .._formats.markers import PLAIN, Channel
 from .._text.buffer import Buffer, Reader
 from .._text.patterns import Gate, Pattern, literally
-from .context import Blocks, is_in_sentence
+from .context import TextBlocks, is_in_sentence
 from .output import Output
 from .places import REACH, Place, Surroundings
 
@@ -32,7 +32,7 @@ class Prose:
     _handed_to = 0
     _markup_end = 0
     _shown_to: int | None = None
-    _blocks: Blocks
+    _blocks: TextBlocks
 
     def __init__(self, buffer: Buffer, output: Output) -> None:
         self._buffer = buffer
@@ -51,7 +51,7 @@ class Prose:
         is_reasoning = channel.is_reasoning or self.base_channel.is_reasoning
         self.output.enter(is_reasoning)
         self.around = Surroundings(channel, is_reasoning)
-        self._blocks = Blocks(self._buffer.at)
+        self._blocks = TextBlocks(self._buffer.at)
 
     def hand_over(self, end: int) -> None:
         """All the text before `end` is prose."""

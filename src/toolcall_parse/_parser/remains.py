@@ -17,7 +17,7 @@ from .._protocols.values import loads
 from .._text.buffer import Buffer
 from .._tools.index import ToolIndex
 from .context import is_mention_in
-from .places import REACH, Ruling, Run, Tone, tone_before
+from .places import REACH, CallRun, Ruling, Tone, tone_before
 from .server_calls import TextReader
 
 _SHOWN = re.compile(
@@ -113,7 +113,7 @@ def _glued(content: str, tools: ToolIndex, read: TextReader) -> Attempt | None:
         attempts = read(content[start:])
         if attempts and attempts[0].span[0] == 0 and not _is_code(before, attempts[0]):
             after = content[start + attempts[-1].span[1] :].strip()[:REACH]
-            if Run(attempts, tone_before(before), after=after).ruling() is not Ruling.TALK:
+            if CallRun(attempts, tone_before(before), after=after).ruling() is not Ruling.TALK:
                 return attempts[0]._replace(is_unconfirmed=True)
     return None
 

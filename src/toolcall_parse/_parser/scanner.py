@@ -11,10 +11,10 @@ from functools import cached_property, lru_cache
 
 from .._events import Event
 from .._formats import markers
-from .._formats.catalog import DRESS_STARTS, Catalog, Meaning, Opener, Stop
+from .._formats.catalog import DECORATION_STARTS, Catalog, Meaning, Opener, Stop
 from .._formats.markers import Channel
 from .._text.buffer import Buffer, Reader
-from .._text.patterns import Choice, Gate, Pattern, literally
+from .._text.patterns import Alternatives, Gate, Pattern, literally
 from .._text.templates import any_of
 from .._tools.index import ToolIndex
 from .._tools.names import Names
@@ -163,7 +163,7 @@ class Scanner:
             return False
         return not buffer.is_final or self._tools.names.may_be_called_in(buffer.slice(0, buffer.end))
 
-    def _read_hinted_marker(self, stops: Choice[Meaning]) -> Reader[bool]:
+    def _read_hinted_marker(self, stops: Alternatives[Meaning]) -> Reader[bool]:
         buffer, start = self.buffer, self.buffer.at
         char = buffer.char
         may_be_marker = self._is_stripped or char in self._catalog.alphabet
@@ -247,8 +247,8 @@ class Scanner:
             # Outside a fence, the search through prose finds it.
             if around.fence and (is_exact or (catalog.improvises and (yield from self._is_name(names)))):
                 return (yield from self._read_improvised())
-        is_dress = char in DRESS_STARTS or (char in _QUOTES and not (yield from buffer.match(_FENCE)))
-        return is_dress and (yield from self._read_improvised())
+        is_decoration = char in DECORATION_STARTS or (char in _QUOTES and not (yield from buffer.match(_FENCE)))
+        return is_decoration and (yield from self._read_improvised())
 
     def _detect_stripped(self) -> Reader[None]:
         start = self.buffer.at
@@ -299,7 +299,7 @@ class Scanner:
         return (yield from self._call_reader.read_in_inline_code(meaning, self.prose))
 
     def _is_mentioned(self, meaning: Meaning, end: int) -> Reader[bool]:
-        """For an opener, only its whole frame shows that."""
+        """For an opener, only its whole block shows that."""
         if isinstance(meaning, Opener) or meaning is Stop.DRAFT_CLOSER:
             return False
         if meaning is Stop.END_TOKEN and (yield from is_subject(self.buffer, end)):

@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from .._grammars.builder import Attempt, Notes, Sink, excerpt
+from .._grammars.builder import Attempt, CallBuilder, Notes, excerpt
 from .._grammars.literals import decode_object
 from .._grammars.values import MAX_CALL_SIZE, decode, set_arguments
 from .._reply import Form, ServerCall
@@ -19,10 +19,10 @@ from .._text.exact_json import canonical, dumps
 from .._tools.index import ToolIndex
 from .previews import Previews
 
-# What a server's `arguments` string holds: one object, perhaps dressed or repeated, or GPT's list of calls.
+# What a server's `arguments` string holds: one object, perhaps decorated or repeated, or GPT's list of calls.
 
 # Only markup that says nothing itself. A plain tag could be a parameter's name, as in <config>{"a": 1}</config>.
-_DRESS = (
+_DECORATION = (
     r"`{3,8}(?:json[5c]?|javascript|js|python|py)?",
     r"`(?!`)",
     r"json",
@@ -30,7 +30,7 @@ _DRESS = (
     r"<｜tool▁sep｜>",
     r"\[ARGS\]",
 )
-_LEADING_DRESS = re.compile(rf"(?:\s*(?:{'|'.join(_DRESS)})){{1,4}}\s*(?=\{{)", re.IGNORECASE)
+_LEADING_DECORATION = re.compile(rf"(?:\s*(?:{'|'.join(_DECORATION)})){{1,4}}\s*(?=\{{)", re.IGNORECASE)
 _TRAILING_TOKENS = re.compile(
     r"""(?<=[}"])(?:\s*(?:<[^<>\s"]{1,64}>|\[[A-Z_]{1,32}\]|`+(?!`)|</\w{1,32}\Z)){1,8}\s*\Z"""
 )
@@ -46,7 +46,7 @@ _USE_KEYS = ("recipient_name", "parameters")
 
 def read_call(name: str, text: str, form: str, *, is_cut: bool) -> Attempt:
     """`form` is that of a `ServerCall`."""
-    call = Sink(None, 0)
+    call = CallBuilder(None, 0)
     call.name = name
     if form == "text":
         text = dumps({"input": text}, ensure_ascii=False)
@@ -55,36 +55,36 @@ def read_call(name: str, text: str, form: str, *, is_cut: bool) -> Attempt:
     elif form == "lost":
         call.fail("the server could not read it, and discarded it")
     elif text.strip() and len(text) <= MAX_CALL_SIZE:
-        _read_arguments(call, _undress(text, call))
+        _read_arguments(call, _undecorated(text, call))
     return _attempt_of(call, text)
 
 
-def _attempt_of(call: Sink, text: str) -> Attempt:
+def _attempt_of(call: CallBuilder, text: str) -> Attempt:
     call.end = len(text)
     return call.attempt(Buffer(text, is_final=True))
 
 
-def _undress(text: str, notes: Notes) -> str:
-    dress = _LEADING_DRESS.match(text)
-    if dress:
-        text = text[dress.end() :]
+def _undecorated(text: str, notes: Notes) -> str:
+    decoration = _LEADING_DECORATION.match(text)
+    if decoration:
+        text = text[decoration.end() :]
         notes.repair("wrapped_arguments")
     tokens = _TRAILING_TOKENS.search(text, max(len(text) - _TAIL, 0))
     if tokens:
         text = text[: tokens.start()]
-        if not dress:
+        if not decoration:
             notes.repair("extra_closer")
     return text
 
 
-def _read_arguments(call: Sink, text: str) -> None:
+def _read_arguments(call: CallBuilder, text: str) -> None:
     value = _sole_object(text, call)
     if value is None:
         value = decode(text, call)
     _take_arguments(call, value, text)
 
 
-def _take_arguments(call: Sink, value: Any, text: str) -> None:
+def _take_arguments(call: CallBuilder, value: Any, text: str) -> None:
     if isinstance(value, str) and value.strip():
         call.repair("encoded_arguments")
     elif isinstance(value, dict) and not call.repairs:
@@ -136,7 +136,7 @@ def split_parallel(wrapper: Attempt, tools: ToolIndex | None) -> list[Attempt]:
 
 
 def _read_use(use: Any, wrapper: Attempt, tools: ToolIndex | None) -> Attempt:
-    call = Sink(None, 0)
+    call = CallBuilder(None, 0)
     call.repairs = (*wrapper.repairs, "parallel_wrapper")
     call.id = wrapper.id  # the judge leaves it to the first call, and gives the others new ones
     call.name = _recipient_of(use, tools)
@@ -176,7 +176,7 @@ _HOLDS_ARGUMENTS = re.compile(r"[{(]|<[^/|]")
 TextReader = Callable[[str], list[Attempt]]
 
 
-class _Pieces:
+class _JoinedCall:
     """One call, as its pieces add up."""
 
     id = ""
@@ -235,13 +235,13 @@ class ServerCalls:
     def __init__(self, previews: Previews | None = None, tools: ToolIndex | None = None) -> None:
         self._previews = previews
         self._tools = tools
-        self._calls: list[_Pieces] = []
-        self._latest: dict[object, _Pieces] = {}
+        self._calls: list[_JoinedCall] = []
+        self._latest: dict[object, _JoinedCall] = {}
 
     def add(self, piece: ServerCall, *, is_whole: bool) -> None:
         call = None if is_whole else self._latest.get(piece.slot)
         if call is None or call.is_followed_by(piece):
-            call = self._latest[piece.slot] = _Pieces()
+            call = self._latest[piece.slot] = _JoinedCall()
             self._calls.append(call)
         shown = call.text if piece.replaces else ""
         call.add(piece)

@@ -10,10 +10,10 @@ from typing import Any, Literal, NamedTuple
 from .._reply import Address, Fields, Json, Reply
 from .._text import exact_json
 from .framing import SSE, Framing
-from .prompt import Choice, Prompt
+from .prompt import Prompt, ToolChoice
 from .values import joined_content, text_of
 
-Place = Literal["first", "middle", "last"]
+PlaceInStream = Literal["first", "middle", "last"]
 Role = Literal["system", "user", "assistant", "tool", "other"]
 _MAX_RECORDS = 1024
 _ROLES: dict[object, Role] = {
@@ -35,7 +35,7 @@ class Keys(NamedTuple):
     result: str
 
 
-class Piece(NamedTuple):
+class CallPiece(NamedTuple):
     """More of a call whose arguments flow. The first piece has the name."""
 
     id: str
@@ -43,16 +43,16 @@ class Piece(NamedTuple):
     arguments: str
 
 
-class Shown(NamedTuple):
+class Delta(NamedTuple):
     """What a stream may pass on now."""
 
     reasoning: str = ""
     """Only what was written in the text. The server's own passes as it came."""
     text: str = ""
-    pieces: Sequence[Piece] = ()
+    pieces: Sequence[CallPiece] = ()
 
 
-class Call(NamedTuple):
+class OutgoingCall(NamedTuple):
     """A call that is to be written."""
 
     id: str
@@ -73,7 +73,7 @@ class Delivery(NamedTuple):
     unparsed: str
     """Text that follows the content, and that a stream has not shown: rejected attempts, or a retry's answer."""
     reasoning: str
-    calls: Sequence[Call]
+    calls: Sequence[OutgoingCall]
     rejections: Sequence[str]
     """The reason for each."""
     finish_reason: str
@@ -87,10 +87,10 @@ class Delivery(NamedTuple):
         return self.text + self.unparsed
 
 
-class Outcome(NamedTuple):
+class ToolResult(NamedTuple):
     """What came of running a call."""
 
-    call: Call
+    call: OutgoingCall
     text: str
     is_error: bool
 
@@ -117,7 +117,7 @@ class AddedCalls:
             self._calls.pop(oldest, None)
 
 
-Parse = Callable[[int, Reply], Shown]
+Parse = Callable[[int, Reply], Delta]
 """Takes what an event adds to the reply with this index. Only chat has more than one."""
 
 
@@ -163,7 +163,7 @@ class Request(ABC):
 
     @property
     @abstractmethod
-    def choice(self) -> Choice: ...
+    def choice(self) -> ToolChoice: ...
 
     @abstractmethod
     def is_used_up_by(self, usage: Json) -> bool:
@@ -255,12 +255,12 @@ class Request(ABC):
         """Where a response or an event repeats what we `sent`, the caller must see its own request."""
         return response
 
-    def resumed(self, added: AddedCalls) -> Request:
+    def with_recovered_calls(self, added: AddedCalls) -> Request:
         """With what is missing from the history that the server keeps."""
         return self
 
     def record(self, response: Json, added: AddedCalls) -> None:  # noqa: B027
-        """Note what `resumed` will need, from the response that the caller got."""
+        """Note what `with_recovered_calls` will need, from the response that the caller got."""
 
 
 def reaches(count: object, limit: object) -> bool:
@@ -297,7 +297,7 @@ class Stream(ABC):
         """The events to send for one of the server's. Its text and calls go to `parse`."""
 
     @abstractmethod
-    def show(self, index: int, shown: Shown) -> Iterator[Json]:
+    def show(self, index: int, shown: Delta) -> Iterator[Json]:
         """The events for what was held back. If the stream has not begun, they begin it."""
 
     @abstractmethod
@@ -333,7 +333,7 @@ class Protocol(ABC):
         """Whether this response or event is in it."""
 
     @abstractmethod
-    def place_in_stream(self, data: Mapping[str, Any]) -> Place | None:
+    def place_in_stream(self, data: Mapping[str, Any]) -> PlaceInStream | None:
         """`None` if it is no event."""
 
     @abstractmethod
@@ -353,7 +353,7 @@ class Protocol(ABC):
         """The response with one delivery for each reply. It equals `whole` if nothing needs to change."""
 
     @abstractmethod
-    def made_up(self, text: str, request: Request) -> Json:
+    def response_from_text(self, text: str, request: Request) -> Json:
         """The response that the server would have sent, had it not tried to parse `text`."""
 
     @abstractmethod
@@ -384,14 +384,14 @@ class Protocol(ABC):
     def history(self, delivery: Delivery) -> list[Json]:
         """The reply as a later request holds it."""
 
-    def results(self, outcomes: Sequence[Outcome], feedback: Feedback | None) -> list[Json]:
+    def results(self, outcomes: Sequence[ToolResult], feedback: Feedback | None) -> list[Json]:
         """What follows the reply in that request."""
         turns = list(map(self.result, outcomes))
         if feedback and turns:  # Mistral refuses a user's turn right after a tool's
             turns.append(self.said("assistant", feedback.attempts))
         return [*turns, self.said("user", feedback.text)] if feedback else turns
 
-    def result(self, outcome: Outcome) -> Json:
+    def result(self, outcome: ToolResult) -> Json:
         return {"role": "tool", "tool_call_id": outcome.call.id, "content": outcome.text}
 
     def said(self, role: str, text: str) -> Json:

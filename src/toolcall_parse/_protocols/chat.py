@@ -9,23 +9,23 @@ from typing import Any
 from .._ids import new_id
 from .._reply import Address, Json, Origin, Reply, ServerCall
 from .base import (
-    Call,
+    CallPiece,
     Delivery,
+    Delta,
     EventReader,
     Keys,
-    Outcome,
+    OutgoingCall,
     Parse,
-    Piece,
-    Place,
+    PlaceInStream,
     Protocol,
     Request,
-    Shown,
     Stream,
+    ToolResult,
     reaches,
 )
 from .framing import CHAT_SSE
 from .langchain import is_langchains, read_langchain
-from .prompt import Choice, Prompt
+from .prompt import Prompt, ToolChoice
 from .values import (
     arguments_as_text,
     as_dict,
@@ -125,7 +125,7 @@ def _has_message(choice: object) -> bool:
     return isinstance(message, dict) and is_assistants(message)
 
 
-def write_call(call: Call) -> Json:
+def write_call(call: OutgoingCall) -> Json:
     name = call.address.flat
     if call.address.is_custom:
         return {"id": call.id, "type": "custom", "custom": {"name": name, "input": call.args["input"]}, **call.extras}
@@ -175,7 +175,7 @@ class ChatRequest(Request):
         return tools if any(tool.get("type") != "custom" for tool in tools) else []
 
     @property
-    def choice(self) -> Choice:
+    def choice(self) -> ToolChoice:
         choice = self.body.get("tool_choice") or "auto"
         names = None
         if isinstance(choice, dict):
@@ -183,7 +183,7 @@ class ChatRequest(Request):
             names = [(tool.get("function") or tool.get("custom") or tool).get("name") for tool in allowed["tools"]]
             choice = allowed.get("mode") or "auto"
         mode = "required" if choice == "any" else choice  # Mistral's word
-        return Choice(mode, names, self.body.get("parallel_tool_calls") is False)
+        return ToolChoice(mode, names, self.body.get("parallel_tool_calls") is False)
 
     def calls_in(self, turn: Json) -> list[Json]:
         calls: list[Json] = turn.get("tool_calls") or []
@@ -256,7 +256,7 @@ _OF_THE_CHOICE = ("index", "delta", "message", "finish_reason")
 _OF_EACH_TOKEN = ("logprobs", "token_ids")
 
 
-class _Choice:
+class _StreamedChoice:
     reasoning_field = REASONING_FIELDS[0]
     has_finished = False
 
@@ -273,7 +273,7 @@ class ChatStream(Stream):
 
     def __init__(self, request: Request | None) -> None:
         super().__init__(request)
-        self._choices: dict[int, _Choice] = {}
+        self._choices: dict[int, _StreamedChoice] = {}
         self._identity: Json = {"object": "chat.completion.chunk"}
         self._trailing: list[Json] = []
 
@@ -291,7 +291,7 @@ class ChatStream(Stream):
         else:
             yield event
 
-    def show(self, index: int, shown: Shown) -> Iterator[Json]:
+    def show(self, index: int, shown: Delta) -> Iterator[Json]:
         if not self._choices and self._request:
             self._identity = {**new_identity(self._request), **self._identity}
         yield from self._begin(index, {})
@@ -336,10 +336,10 @@ class ChatStream(Stream):
 
     def _begin(self, index: int, chunk_fields: Json) -> Iterator[Json]:
         if index not in self._choices:
-            self._choices[index] = _Choice()
+            self._choices[index] = _StreamedChoice()
             yield self._chunk(index, {"role": "assistant"}, chunk_fields)
 
-    def _delta(self, index: int, shown: Shown, delta: Json) -> Json:
+    def _delta(self, index: int, shown: Delta, delta: Json) -> Json:
         choice = self._choices[index]
         if shown.reasoning:
             delta[choice.reasoning_field] = delta.get(choice.reasoning_field, "") + shown.reasoning
@@ -370,16 +370,16 @@ class ChatStream(Stream):
         return {**(fields or {}), **self._identity, "choices": [choice]}
 
 
-def _one_for_each_call(pieces: Sequence[Piece]) -> list[Piece]:
+def _one_for_each_call(pieces: Sequence[CallPiece]) -> list[CallPiece]:
     """Some accumulators, such as the SDK's in version 1, garble a chunk that has an index twice."""
-    joined: dict[str, Piece] = {}
+    joined: dict[str, CallPiece] = {}
     for piece in pieces:
         earlier = joined.get(piece.id)
         joined[piece.id] = earlier._replace(arguments=earlier.arguments + piece.arguments) if earlier else piece
     return list(joined.values())
 
 
-def _write_piece(piece: Piece, choice: _Choice) -> Json:
+def _write_piece(piece: CallPiece, choice: _StreamedChoice) -> Json:
     position = choice.positions.setdefault(piece.id, len(choice.positions))
     if piece.name is None:
         return {"index": position, "function": {"arguments": piece.arguments}}
@@ -399,7 +399,7 @@ class Chat(Protocol):
     def recognises(self, data: Mapping[str, Any]) -> bool:
         return "choices" in data
 
-    def place_in_stream(self, data: Mapping[str, Any]) -> Place | None:
+    def place_in_stream(self, data: Mapping[str, Any]) -> PlaceInStream | None:
         has_delta = any("delta" in choice for choice in parts_of(data.get("choices")))
         return "middle" if has_delta or data.get("object") == "chat.completion.chunk" else None
 
@@ -416,7 +416,7 @@ class Chat(Protocol):
     def patch(self, whole: Json, deliveries: Sequence[Delivery]) -> Json:
         return {**whole, "choices": list(map(patch_choice, whole["choices"], deliveries))}
 
-    def made_up(self, text: str, request: Request) -> Json:
+    def response_from_text(self, text: str, request: Request) -> Json:
         choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
         return {**new_identity(request), "object": "chat.completion", "choices": [choice]}
 
@@ -452,7 +452,7 @@ class Templates(Chat):
             ]
         return [turn]
 
-    def result(self, outcome: Outcome) -> Json:
+    def result(self, outcome: ToolResult) -> Json:
         return {**super().result(outcome), "name": outcome.call.address.flat}
 
 

@@ -7,10 +7,10 @@ from datetime import datetime, timezone
 from typing import Any
 
 from .._reply import Json, Origin, Reply, ServerCall
-from .base import Delivery, EventReader, Outcome, Parse, Place, Protocol, Request, Shown, Stream, reaches
+from .base import Delivery, Delta, EventReader, Parse, PlaceInStream, Protocol, Request, Stream, ToolResult, reaches
 from .chat import ChatRequest
 from .framing import NDJSON
-from .prompt import Choice
+from .prompt import ToolChoice
 from .values import (
     UNFINISHED,
     arguments_as_text,
@@ -113,8 +113,8 @@ class OllamaRequest(ChatRequest):
         return self.body.get("stream") is not False
 
     @property
-    def choice(self) -> Choice:
-        return Choice()
+    def choice(self) -> ToolChoice:
+        return ToolChoice()
 
     def is_used_up_by(self, usage: Json) -> bool:
         return reaches(usage.get("eval_count"), (self.body.get("options") or {}).get("num_predict"))
@@ -151,14 +151,14 @@ class OllamaStream(Stream):
         if message or fields:
             yield {**self._line(message), **fields}
 
-    def show(self, index: int, shown: Shown) -> Iterator[Json]:
+    def show(self, index: int, shown: Delta) -> Iterator[Json]:
         message = _message(shown, {})
         if message:
             yield self._line(message)
 
     def finish(self, deliveries: Mapping[int, Delivery], *, is_whole: bool) -> Iterator[Json]:
         for delivery in deliveries.values():
-            yield from self.show(0, Shown(text=delivery.unparsed))
+            yield from self.show(0, Delta(text=delivery.unparsed))
             if delivery.calls:
                 yield self._line({"tool_calls": write_calls(delivery)})
             if is_whole:
@@ -175,7 +175,7 @@ class OllamaStream(Stream):
         return {**self._identity, "message": {"role": "assistant", "content": "", **message}, "done": False}
 
 
-def _message(shown: Shown, message: Json) -> Json:
+def _message(shown: Delta, message: Json) -> Json:
     if shown.reasoning:
         message["thinking"] = message.get("thinking", "") + shown.reasoning
     if shown.text:
@@ -195,7 +195,7 @@ class Ollama(Protocol):
     def recognises(self, data: Mapping[str, Any]) -> bool:
         return "message" in data and ("done" in data or "created_at" in data)
 
-    def place_in_stream(self, data: Mapping[str, Any]) -> Place | None:
+    def place_in_stream(self, data: Mapping[str, Any]) -> PlaceInStream | None:
         return "middle" if data.get("done") is False else "last"
 
     def request_of(self, path: str, body: Json) -> Request | None:
@@ -213,7 +213,7 @@ class Ollama(Protocol):
         (delivery,) = deliveries
         return {**whole, "message": patch_message(whole["message"], delivery), **done_reason_of(whole, delivery)}
 
-    def made_up(self, text: str, request: Request) -> Json:
+    def response_from_text(self, text: str, request: Request) -> Json:
         message = {"role": "assistant", "content": text}
         return {**new_identity(request), "message": message, "done": True, "done_reason": "stop"}
 
@@ -235,7 +235,7 @@ class Ollama(Protocol):
     def history(self, delivery: Delivery) -> list[Json]:
         return [turn_of(delivery)]
 
-    def result(self, outcome: Outcome) -> Json:
+    def result(self, outcome: ToolResult) -> Json:
         call = outcome.call
         return {"role": "tool", "tool_name": call.address.flat, "tool_call_id": call.id, "content": outcome.text}
 

@@ -32,7 +32,7 @@ _GO_ON = "Unless you need more information, now answer my request in plain text.
 _MARKUP = re.compile(r"<(?![\s=\d])|\[(?=/|[A-Z]{2}|e~)|[✿◁\x85\u2028\u2029]")
 
 
-class Choice(NamedTuple):
+class ToolChoice(NamedTuple):
     """What a request asks of the reply's calls."""
 
     mode: str = "auto"
@@ -46,7 +46,9 @@ class Choice(NamedTuple):
 
 
 class Prompt:
-    def __init__(self, functions: Sequence[Json], choice: Choice, hosted: Sequence[Json] = (), tag: str = TAG) -> None:
+    def __init__(
+        self, functions: Sequence[Json], choice: ToolChoice, hosted: Sequence[Json] = (), tag: str = TAG
+    ) -> None:
         """`hosted` are the tools that the server runs itself, and that stay in the request."""
         self.hosted = list(hosted)
         self.functions = [function for function in functions if choice.allows(function["name"])]

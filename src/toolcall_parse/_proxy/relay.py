@@ -20,7 +20,7 @@ from .._turn.loop import OnTurn, Turn, turn_for
 from .._turn.memory import Memory
 from .._turn.settings import Settings
 from .._turn.steps import Step
-from .._wrap.link import AsyncLink, raise_failure
+from .._wrap.driver import AsyncDriver, raise_failure
 from .http import ProxyError, encodings_of, error_for, proxy_location, read_body, relayed, tokens, unpack, upstream_url
 
 # A turn among many: its work is done in a thread, and its caller hears from us while a retry runs.
@@ -36,7 +36,7 @@ async def in_thread(work: Callable[[], T]) -> T:
     return await asyncio.get_running_loop().run_in_executor(_threads, work)
 
 
-class ProxyLink(AsyncLink, httpx.AsyncByteStream):
+class ProxyDriver(AsyncDriver, httpx.AsyncByteStream):
     _library = httpx
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
@@ -116,7 +116,7 @@ class Relay:
         turn = await in_thread(partial(self._turn, request)) if _is_read(request.method, request.url) else None
         if turn is None:
             return await self._client.send(request, stream=True)
-        response: httpx.Response = raise_failure(await ProxyLink(self._client, request, {}, turn, None).respond())
+        response: httpx.Response = raise_failure(await ProxyDriver(self._client, request, {}, turn, None).respond())
         return response
 
     def _turn(self, request: httpx.Request) -> Turn | None:
@@ -160,7 +160,7 @@ class Relay:
     def _takes_error_event(self, response: httpx.Response) -> bool:
         content_type = response.headers.get("content-type", "")
         # Lines that only pass through may break off in the middle of one, where there is no place for another.
-        has_whole_lines = NDJSON.content_type in content_type and isinstance(response.stream, ProxyLink)
+        has_whole_lines = NDJSON.content_type in content_type and isinstance(response.stream, ProxyDriver)
         return (SSE.content_type in content_type or has_whole_lines) and not self._stays_packed(response)
 
     def _pieces(self, response: httpx.Response) -> AsyncIterator[bytes]:

@@ -72,7 +72,7 @@ class Pattern:
         _ = self.exact, self.probe, self.hint
 
 
-class Choice(Pattern, Generic[T]):
+class Alternatives(Pattern, Generic[T]):
     """The first of several patterns that matches, each with a value. They must not capture."""
 
     def __init__(self, options: Iterable[tuple[str, T]], prefixes: Iterable[str] = (), *, shared: int = 0) -> None:

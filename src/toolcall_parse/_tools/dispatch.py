@@ -19,7 +19,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from .._protocols import dialect_named
-from .._protocols.base import Feedback, Outcome
+from .._protocols.base import Feedback, ToolResult
 from .._reply import Json
 from .._results import (
     NO_ANSWER,
@@ -251,7 +251,7 @@ class Dispatch:
         result = self._result
         reports = [self._reports[call.id] for call in result.tool_calls]
         outcomes = [
-            Outcome(call_to_write(call, result, self._dialect.name), *report)
+            ToolResult(call_to_write(call, result, self._dialect.name), *report)
             for call, report in zip(result.tool_calls, reports, strict=True)
         ]
         if not result.rejected:

@@ -62,7 +62,7 @@ _HALF_A_PAIR = regex.compile(rf"(?:{_SURROGATE_PAIR.pattern}|\\\\)(*SKIP)(*FAIL)
 _NEEDS_CODE_POINTS = regex.compile(r"\\[pPu]\{")
 
 
-class Pattern:
+class SchemaPattern:
     """Raises `regex.error` for a pattern that is invalid."""
 
     def __init__(self, source: str) -> None:
@@ -81,11 +81,11 @@ class Pattern:
         return self._compiled.search(text, timeout=seconds) is not None
 
 
-compile_pattern = lru_cache(maxsize=1024)(Pattern)
+compile_pattern = lru_cache(maxsize=1024)(SchemaPattern)
 
 
 @dataclass
-class _Group:
+class _PatternGroup:
     flags: set[str]
     number: int | None = None
 
@@ -96,7 +96,7 @@ class _Translator:
         self._in_code_units = in_code_units
         self._all_captures = all_captures
         self._position = 0
-        self._open_groups = [_Group(set())]
+        self._open_groups = [_PatternGroup(set())]
         self.captures: list[str | None] = []
         """The name of each capturing group so far."""
 
@@ -172,11 +172,11 @@ class _Translator:
         found = self._take(_CAPTURE)
         if found:
             self.captures.append(found["name"])
-            self._open_groups.append(_Group(flags, len(self.captures)))
+            self._open_groups.append(_PatternGroup(flags, len(self.captures)))
             return "("
         found = self._take(_GROUP)
         if found:
-            self._open_groups.append(_Group(flags))
+            self._open_groups.append(_PatternGroup(flags))
             return found[0]
         found = self._take(_FLAGS)
         if found:
@@ -188,7 +188,7 @@ class _Translator:
     def _set_flags(self, flags: set[str], end: str) -> str:
         """Only `i` is passed on. The others change how later tokens are translated."""
         if end == ":":
-            self._open_groups.append(_Group(flags))
+            self._open_groups.append(_PatternGroup(flags))
         else:
             self._open_groups[-1].flags = flags
         if "i" in flags:

@@ -272,7 +272,7 @@ class Converter:
     def _is_too_much(self, text: str) -> bool:
         if not self._has_unions:
             return False
-        steps = _Steps(self._schema["$defs"]).of(self._schema, json.loads(text))
+        steps = _StepCounter(self._schema["$defs"]).of(self._schema, json.loads(text))
         return steps > _MAX_STEPS + _STEPS_FOR_EACH_CHARACTER * len(text)
 
 
@@ -302,7 +302,7 @@ def _with_decimals_as_text(value: Any, shape: Shape) -> Any:
     return repr(value) if isinstance(value, float) and is_only_decimal else value
 
 
-class _Steps:
+class _StepCounter:
     def __init__(self, definitions: Json) -> None:
         self._definitions = definitions
         self._known: dict[tuple[int, int], int] = {}

@@ -19,7 +19,7 @@ PARSER_FAILED = "parser_failed"
 CHOICE_IGNORED = "tool_choice_ignored"
 
 
-class Fault(NamedTuple):
+class ServerFault(NamedTuple):
     name: str
     pattern: str
     """The stable part of the message, in any letter case."""
@@ -30,8 +30,10 @@ class Fault(NamedTuple):
     """This parser runs even with no tools, and takes any `<tool_call>` for its own."""
 
 
-def _kind(name: str, remedies: tuple[Remedy, ...], *rows: tuple[str, str], seizes_tag: bool = False) -> list[Fault]:
-    return [Fault(name, pattern, source, remedies, seizes_tag) for pattern, source in rows]
+def _kind(
+    name: str, remedies: tuple[Remedy, ...], *rows: tuple[str, str], seizes_tag: bool = False
+) -> list[ServerFault]:
+    return [ServerFault(name, pattern, source, remedies, seizes_tag) for pattern, source in rows]
 
 
 _ELSE_EMULATE = Remedy.EMULATION_ONCE
@@ -216,7 +218,7 @@ class ServerError(NamedTuple):
     """200 for one that came in a stream, or in a body that should have been a reply."""
     body: Any
     """JSON, or else the text."""
-    fault: Fault | None
+    fault: ServerFault | None
 
     @property
     def is_generation(self) -> bool:
@@ -257,7 +259,7 @@ def tail_in(body: Any) -> str | None:
     return quoted[1] if quoted else None
 
 
-def _fault_in(words: str) -> Fault | None:
+def _fault_in(words: str) -> ServerFault | None:
     """By where the match ends, so that a pattern that ends in `.*` counts only if no other does."""
     matches = [(re.search(fault.pattern, words, re.IGNORECASE | re.DOTALL), fault) for fault in FAULTS]
     ends = [(match.end(), fault) for match, fault in matches if match]

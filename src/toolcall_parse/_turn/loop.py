@@ -20,11 +20,11 @@ from .delivery import has_failed, is_blank
 from .faults import CUT_PROMPT_WARNING, cut_length
 from .memory import Memory
 from .one_try import one_try
-from .output import Output
-from .plans import Plan, Task
+from .plans import Plan, TurnSetup
 from .policy import next_plan
 from .record import TurnRecord, record_of, remedy_names
 from .remedies import FOR_ONE_TURN
+from .response import CallersResponse
 from .settings import Settings
 from .steps import Answer, ReadMore, Steps
 from .tries import Try, best_of, total_usage
@@ -50,8 +50,8 @@ def turn_for(url: str, body: object, settings: Settings, memory: Memory, on_turn
 class Turn:
     is_retrying = False
     """The wait is of our making."""
-    output: Output
-    _task: Task
+    output: CallersResponse
+    _task: TurnSetup
 
     def __init__(
         self,
@@ -72,9 +72,9 @@ class Turn:
         self._facts = memory.of(base_url + protocol.routes[0], self._model)
 
     def run(self) -> Steps[None]:
-        request = self._original.resumed(self._added_calls)
-        task = self._task = Task(self._protocol, request, lenient_toolset(self._tools_of(request)), self._settings)
-        self.output = Output(task, self._added_calls)
+        request = self._original.with_recovered_calls(self._added_calls)
+        task = self._task = TurnSetup(self._protocol, request, lenient_toolset(self._tools_of(request)), self._settings)
+        self.output = CallersResponse(task, self._added_calls)
         if self._protocol.may_be_llama_server and task.may_emulate and self._settings.emulate == "auto":
             yield from self._facts.ask_for_props(self._base_url, self._model)
         first = yield from self._try(Plan(self._facts.remedies))

@@ -18,7 +18,7 @@ from .._protocols.values import as_dict
 from .._reply import Json
 from .._tools.toolset import Tools, Toolset, toolset_of
 from .delivery import deliver
-from .reader import Reader
+from .reader import ReplyReader
 from .rewriter import Rewriter
 from .settings import Settings
 
@@ -47,7 +47,7 @@ def normalize(
     if not replies and whole.get("choices") != []:
         raise TypeError("expected a whole response, such as a chat completion whose choices each have a message")
     patched = protocol.patch(whole, [deliver(extract(reply, toolset, **parsing), strict=strict) for reply in replies])
-    return completion if patched == whole else like(completion, patched)
+    return completion if patched == whole else as_sdk_type(completion, patched)
 
 
 @overload
@@ -101,7 +101,7 @@ class _TypedStream:
     _rewriter: Rewriter | None = None
 
     def __init__(self, toolset: Toolset | None, settings: Settings) -> None:
-        self._reader = Reader(toolset, settings.parsing)
+        self._reader = ReplyReader(toolset, settings.parsing)
         self._settings = settings
 
     def over(self, chunks: Iterable[T]) -> Generator[T, None, None]:
@@ -132,12 +132,14 @@ class _TypedStream:
             self._first = chunk
         event = _wire(chunk)
         self._rewriter = self._rewriter or Rewriter(protocol_of(event), None, self._reader, self._settings)
-        return [like(chunk, data, self._first) for data in self._rewriter.feed(event)]
+        return [as_sdk_type(chunk, data, self._first) for data in self._rewriter.feed(event)]
 
     def _end(self) -> Iterator[Any]:
         if self._rewriter:
-            yield from (like(self._sample, data, self._first) for data in self._rewriter.close())
-            yield from (like(self._sample, data, self._first) for data in self._rewriter.finish(self._rewriter.results))
+            yield from (as_sdk_type(self._sample, data, self._first) for data in self._rewriter.close())
+            yield from (
+                as_sdk_type(self._sample, data, self._first) for data in self._rewriter.finish(self._rewriter.results)
+            )
 
 
 class _EitherStream:
@@ -177,7 +179,7 @@ def _wire(response: object) -> Json:
 # Gives mended data the type that the caller's own object had, without importing its library.
 
 
-def like(sample: Any, data: Json, first: Any = None) -> Any:
+def as_sdk_type(sample: Any, data: Json, first: Any = None) -> Any:
     """`first` is the first event of the sample's stream."""
     if hasattr(sample, "parse_obj_as_instance"):  # huggingface_hub's types, which are dicts too
         return sample.parse_obj_as_instance(data)

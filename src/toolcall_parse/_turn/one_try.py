@@ -14,16 +14,16 @@ from .._results import Extraction, verdicts_of
 from .._text import exact_json
 from .._tools.toolset import with_aliases
 from .faults import ServerError, generation_in, is_error, read_error, tail_in
-from .output import Output
-from .plans import Plan, Task, is_emulated, request_for
-from .reader import Reader, assembled
+from .plans import Plan, TurnSetup, is_emulated, request_for
+from .reader import ReplyReader, assembled
 from .remedies import Remedy, plain_names
+from .response import CallersResponse
 from .rewriter import Rewriter
 from .steps import Head, ReadAll, ReadMore, Send, Steps
 from .tries import Try
 
 
-def one_try(task: Task, plan: Plan, output: Output, original: Request) -> Steps[Try]:
+def one_try(task: TurnSetup, plan: Plan, output: CallersResponse, original: Request) -> Steps[Try]:
     """`original` is the request as the caller sent it. A connection that fails, or sends nonsense, is a try too."""
     sending = _Sending(task, plan, output)
     try:
@@ -37,7 +37,7 @@ class _Sending:
     _live: Rewriter | None = None
     """The caller's own stream, if this try writes to it."""
 
-    def __init__(self, task: Task, plan: Plan, output: Output) -> None:
+    def __init__(self, task: TurnSetup, plan: Plan, output: CallersResponse) -> None:
         self.sent = request_for(task, plan)
         self._task = task
         self._plan = plan
@@ -163,7 +163,7 @@ class _Sending:
         if text is None:
             return made
         reply = Reply(text, finish_reason="stop")
-        whole = self._task.protocol.made_up(text, self.sent)
+        whole = self._task.protocol.response_from_text(text, self.sent)
         return replace(made, result=self._reader.read(reply), pieces=[reply], whole=whole)
 
     def _quoted_in(self, error: ServerError, before: Reply) -> str | None:
@@ -185,7 +185,7 @@ def _functions_in(result: Extraction) -> list[object]:
     return [*(call.function for call in result.tool_calls), *result.rejected]
 
 
-def _reader_for(task: Task, plan: Plan) -> Reader:
+def _reader_for(task: TurnSetup, plan: Plan) -> ReplyReader:
     toolset = task.toolset
     parsing = task.settings.parsing
     if is_emulated(task, plan):
@@ -193,4 +193,4 @@ def _reader_for(task: Task, plan: Plan) -> Reader:
     elif Remedy.PLAIN_NAMES in plan.remedies:
         renamed = plain_names(task.request).items()
         toolset = with_aliases(toolset, tuple((plain, name) for name, plain in renamed if name in task.tools.by_name))
-    return Reader(toolset, parsing, task.request.choice)
+    return ReplyReader(toolset, parsing, task.request.choice)

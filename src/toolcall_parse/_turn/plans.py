@@ -14,7 +14,7 @@ from .schemas import call_schema
 from .settings import Settings
 
 
-class Task(NamedTuple):
+class TurnSetup(NamedTuple):
     """What stays the same for all tries of a turn."""
 
     protocol: Protocol
@@ -50,12 +50,12 @@ class Plan(NamedTuple):
     """Nothing of the earlier tries stands. If something does, this one can only add to it."""
 
 
-def is_emulated(task: Task, plan: Plan) -> bool:
+def is_emulated(task: TurnSetup, plan: Plan) -> bool:
     is_needed = Remedy.EMULATION in plan.remedies or Remedy.EMULATION_ONCE in plan.remedies
     return task.may_emulate and (is_needed or task.settings.emulate == "always")
 
 
-def request_for(task: Task, plan: Plan) -> Request:
+def request_for(task: TurnSetup, plan: Plan) -> Request:
     request = task.request if plan.replaces else task.request.set_aside()
     if plan.added_turns:
         request = request.with_turns([*request.turns, *plan.added_turns])

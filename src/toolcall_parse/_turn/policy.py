@@ -26,7 +26,7 @@ from .._results import (
 from .._text.exact_json import canonical
 from .delivery import is_answer, is_blank, is_explained, is_lost
 from .faults import CHOICE_IGNORED, PARSER_FAILED, ServerError
-from .plans import Plan, Task, is_emulated, request_for
+from .plans import Plan, TurnSetup, is_emulated, request_for
 from .remedies import Remedy
 from .tries import REPEATED_CALL, Try, is_words, standings
 
@@ -51,7 +51,7 @@ _MUST_NOT_CALL = "Call no tool now. Answer in plain text."
 _MAY_REFUSE_SCHEMA = (400, 404, 415, 422, 500, 501)
 
 
-def next_plan(task: Task, tries: Sequence[Try]) -> Plan | None:
+def next_plan(task: TurnSetup, tries: Sequence[Try]) -> Plan | None:
     """`None` ends the turn."""
     last = tries[-1]
     if last.error and last.has_failed and not last.error.is_generation:
@@ -64,7 +64,7 @@ def next_plan(task: Task, tries: Sequence[Try]) -> Plan | None:
     return _retry(task, tries, reply, fault) if fault else None
 
 
-def fault_in(task: Task, result: Extraction) -> str | None:
+def fault_in(task: TurnSetup, result: Extraction) -> str | None:
     """What is wrong with a reply: the name of a fault, or the reason for which its first bad call was rejected."""
     choice = task.request.choice
     calls, rest = up_to_first_rejection(result)
@@ -81,7 +81,7 @@ def fault_in(task: Task, result: Extraction) -> str | None:
     return ANNOUNCED if choice.mode == "auto" and announces_step(result.content or "") else None
 
 
-def _fault_of(rejection: RejectedCall, task: Task, *, lacks_call: bool) -> str:
+def _fault_of(rejection: RejectedCall, task: TurnSetup, *, lacks_call: bool) -> str:
     choice = task.request.choice
     if is_lost(rejection):
         return PARSER_FAILED
@@ -93,7 +93,7 @@ def _fault_of(rejection: RejectedCall, task: Task, *, lacks_call: bool) -> str:
 # A refusal: the same try again, with one more remedy
 
 
-def _after_refusal(task: Task, plan: Plan, error: ServerError) -> Plan | None:
+def _after_refusal(task: TurnSetup, plan: Plan, error: ServerError) -> Plan | None:
     remedies = list(error.fault.remedies) if error.fault else []
     if error.status in _MAY_REFUSE_SCHEMA or error.fault:
         remedies.append(Remedy.NO_ENFORCING_SCHEMA)
@@ -104,7 +104,7 @@ def _after_refusal(task: Task, plan: Plan, error: ServerError) -> Plan | None:
     return None
 
 
-def _is_another_request(task: Task, mended: Plan, plan: Plan) -> bool:
+def _is_another_request(task: TurnSetup, mended: Plan, plan: Plan) -> bool:
     try:
         return _comparable(request_for(task, mended)) != _comparable(request_for(task, plan))
     except SHAPE_ERRORS:  # a history that no remedy can read is for the server to refuse
@@ -119,7 +119,7 @@ def _comparable(request: Request) -> Json:
 # A generation that failed: ask the model again
 
 
-def _fault_to_ask_about(task: Task, tries: Sequence[Try], reply: Extraction | None) -> str | None:
+def _fault_to_ask_about(task: TurnSetup, tries: Sequence[Try], reply: Extraction | None) -> str | None:
     last = tries[-1]
     if last.result is None or reply is None:
         return last.error.fault.name if last.error and last.error.fault else None
@@ -134,7 +134,7 @@ def _fault_to_ask_about(task: Task, tries: Sequence[Try], reply: Extraction | No
     return None if has_declined else fault
 
 
-def _retry(task: Task, tries: Sequence[Try], reply: Extraction | None, fault: str) -> Plan:
+def _retry(task: TurnSetup, tries: Sequence[Try], reply: Extraction | None, fault: str) -> Plan:
     is_one_of_several = any(each.index or each.other_choices for each in tries)
     has_shown = any(each.has_shown for each in tries)
     is_from_nothing = reply is None or is_blank(reply)
@@ -151,7 +151,7 @@ def _retry(task: Task, tries: Sequence[Try], reply: Extraction | None, fault: st
     return plan._replace(added_turns=(*_attempt(task, reply), task.request.said("user", _feedback(task, reply, fault))))
 
 
-def _remedies_for(fault: str, task: Task, tries: Sequence[Try]) -> set[Remedy]:
+def _remedies_for(fault: str, task: TurnSetup, tries: Sequence[Try]) -> set[Remedy]:
     last = tries[-1]
     is_again = any(each.plan.fault == fault for each in tries)
     if fault == CHOICE_IGNORED:  # under emulation, a schema enforces a required call
@@ -169,7 +169,7 @@ def _remedies_for(fault: str, task: Task, tries: Sequence[Try]) -> set[Remedy]:
     return {Remedy.EMULATION_ONCE, Remedy.OTHER_TAG} if is_seized else {Remedy.EMULATION_ONCE}
 
 
-def _attempt(task: Task, reply: Extraction | None) -> list[Json]:
+def _attempt(task: TurnSetup, reply: Extraction | None) -> list[Json]:
     """What the model sent, as plain text."""
     if reply is None or is_blank(reply):
         return [task.request.said("assistant", NO_ANSWER)]
@@ -177,7 +177,7 @@ def _attempt(task: Task, reply: Extraction | None) -> list[Json]:
     return task.protocol.history(attempt if attempt.content.strip() else attempt._replace(text=NO_ANSWER))
 
 
-def _feedback(task: Task, reply: Extraction | None, fault: str) -> str:
+def _feedback(task: TurnSetup, reply: Extraction | None, fault: str) -> str:
     """The question is restated, since small models otherwise lose it: told that `city` is missing, they invent one."""
     calls, rest = up_to_first_rejection(reply) if reply else ([], [])
     if task.request.choice.mode == "none" and fault != PARSER_FAILED:
@@ -190,7 +190,7 @@ def _feedback(task: Task, reply: Extraction | None, fault: str) -> str:
     return f"{problem}\n\nMy request was: {question}" if question else problem
 
 
-def _calls_to_force(task: Task, reply: Extraction | None) -> tuple[str, ...]:
+def _calls_to_force(task: TurnSetup, reply: Extraction | None) -> tuple[str, ...]:
     """Those that the model is sure to have meant, since without a schema a small one only repeats its mistake.
 
     They must be to one tool. A call to another may need the first one's result, and would be forced to invent it.

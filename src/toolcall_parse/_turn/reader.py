@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from .._api import extract
 from .._parser.server_calls import ServerCalls
-from .._protocols.prompt import Choice
+from .._protocols.prompt import ToolChoice
 from .._reply import Fields, Json, Reply, ServerCall
 from .._results import (
     Extraction,
@@ -31,11 +31,11 @@ _ARGUMENTS = re.compile(r"[\s\ufeff]*(?:(`{3,})(?:json)?\s*)?(\{.*\})\s*(?(1)\1\
 _log = logging.getLogger("toolcall_parse")
 
 
-class Reader(NamedTuple):
+class ReplyReader(NamedTuple):
     toolset: Toolset | None
     parsing: Json
     """The options of `extract`."""
-    choice: Choice = Choice()
+    choice: ToolChoice = ToolChoice()
 
     @property
     def forced_tool(self) -> str | None:
@@ -54,7 +54,7 @@ class Reader(NamedTuple):
 
     def held_to_choice(self, result: Extraction) -> Extraction:
         choice = self.choice
-        if choice == Choice():
+        if choice == ToolChoice():
             return result
         if all(map(is_lost, verdicts_of(result))):
             return self._as_forced_call(result)

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from .._protocols.base import Request
 from .._results import Extraction
-from .plans import Plan, Task
+from .plans import Plan, TurnSetup
 from .policy import DOUBTS, fault_in
 from .tries import Try
 
@@ -44,7 +44,7 @@ class TurnRecord(NamedTuple):
         return f"{verb} a turn of {model}: {details}"
 
 
-def record_of(task: Task, tries: Sequence[Try], result: Extraction | None) -> TurnRecord:
+def record_of(task: TurnSetup, tries: Sequence[Try], result: Extraction | None) -> TurnRecord:
     faults = [each.plan.fault for each in tries if each.plan.fault]
     remedies = [name for before, after in pairwise(tries) for name in remedy_names(before, after.plan)]
     for each in tries:
@@ -67,7 +67,7 @@ def remedy_names(before: Try, plan: Plan) -> list[str]:
     return ["asked_again", *added] if plan.retries > before.plan.retries else added
 
 
-def _fault_left(task: Task, last: Try, result: Extraction | None) -> str | None:
+def _fault_left(task: TurnSetup, last: Try, result: Extraction | None) -> str | None:
     if result:
         return fault_in(task, result)
     if last.error and last.error.fault:

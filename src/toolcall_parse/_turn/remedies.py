@@ -15,7 +15,7 @@ from functools import partial, wraps
 from typing import Any
 
 from .._protocols.base import Request, rounds_of
-from .._protocols.prompt import Choice, Prompt
+from .._protocols.prompt import Prompt, ToolChoice
 from .._protocols.values import function_of, joined_content, loads, parts_of, text_of, without
 from .._reply import Json
 from .._results import NO_ANSWER
@@ -176,7 +176,7 @@ def _plain_choice(request: Request) -> Request:
     return (request.changed(tools=tools) if choice.names and tools else request).with_choice(choice.mode)
 
 
-def _may_stay(tool: Json, choice: Choice) -> bool:
+def _may_stay(tool: Json, choice: ToolChoice) -> bool:
     offers = offers_in(definition_of(tool))
     if not offers:  # the server runs it
         return choice.mode != "required"
@@ -248,7 +248,7 @@ def _stray_results_as_text(request: Request) -> Request:
     for each in rounds_of(request):
         turns += [turn for turn in each.turns if turn not in each.strays]
         if each.strays:
-            turns += request.with_turns(each.strays).emulated(Prompt([], Choice())).turns
+            turns += request.with_turns(each.strays).emulated(Prompt([], ToolChoice())).turns
     return request.with_turns(turns)
 
 

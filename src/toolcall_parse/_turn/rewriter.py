@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping
 from .._api import StreamParser
 from .._events import ArgumentsDelta, CallReady, CallStarted, Event, ReasoningDelta, TextDelta
 from .._ids import new_id
-from .._protocols.base import Delivery, Piece, Protocol, Request, Shown
-from .._protocols.prompt import Choice
+from .._protocols.base import CallPiece, Delivery, Delta, Protocol, Request
+from .._protocols.prompt import ToolChoice
 from .._protocols.values import loads
 from .._reply import Json, Reply
 from .._results import Extraction, ToolCall, ToolCallError
@@ -17,13 +17,13 @@ from .._text.exact_json import canonical
 from .._tools.index import ToolIndex
 from .._tools.toolset import index_of
 from .delivery import deliver, is_answer
-from .reader import Reader, assembled
+from .reader import ReplyReader, assembled
 from .settings import Settings
 
 _MAY_BEGIN_ARGUMENTS = re.compile(r"(?i)[\s\ufeff]*(?:`+\Z|`{3,}(?:j|js|jso)\Z|(?:`{3,}(?:json)?\s*)?(?:\{|\Z))")
 
 
-class Reading:
+class StreamedReply:
     """One reply in a stream."""
 
     result: Extraction | None = None
@@ -31,7 +31,7 @@ class Reading:
     _has_own_reasoning = False
     _has_shown_reasoning = False
 
-    def __init__(self, reader: Reader, *, flows: bool) -> None:
+    def __init__(self, reader: ReplyReader, *, flows: bool) -> None:
         self.pieces: list[Reply] = []
         self.flowing = FlowingCalls(index_of(reader.toolset), reader.choice) if flows else None
         self._reader = reader
@@ -52,7 +52,7 @@ class Reading:
         """Whether the caller has some."""
         return self._has_own_reasoning or self._has_shown_reasoning
 
-    def feed(self, piece: Reply) -> Shown:
+    def feed(self, piece: Reply) -> Delta:
         self.has_finished |= bool(piece.finish_reason)
         self._has_own_reasoning |= bool(piece.reasoning)
         self.pieces.append(piece)
@@ -70,10 +70,10 @@ class Reading:
                 pieces += self.flowing.pieces(previews, self._server_ids.get(call.slot))
         return self._shown(events, pieces)
 
-    def close(self, *, is_cut: bool) -> Shown:
+    def close(self, *, is_cut: bool) -> Delta:
         if self._is_verbatim:
             self.result = self._reader.read(assembled(self.pieces, is_whole=not is_cut))
-            return Shown()
+            return Delta()
         events = self._parser.close("length" if is_cut else None)
         pieces = []
         if self.flowing:
@@ -85,13 +85,13 @@ class Reading:
             shown = shown._replace(text="".join(self._held))
         return shown._replace(reasoning="") if self._has_own_reasoning else shown
 
-    def _shown(self, events: list[Event], pieces: list[Piece]) -> Shown:
+    def _shown(self, events: list[Event], pieces: list[CallPiece]) -> Delta:
         reasoning = "".join(event.text for event in events if isinstance(event, ReasoningDelta))
         text = self._released("".join(event.text for event in events if isinstance(event, TextDelta)))
         self._has_shown_reasoning |= bool(reasoning)
         if text:
             self._texts.append(text)
-        return Shown(reasoning, text, pieces)
+        return Delta(reasoning, text, pieces)
 
     def _released(self, text: str) -> str:
         if self._held is None or not text:
@@ -110,9 +110,9 @@ class Rewriter:
     is_whole = False
     """The server ended the stream properly."""
 
-    def __init__(self, protocol: Protocol, request: Request | None, reader: Reader, settings: Settings) -> None:
+    def __init__(self, protocol: Protocol, request: Request | None, reader: ReplyReader, settings: Settings) -> None:
         self.stream = protocol.stream(request)
-        self.readings: dict[int, Reading] = {}
+        self.readings: dict[int, StreamedReply] = {}
         self._request = request
         self._reader = reader
         self._settings = settings
@@ -136,7 +136,7 @@ class Rewriter:
         self.is_whole = self.stream.is_over
         return events
 
-    def restart(self, reader: Reader) -> None:
+    def restart(self, reader: ReplyReader) -> None:
         """Another try's stream takes the place of this one, of which the caller has only the opening events."""
         self._reader = reader
         self.readings = {}
@@ -159,7 +159,7 @@ class Rewriter:
             reading = self.readings.get(index)
             has_reasoning = reading and reading.has_reasoning
             braces = reading.flowing.last_braces(delivery) if reading and reading.flowing else []
-            yield from self.stream.show(index, Shown("" if has_reasoning else delivery.reasoning, pieces=braces))
+            yield from self.stream.show(index, Delta("" if has_reasoning else delivery.reasoning, pieces=braces))
         yield from self.stream.finish(deliveries, is_whole=self.is_whole)
 
     def _delivery(self, index: int, result: Extraction) -> Delivery:
@@ -171,9 +171,9 @@ class Rewriter:
             return delivery
         return delivery._replace(unparsed=_beyond(shown, delivery.content))
 
-    def _parse(self, index: int, piece: Reply) -> Shown:
+    def _parse(self, index: int, piece: Reply) -> Delta:
         if index not in self.readings:
-            self.readings[index] = Reading(self._reader, flows=self._flows)
+            self.readings[index] = StreamedReply(self._reader, flows=self._flows)
         return self.readings[index].feed(piece)
 
 
@@ -187,7 +187,7 @@ def _beyond(shown: str, answer: str) -> str:
 # `stream_arguments`: a call's arguments go out while they are written, all but the last brace.
 
 
-class _Flow:
+class _FlowingCall:
     ready: ToolCall | None = None
     _has_brace = False
     """One is held back, since it may be the last."""
@@ -212,32 +212,34 @@ class _Flow:
 
 
 class FlowingCalls:
-    def __init__(self, tools: ToolIndex | None, choice: Choice) -> None:
+    def __init__(self, tools: ToolIndex | None, choice: ToolChoice) -> None:
         self._tools = tools
         self._choice = choice
         # OpenAI's SDK parses a strict tool's arguments as soon as another call begins, and would raise.
         has_strict_tool = tools and any(function.get("strict") for function in tools.functions)
         self._is_one_at_most = choice.is_single or has_strict_tool
-        self._flows: dict[int, _Flow] = {}
+        self._flows: dict[int, _FlowingCall] = {}
 
-    def pieces(self, events: list[Event], server_id: str | None = None) -> Iterator[Piece]:
+    def pieces(self, events: list[Event], server_id: str | None = None) -> Iterator[CallPiece]:
         """`server_id` is that of the server's own call, where the events come from one."""
         for event in events:
             if isinstance(event, CallStarted) and self._may_flow(event.name):
                 is_new = server_id and all(flow.id != server_id for flow in self._flows.values())
-                flow = self._flows[event.index] = _Flow(server_id if server_id and is_new else new_id(), event.name)
-                yield Piece(flow.id, flow.name, "")
+                flow = self._flows[event.index] = _FlowingCall(
+                    server_id if server_id and is_new else new_id(), event.name
+                )
+                yield CallPiece(flow.id, flow.name, "")
             else:
                 yield from self.continued([event])
 
-    def continued(self, events: list[Event]) -> Iterator[Piece]:
+    def continued(self, events: list[Event]) -> Iterator[CallPiece]:
         """The same for the calls that have begun. Any other will be sent whole."""
         for event in events:
             if isinstance(event, ArgumentsDelta) and event.index in self._flows:
                 flow = self._flows[event.index]
                 text = flow.add(event.text)
                 if text:
-                    yield Piece(flow.id, None, text)
+                    yield CallPiece(flow.id, None, text)
             elif isinstance(event, CallReady) and event.index in self._flows:
                 self._flows[event.index].ready = event.call
 
@@ -249,9 +251,9 @@ class FlowingCalls:
             elif flow.ready and flow.ready.id == flow.id:
                 flow.ready.id = new_id()
 
-    def last_braces(self, delivery: Delivery) -> list[Piece]:
+    def last_braces(self, delivery: Delivery) -> list[CallPiece]:
         begun = {flow.id for flow in self._flows.values()}
-        return [Piece(call.id, None, "}") for call in delivery.calls if call.id in begun]
+        return [CallPiece(call.id, None, "}") for call in delivery.calls if call.id in begun]
 
     def _may_flow(self, name: str) -> bool:
         is_plain = self._tools is None or (name in self._tools.by_name and name not in self._tools.addresses)

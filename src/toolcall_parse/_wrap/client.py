@@ -20,7 +20,7 @@ from .._tools.definitions import describe_again
 from .._turn.loop import Turn, turn_for
 from .._turn.memory import Memory
 from .._turn.settings import Emulate, Settings
-from .link import AsyncLink, Signer, SyncLink, raise_failure, subclass
+from .driver import AsyncDriver, Signer, SyncDriver, raise_failure, subclass
 
 C = TypeVar("C")
 _CLIENTS = "a client of the OpenAI, Anthropic or Ollama SDK, or an httpx or httpx2 client"
@@ -167,8 +167,8 @@ class _SyncShim(_Shim):
         turn = self._may_be_ours(request) and self._turn(request, request.read())
         if not turn:
             return self._inner.send(request, stream=stream, **options)
-        link = subclass(SyncLink, self._library.SyncByteStream, self._library)
-        response = link(self._inner, request, options, turn, self._signer).respond()
+        driver = subclass(SyncDriver, self._library.SyncByteStream, self._library)
+        response = driver(self._inner, request, options, turn, self._signer).respond()
         if not stream:
             response.read()
         return response
@@ -192,8 +192,8 @@ class _AsyncShim(_Shim):
         turn = self._may_be_ours(request) and self._turn(request, await request.aread())
         if not turn:
             return await self._inner.send(request, stream=stream, **options)
-        link = subclass(AsyncLink, self._library.AsyncByteStream, self._library)
-        response = await link(self._inner, request, options, turn, self._signer).respond()
+        driver = subclass(AsyncDriver, self._library.AsyncByteStream, self._library)
+        response = await driver(self._inner, request, options, turn, self._signer).respond()
         if not stream:
             await response.aread()
         return response

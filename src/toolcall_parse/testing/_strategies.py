@@ -13,9 +13,9 @@ from hypothesis import reject
 from hypothesis import strategies as st
 from hypothesis.errors import InvalidArgument
 
-from .._formats import ALL, FORMATS, IMPROVISED, Format, Formats, record_for, select
+from .._formats import ALL, FORMATS, IMPROVISED, Format, Formats, select, spec_for
 from .._formats.markers import END_TOKENS
-from .._formats.record import Record
+from .._formats.spec import FormatSpec
 from .._grammars.braces import Braces
 from .._grammars.tags import Tags
 from .._text.exact_json import canonical
@@ -157,7 +157,7 @@ def _replies(
     draw: st.DrawFn, call_lists: st.SearchStrategy[list[dict[str, Any]]], formats: list[str | Format]
 ) -> Reply:
     format = draw(st.sampled_from(formats))
-    prose = draw(st.sampled_from(_PROSE if record_for(format).marking else _ANNOUNCEMENTS))
+    prose = draw(st.sampled_from(_PROSE if spec_for(format).marking else _ANNOUNCEMENTS))
     for _ in range(_TRIES):
         made = draw(call_lists)
         try:
@@ -190,20 +190,20 @@ _KEY_SLIPS = ("{}", "'{}'")
 
 def damaged(reply: Reply) -> st.SearchStrategy[Reply]:
     """The reply with one slip in its syntax. A parser may return its calls or reject them, but never alter them."""
-    format, text, start = record_for(reply.format), reply.text, len(reply.content or "")
+    format, text, start = spec_for(reply.format), reply.text, len(reply.content or "")
     edits = [*_marker_slips(format, text), *_body_slips(format, text, start)]
     texts = [text[:begin] + new + text[end:] for begin, end, new in edits] or [text]
     return st.sampled_from(texts).map(lambda slipped: replace(reply, text=slipped))
 
 
-def _marker_slips(format: Record, text: str) -> Iterator[tuple[int, int, str]]:
+def _marker_slips(format: FormatSpec, text: str) -> Iterator[tuple[int, int, str]]:
     if (closer := fill(format.close or format.tail).strip()) and text.endswith(closer):
         yield len(text) - len(closer), len(text), ""
         yield len(text) - len(closer) // 2, len(text), ""
         yield len(text), len(text), closer
 
 
-def _body_slips(format: Record, text: str, start: int) -> Iterator[tuple[int, int, str]]:
+def _body_slips(format: FormatSpec, text: str, start: int) -> Iterator[tuple[int, int, str]]:
     body = format.body
     if isinstance(body, Tags):
         yield from () if body.key_is_tag else _lost_closers(body, text, start)
@@ -223,7 +223,7 @@ def _body_slips(format: Record, text: str, start: int) -> Iterator[tuple[int, in
 
 def _lost_closers(body: Tags, text: str, start: int) -> Iterator[tuple[int, int, str]]:
     """Only of plain values: without its closer, one that holds a tag or ends a line has other readings."""
-    frame = "\n" if body.newlines == "padding" else ""
-    element = f"{body.any_opener.source}{frame}[^<>\n]*[^<>\\s]({frame}{body.any_closer.source})"
+    block = "\n" if body.newlines == "padding" else ""
+    element = f"{body.any_opener.source}{block}[^<>\n]*[^<>\\s]({block}{body.any_closer.source})"
     for match in re.compile(element).finditer(text, start):
         yield *match.span(1), ""

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..._reply import Json, Reply
-from ..base import Delivery, EventReader, Feedback, Outcome, Place, Protocol, Request, Stream
+from ..base import Delivery, EventReader, Feedback, PlaceInStream, Protocol, Request, Stream, ToolResult
 from ..langchain import is_langchains
 from ..values import is_assistants, is_list_of_objects, parts_of, without
 from .reply import new_message, patch_blocks, read_message, stop_of, turns_of
@@ -29,8 +29,8 @@ class Messages(Protocol):
             return "output_text" not in kinds  # an item of Responses has that type too
         return data.get("type") in EVENT_TYPES or ("tool_use" in kinds and not data.get("tool_calls"))
 
-    def place_in_stream(self, data: Mapping[str, Any]) -> Place | None:
-        places: dict[object, Place] = {"message_start": "first", "message_stop": "last"}
+    def place_in_stream(self, data: Mapping[str, Any]) -> PlaceInStream | None:
+        places: dict[object, PlaceInStream] = {"message_start": "first", "message_stop": "last"}
         return places.get(data["type"], "middle") if data.get("type") in EVENT_TYPES else None
 
     def request_of(self, path: str, body: Json) -> Request | None:
@@ -51,7 +51,7 @@ class Messages(Protocol):
         patched = {**whole, "content": patch_blocks(parts_of(whole["content"]), delivery)}
         return {**patched, **stop_of(whole, delivery)} if "stop_reason" in whole else patched
 
-    def made_up(self, text: str, request: Request) -> Json:
+    def response_from_text(self, text: str, request: Request) -> Json:
         return {**new_message(request), "content": [{"type": "text", "text": text}], "stop_reason": "end_turn"}
 
     def event_reader(self) -> EventReader:
@@ -67,7 +67,7 @@ class Messages(Protocol):
     def history(self, delivery: Delivery) -> list[Json]:
         return turns_of(delivery)
 
-    def results(self, outcomes: Sequence[Outcome], feedback: Feedback | None) -> list[Json]:
+    def results(self, outcomes: Sequence[ToolResult], feedback: Feedback | None) -> list[Json]:
         """All in the very next message, the results first."""
         blocks: list[Json] = []
         for outcome in outcomes:

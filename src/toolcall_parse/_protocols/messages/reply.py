@@ -9,7 +9,7 @@ from typing import Any
 from ..._finish import is_clean
 from ..._ids import new_id
 from ..._reply import Json, Origin, Reply, ServerCall
-from ..base import Call, Delivery, Request
+from ..base import Delivery, OutgoingCall, Request
 from ..values import arguments_as_text, check_role, lost_calls, others_in, parts_of, reasoning_beyond, spread
 
 _IN_CHATS_WORDS = {"end_turn": "stop", "stop_sequence": "stop", "tool_use": "tool_calls", "max_tokens": "length"}
@@ -51,7 +51,7 @@ def _texts(blocks: Sequence[Json], kind: str) -> list[str]:
     return [block.get(kind) or "" for block in blocks if block.get("type") == kind]
 
 
-def write_call(call: Call, blocks: Sequence[Json]) -> Json:
+def write_call(call: OutgoingCall, blocks: Sequence[Json]) -> Json:
     """With the other fields of the server's own block, if it is one of `blocks`."""
     own = next((block for block in blocks if block.get("type") == "tool_use" and block.get("id") == call.id), {})
     return {**own, "type": "tool_use", "id": call.id, "name": call.address.flat, "input": call.args}

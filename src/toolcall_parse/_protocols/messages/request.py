@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ..._reply import Json
 from ..base import Keys, Request, Role, reaches
-from ..prompt import Choice, Prompt
+from ..prompt import Prompt, ToolChoice
 from ..values import parts_of, text_of, without
 
 _MODES = {"any": "required", "tool": "required", "none": "none"}
@@ -17,12 +17,14 @@ class MessagesRequest(Request):
     system_field = "system"
 
     @property
-    def choice(self) -> Choice:
+    def choice(self) -> ToolChoice:
         choice = self.body.get("tool_choice") or {}
         names = [choice["name"]] if choice.get("type") == "tool" else None
         if names and any(tool.get("name") in names and "input_schema" not in tool for tool in self.tools):
-            return Choice("hosted")
-        return Choice(_MODES.get(choice.get("type", ""), "auto"), names, bool(choice.get("disable_parallel_tool_use")))
+            return ToolChoice("hosted")
+        return ToolChoice(
+            _MODES.get(choice.get("type", ""), "auto"), names, bool(choice.get("disable_parallel_tool_use"))
+        )
 
     @property
     def turns(self) -> list[Json]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..._reply import Json, Origin, Reply, ServerCall
 from ..._text.exact_json import dumps
-from ..base import Call, Delivery, EventReader, Parse, Request, Shown, Stream
+from ..base import Delivery, Delta, EventReader, OutgoingCall, Parse, Request, Stream
 from ..values import UNFINISHED, joined, loads, others_in, parts_of, without
 from .reply import finish_reason_of, id_and_name, input_of, lost_in, new_message, stop_of, unsigned_thinking, write_call
 
@@ -162,7 +162,7 @@ class MessagesStream(Stream):
         elif kind not in _HELPER_EVENTS:
             yield event
 
-    def show(self, index: int, shown: Shown) -> Iterator[Json]:
+    def show(self, index: int, shown: Delta) -> Iterator[Json]:
         yield from self._begin({})
         if shown.reasoning:
             yield from self._write(unsigned_thinking(""), {"type": "thinking_delta", "thinking": shown.reasoning})
@@ -172,7 +172,7 @@ class MessagesStream(Stream):
     def finish(self, deliveries: Mapping[int, Delivery], *, is_whole: bool) -> Iterator[Json]:
         for delivery in deliveries.values():
             yield from ({"type": "content_block_stop", "index": index} for index in self._passing.values())
-            yield from self.show(0, Shown(text=delivery.unparsed))
+            yield from self.show(0, Delta(text=delivery.unparsed))
             yield from self._close()
             for call in delivery.calls:
                 yield from self._write_call(call)
@@ -228,7 +228,7 @@ class MessagesStream(Stream):
     def _write_text(self, delta: Json) -> Iterator[Json]:
         return self._write({**self._text_fields, "type": "text", "text": ""}, delta)
 
-    def _write_call(self, call: Call) -> Iterator[Json]:
+    def _write_call(self, call: OutgoingCall) -> Iterator[Json]:
         block = write_call(call, self._events.blocks)
         arguments = dumps(block["input"])  # the SDK's parser is stricter than Python's about control characters
         yield from self._write({**block, "input": {}}, {"type": "input_json_delta", "partial_json": arguments})

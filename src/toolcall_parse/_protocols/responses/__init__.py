@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..._reply import Json, Reply
-from ..base import Delivery, EventReader, Outcome, Place, Protocol, Request, Stream
+from ..base import Delivery, EventReader, PlaceInStream, Protocol, Request, Stream, ToolResult
 from ..chat import CHAT
 from ..values import is_list_of_objects, parts_of
 from .reply import items_for_history, new_message, new_response, patch_items, patch_response, read_response
@@ -25,7 +25,7 @@ class Responses(Protocol):
         kind = str(data.get("type"))
         return isinstance(data.get("output"), list) or kind.startswith("response.") or kind == "keepalive"
 
-    def place_in_stream(self, data: Mapping[str, Any]) -> Place | None:
+    def place_in_stream(self, data: Mapping[str, Any]) -> PlaceInStream | None:
         kind = str(data.get("type"))
         if kind in ENDS:
             return "last"
@@ -47,7 +47,7 @@ class Responses(Protocol):
         (delivery,) = deliveries
         return patch_response(whole, patch_items(parts_of(whole["output"]), delivery), delivery)
 
-    def made_up(self, text: str, request: Request) -> Json:
+    def response_from_text(self, text: str, request: Request) -> Json:
         return {**new_response(request), "status": "completed", "output": [new_message(text)]}
 
     def event_reader(self) -> EventReader:
@@ -66,7 +66,7 @@ class Responses(Protocol):
     def history(self, delivery: Delivery) -> list[Json]:
         return items_for_history(delivery)
 
-    def result(self, outcome: Outcome) -> Json:
+    def result(self, outcome: ToolResult) -> Json:
         kind = "custom_tool_call_output" if outcome.call.address.is_custom else "function_call_output"
         return {"type": kind, "call_id": outcome.call.id, "output": outcome.text}
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..._ids import is_ours, new_id
 from ..._reply import Address, Json, Origin, Reply, ServerCall
-from ..base import Call, Delivery, Request
+from ..base import Delivery, OutgoingCall, Request
 from ..values import (
     arguments_as_text,
     is_assistants,
@@ -107,7 +107,7 @@ def write_call(call_id: str, address: Address, text: str, items: Sequence[Json])
     return {**item, "name": address.name, **namespace, CALL_FIELDS[kind]: text}
 
 
-def item_for(call: Call, items: Sequence[Json]) -> Json:
+def item_for(call: OutgoingCall, items: Sequence[Json]) -> Json:
     return write_call(call.id, call.address, call.args["input"] if call.address.is_custom else call.arguments, items)
 
 

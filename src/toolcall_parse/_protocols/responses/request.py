@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from ..._ids import is_ours
 from ..._reply import Address, Json
 from ..base import AddedCalls, Keys, Request, Role, reaches
-from ..prompt import Choice, Prompt
+from ..prompt import Prompt, ToolChoice
 from ..values import parts_of, text_of
 from .reply import address_of, is_call, is_made_here, new_message, text_in
 
@@ -54,14 +54,14 @@ class ResponsesRequest(Request):
         return [*super().tools, *(tool for name, tool in by_name.items() if name not in functions), *others]
 
     @property
-    def choice(self) -> Choice:
+    def choice(self) -> ToolChoice:
         choice = self.body.get("tool_choice") or "auto"
         is_single = self.body.get("parallel_tool_calls") is False
         if not isinstance(choice, dict):
-            return Choice(choice, None, is_single)
+            return ToolChoice(choice, None, is_single)
         allowed: Json = choice if choice.get("type") == "allowed_tools" else {"mode": "required", "tools": [choice]}
         names = [name for wanted in allowed["tools"] for name in self._names_of(wanted)]
-        return Choice(allowed.get("mode") or "auto", names, is_single) if names else Choice("hosted")
+        return ToolChoice(allowed.get("mode") or "auto", names, is_single) if names else ToolChoice("hosted")
 
     @property
     def turns(self) -> list[Json]:
@@ -123,7 +123,7 @@ class ResponsesRequest(Request):
         changed = [key for key in _ECHOED if key in response and sent.body.get(key) != self.body.get(key)]
         return {**response, **{key: self.body.get(key, _ECHOED[key]) for key in changed}}
 
-    def resumed(self, added: AddedCalls) -> Request:
+    def with_recovered_calls(self, added: AddedCalls) -> Request:
         """The server stored what the model wrote, so the calls that we recovered must come before their results."""
         present = [item.get("call_id") for item in self.turns if is_call(item)]
         answered = [item.get("call_id") for item in self.turns if item.get("type") in _RESULTS]

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ..._reply import Address, Json, Reply
-from ..base import Delivery, EventReader, Parse, Piece, Request, Shown, Stream
+from ..base import CallPiece, Delivery, Delta, EventReader, Parse, Request, Stream
 from ..values import UNFINISHED, joined, parts_of, without
 from .reply import (
     CALL_FIELDS,
@@ -76,7 +76,7 @@ class Item:
         return self.grow(text[len(seen) :]) if text.startswith(seen) else Reply()
 
 
-class Step(NamedTuple):
+class ItemStep(NamedTuple):
     event: Mapping[str, Any]
     item: Item | None
     adds: Reply
@@ -94,7 +94,7 @@ class ResponseEvents(EventReader):
     def read(self, event: Mapping[str, Any]) -> Reply:
         return joined(step.adds for step in self.steps(event))
 
-    def steps(self, event: Mapping[str, Any]) -> Iterator[Step]:
+    def steps(self, event: Mapping[str, Any]) -> Iterator[ItemStep]:
         """The event, after any that should have come before it."""
         kind = event.get("type")
         if kind in ENDS:
@@ -108,11 +108,11 @@ class ResponseEvents(EventReader):
         elif "item_id" in event or "output_index" in event:
             item = self._open_item(None, event.get("output_index"), event.get("item_id"))
             if item:
-                yield Step(event, item, Reply())
+                yield ItemStep(event, item, Reply())
         elif kind == "response.created":
-            yield Step(event, None, Reply(finish_reason=UNFINISHED, origin=origin_of([])))
+            yield ItemStep(event, None, Reply(finish_reason=UNFINISHED, origin=origin_of([])))
         else:
-            yield Step(event, None, Reply(finish_reason="error" if kind == "error" else None))
+            yield ItemStep(event, None, Reply(finish_reason="error" if kind == "error" else None))
 
     def _open_item(self, kind: str | None, index: object, *ids: object) -> Item | None:
         """By an id, or else by its index. Where the server gives no index either, it is the latest."""
@@ -121,12 +121,12 @@ class ResponseEvents(EventReader):
         found = named or [item for item in candidates if index in (None, item.index)]
         return found[-1] if found else None
 
-    def _add(self, event: Mapping[str, Any]) -> Iterator[Step]:
+    def _add(self, event: Mapping[str, Any]) -> Iterator[ItemStep]:
         item = Item(len(self.items), event["item"], event.get("output_index"))
         self.items.append(item)
-        yield Step(event, item, read_item(item.number, item.data, "")._replace(origin=origin_of(self.output)))
+        yield ItemStep(event, item, read_item(item.number, item.data, "")._replace(origin=origin_of(self.output)))
 
-    def _grow(self, event: Mapping[str, Any], kind: str) -> Iterator[Step]:
+    def _grow(self, event: Mapping[str, Any], kind: str) -> Iterator[ItemStep]:
         item = self._open_item(kind, event.get("output_index"), event.get("item_id"))
         if item is None and kind in CALL_FIELDS:  # its name is not known, so it must come whole when it is done
             return
@@ -135,9 +135,9 @@ class ResponseEvents(EventReader):
             data = {"id": event.get("item_id"), "type": kind, "content": [], **fields}
             yield from self._add({"type": ADDED, "item": data, "output_index": event.get("output_index")})
             item = self.items[-1]
-        yield Step(event, item, item.grow(event.get("delta") or ""))
+        yield ItemStep(event, item, item.grow(event.get("delta") or ""))
 
-    def _finish(self, event: Mapping[str, Any]) -> Iterator[Step]:
+    def _finish(self, event: Mapping[str, Any]) -> Iterator[ItemStep]:
         data = event["item"]
         item = self._open_item(data.get("type"), event.get("output_index"), data.get("id"), data.get("call_id"))
         if item is None and any(data.items() <= known.items() for known in self.output):  # it is said again
@@ -145,9 +145,9 @@ class ResponseEvents(EventReader):
         if item is None:
             yield from self._add({**event, "type": ADDED})
             item = self.items[-1]
-        yield Step(event, item, item.finish(data)._replace(origin=origin_of(self.output)))
+        yield ItemStep(event, item, item.finish(data)._replace(origin=origin_of(self.output)))
 
-    def _end(self, event: Mapping[str, Any]) -> Iterator[Step]:
+    def _end(self, event: Mapping[str, Any]) -> Iterator[ItemStep]:
         response = {"status": event["type"].removeprefix("response."), **(event.get("response") or {})}
         output = parts_of(response.get("output"))
         for item in self.items:
@@ -158,7 +158,7 @@ class ResponseEvents(EventReader):
                 item.data.update(final)  # encrypted reasoning may come only now
         for data in self._never_streamed(output):
             yield from self._finish({"type": DONE, "item": data})
-        yield Step({**event, "response": response}, None, read_end(response, self.output, self._request))
+        yield ItemStep({**event, "response": response}, None, read_end(response, self.output, self._request))
 
     def _never_streamed(self, output: list[Json]) -> list[Json]:
         """Ids alone cannot tell, since some servers make new ones for the last event, and a call would run twice."""
@@ -200,14 +200,14 @@ class Slot:
         return {"type": DONE, "output_index": self.index, "item": item}
 
 
-class Output(list[Slot]):
+class OutputItems(list[Slot]):
     def place(self, item: Json) -> Slot:
         self.append(Slot(len(self), item))
         return self[-1]
 
 
 class CallWriter:
-    def __init__(self, output: Output, item: Json) -> None:
+    def __init__(self, output: OutputItems, item: Json) -> None:
         self.slot = output.place(item)
         self._field = CALL_FIELDS[item["type"]]
         self._events = _CALL_EVENTS[item["type"]]
@@ -234,7 +234,7 @@ class CallWriter:
 class ReasoningWriter:
     """For reasoning that was written in the text."""
 
-    def __init__(self, output: Output) -> None:
+    def __init__(self, output: OutputItems) -> None:
         self._slot = output.place(new_reasoning(""))
         self._pieces: list[str] = []
 
@@ -257,7 +257,7 @@ class MessageWriter:
 
     _slot: Slot | None = None
 
-    def __init__(self, output: Output, source: Json | None = None) -> None:
+    def __init__(self, output: OutputItems, source: Json | None = None) -> None:
         """`source` is the server's own item, which is filled in as its stream goes on."""
         self._output = output
         self._source = source
@@ -337,7 +337,7 @@ class ResponsesStream(Stream):
     def __init__(self, request: Request | None) -> None:
         super().__init__(request)
         self._events = ResponseEvents(request)
-        self._output = Output()
+        self._output = OutputItems()
         self._message = MessageWriter(self._output)
         self._calls: dict[str, CallWriter] = {}
         self._passing: dict[Item, Slot] = {}
@@ -350,7 +350,7 @@ class ResponsesStream(Stream):
             yield from self._numbered(self._follow(step))
             yield from self._numbered(self._show(shown, fields))
 
-    def show(self, index: int, shown: Shown) -> Iterator[Json]:
+    def show(self, index: int, shown: Delta) -> Iterator[Json]:
         return self._numbered([*self._begin({}), *self._show(shown, {})])
 
     def finish(self, deliveries: Mapping[int, Delivery], *, is_whole: bool) -> Iterator[Json]:
@@ -358,7 +358,7 @@ class ResponsesStream(Stream):
             return
         for delivery in deliveries.values():
             yield from self._numbered(self._end_passing())
-            yield from self.show(0, Shown(text=delivery.unparsed))
+            yield from self.show(0, Delta(text=delivery.unparsed))
             yield from self._numbered([*self._end_text(), *self._end_calls(delivery)])
             if is_whole:
                 yield from self._numbered([self._last_event(delivery)])
@@ -389,7 +389,7 @@ class ResponsesStream(Stream):
             is_created = event.get("type") == _CREATED
             yield {**(event if is_created else {}), "type": _CREATED, "response": self._response}
 
-    def _follow(self, step: Step) -> Iterator[Json]:
+    def _follow(self, step: ItemStep) -> Iterator[Json]:
         event = dict(step.event)
         if step.item is None:
             yield from self._follow_response(event)
@@ -434,7 +434,7 @@ class ResponsesStream(Stream):
             event["item"] = dict(item.data)
         yield {**event, "output_index": slot.index}
 
-    def _show(self, shown: Shown, fields: Json) -> Iterator[Json]:
+    def _show(self, shown: Delta, fields: Json) -> Iterator[Json]:
         if shown.reasoning:
             if self._message.has_begun:
                 yield from self._end_text()
@@ -446,7 +446,7 @@ class ResponsesStream(Stream):
         for piece in shown.pieces:
             yield from self._flow(piece)
 
-    def _flow(self, piece: Piece) -> Iterator[Json]:
+    def _flow(self, piece: CallPiece) -> Iterator[Json]:
         if piece.name is not None:
             yield from self._end_reasoning()
             item = write_call(piece.id, Address(piece.name), "", self._events.output)

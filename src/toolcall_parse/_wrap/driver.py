@@ -29,7 +29,7 @@ _IDEMPOTENCY_HEADERS = ("idempotency-key", "x-idempotency-key")
 _BODY_SIGNATURE = "AWS4-"
 
 
-class _Link:
+class _Driver:
     """It is also the body of a streamed response."""
 
     _library: ModuleType
@@ -120,7 +120,7 @@ class _Failed:
         return raise_failure(self)
 
 
-class SyncLink(_Link):
+class SyncDriver(_Driver):
     def respond(self) -> Any:
         answer: object = None
         try:
@@ -170,7 +170,7 @@ class SyncLink(_Link):
         return response.status_code, response.content
 
 
-class AsyncLink(_Link):
+class AsyncDriver(_Driver):
     async def respond(self) -> Any:
         answer: object = None
         try:

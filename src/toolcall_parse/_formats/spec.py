@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
 
-from .._grammars.base import Call, Grammar
+from .._grammars.base import CallToRender, Grammar
 from .._grammars.markup import LiteralMarkup, Markup, TagMarkup
 from .._grammars.objects import Header, Objects
 from .._grammars.tags import Tags
@@ -14,7 +14,7 @@ from .._text.patterns import GAP, Pattern, either
 from .._text.templates import THEN, fill, pattern_of, variants
 
 VARIANT = None
-"""In place of a record's models: it is one more spelling of the format of that name, read but never rendered."""
+"""In place of a spec's models: it is one more spelling of the format of that name, read but never rendered."""
 
 
 class Marking(IntEnum):
@@ -30,10 +30,10 @@ class Marking(IntEnum):
 
 
 @dataclass(frozen=True, eq=False)
-class Record:
+class FormatSpec:
     """Calls are written as `open (head body tail)+ close`; the markers are templates.
 
-    All that stands before a body is the record's *opening*. Openings tell all formats apart.
+    All that stands before a body is the spec's *opening*. Openings tell all formats apart.
     """
 
     name: str
@@ -58,12 +58,12 @@ class Record:
     """It counts only as the whole reply."""
     label: str = ""
     """How the model's notes before a call begin. They are part of the format, and so not prose."""
-    sequel: str = ""
+    invented_result_opener: str = ""
     """How a result that the model invents for its own call begins."""
     no_call: str = ""
     """The pseudo-tool that stands for no call."""
     repair: str = ""
-    """Set where the record is a known misspelling of the format."""
+    """Set where the spec is a known misspelling of the format."""
     is_custom: bool = False
 
     @cached_property
@@ -115,13 +115,13 @@ class Record:
         return f"(?:{wrapper}){optional}{pattern_of(self.head, capture=capture)}{GAP}{body}"
 
     @cached_property
-    def as_judged(self) -> Record:
-        """The record whose marking decides where its calls count."""
+    def as_judged(self) -> FormatSpec:
+        """The spec whose marking decides where its calls count."""
         return replace(self, marking=Marking.NONE) if self.needs_offer else self
 
     @cached_property
-    def with_other_body(self) -> Record | None:
-        """The record with another body that models also put between its markers."""
+    def with_other_body(self) -> FormatSpec | None:
+        """The spec with another body that models also put between its markers."""
         if self.marking < Marking.ADDRESS or self.repair:
             return None
         body: Grammar
@@ -142,7 +142,7 @@ class Record:
             return LiteralMarkup(self.head, self.tail.replace("{name}", "{word}"), self.body.opener, self.body.closer)
         return TagMarkup([self.open, self.head, self.tail, self.close], [self.body.opener, self.body.closer])
 
-    def render(self, calls: list[Call]) -> str:
+    def render(self, calls: list[CallToRender]) -> str:
         if isinstance(self.body, Tags):
             self.body.check_values(self.markup, calls)
         if self.body.names_calls and not (self.head or self.repeats):
@@ -153,11 +153,11 @@ class Record:
             return self.between.join(self._wrap(text, call) for text, call in zip(texts, calls, strict=True))
         return self._wrap(self.between.join(texts), calls[0])
 
-    def _render_one(self, call: Call, number: int) -> str:
+    def _render_one(self, call: CallToRender, number: int) -> str:
         head = fill(self.head, name=call.name, id=call.id, n=number)
         return head + self.body.render([call]) + fill(self.tail, name=call.name)
 
-    def _wrap(self, text: str, call: Call) -> str:
+    def _wrap(self, text: str, call: CallToRender) -> str:
         return fill(self.open, word=call.name) + text + fill(self.close)
 
 

@@ -16,8 +16,8 @@ from .._results import Extraction
 from .._text import exact_json
 from .delivery import deliver
 from .faults import ServerError, message_in
-from .plans import Task
-from .reader import Reader
+from .plans import TurnSetup
+from .reader import ReplyReader
 from .rewriter import Rewriter
 from .steps import Answer, Head, Steps
 from .tries import Try
@@ -26,12 +26,12 @@ QUIET_SECONDS = 0.5
 _BAD_GATEWAY = 502
 
 
-class Output:
+class CallersResponse:
     has_begun = False
     rewriter: Rewriter | None = None
     """That of the caller's stream, once it has begun."""
 
-    def __init__(self, task: Task, added_calls: AddedCalls) -> None:
+    def __init__(self, task: TurnSetup, added_calls: AddedCalls) -> None:
         self._task = task
         self._added_calls = added_calls
         self._framing = task.protocol.framing
@@ -39,7 +39,7 @@ class Output:
 
     # While tries run
 
-    def stream(self, head: Head, reader: Reader) -> Steps[Rewriter]:
+    def stream(self, head: Head, reader: ReplyReader) -> Steps[Rewriter]:
         """Begin the caller's stream, or go on with it for a try that replaces the one before."""
         task = self._task
         if self.rewriter:
@@ -82,7 +82,7 @@ class Output:
         """`base` is the try whose response the results are written into."""
         assert base.head
         if self.rewriter is None and base.error and self._task.request.is_streamed:
-            yield from self.stream(base.head, Reader(None, {}))
+            yield from self.stream(base.head, ReplyReader(None, {}))
         if self.rewriter:
             yield from self._finish_stream(self.rewriter, results, usage)
         else:
