@@ -7,6 +7,7 @@ import sys
 import pytest
 
 import toolcall_parse
+from tests.support import TOOLS, hermes
 from toolcall_parse import testing
 from toolcall_parse._cli.main import build_parser
 from toolcall_parse._proxy.app import Config, create_app
@@ -102,3 +103,19 @@ def test_the_core_imports_no_extra():
     modules = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert not modules & {"openai", "httpx", "httpx2", "hypothesis", "torch", "transformers", "starlette", "uvicorn"}
     assert not modules & {"anthropic", "ollama"}
+
+
+def test_an_ordinary_call_imports_only_what_it_needs():
+    code = f"""
+import sys, toolcall_parse
+assert toolcall_parse.extract({hermes("run", cmd="ls")!r}, {TOOLS!r}).tool_calls
+print(*sys.modules)
+"""
+    modules = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert not modules & {
+        "jsonschema",
+        "referencing",
+        "regex",
+        "toolcall_parse._turn",
+        "toolcall_parse._parser.scanner",
+    }

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import io
-from typing import get_args
+from functools import cache
+from typing import TYPE_CHECKING, get_args
 
-from ._events import Event, Flow
+from ._events import Event, Flow, PreviewMode, always_wake
 from ._formats import Formats, select
 from ._formats.catalog import catalog_of
-from ._parser.parser import Parser, PreviewMode, always_wake
+from ._parser.shortcuts import read_ordinary
 from ._protocols import protocol_of, read_reply
 from ._protocols.base import EventReader
 from ._protocols.values import as_dict, not_an_event
 from ._reply import Reply
 from ._results import Extraction
 from ._tools.toolset import Tools, index_of
+
+if TYPE_CHECKING:
+    from ._parser.parser import Parser
 
 _EVERY_FORMAT = select(None)
 _CLOSED = "the parser is closed; use a new one for each reply"
@@ -43,12 +47,28 @@ def extract(
     index = index_of(tools)
     catalog = catalog_of(_EVERY_FORMAT if formats is None else select(formats), index is not None)
     if source is None or isinstance(source, str):
-        return Parser(catalog, index, in_reasoning, repair, source or "").finish(finish_reason)
-    reply = source if isinstance(source, Reply) else read_reply(source)
-    parser = Parser(catalog, index, in_reasoning, repair, reply.text)
-    parser.add_reasoning(reply)
-    parser.add_structure(reply, is_whole=True)
+        reply = None
+        text = source or ""
+    else:
+        reply = source if isinstance(source, Reply) else read_reply(source)
+        text = reply.text
+        finish_reason = finish_reason or reply.finish_reason
+    result = None if in_reasoning else read_ordinary(text, reply, catalog, index, repair, finish_reason)
+    if result:
+        return result
+    parser = _parser_class()(catalog, index, in_reasoning, repair, text)
+    if reply:
+        parser.add_reasoning(reply)
+        parser.add_structure(reply, is_whole=True)
     return parser.finish(finish_reason)
+
+
+@cache
+def _parser_class() -> type[Parser]:
+    """A program that only meets ordinary replies need not wait for its import."""
+    from ._parser.parser import Parser
+
+    return Parser
 
 
 class StreamParser:
@@ -74,7 +94,7 @@ class StreamParser:
             raise ValueError(f"previews must be 'raw' or 'json', not {previews!r}")
         index = index_of(tools)
         catalog = catalog_of(select(formats), index is not None)
-        self._parser = Parser(catalog, index, in_reasoning, repair, previews=previews)
+        self._parser = _parser_class()(catalog, index, in_reasoning, repair, previews=previews)
         self._set_aside = io.StringIO()
         self._flow: Flow = always_wake
 

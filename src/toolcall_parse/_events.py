@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 from ._results import RejectedCall, ToolCall
 
@@ -62,8 +63,13 @@ class CallDropped:
 
 
 Event = TextDelta | ReasoningDelta | CallStarted | ArgumentsDelta | CallReady | CallRejected | CallDropped
+PreviewMode = Literal["raw", "json"]
 Flow = Callable[[str], list[Event] | None]
 """Gives the events for a chunk that the parser can sleep through, and `None` for one that must wake it."""
 
 blank_event = object.__new__
 """Makes an event whose fields are then set. On the path of every chunk, that takes half as long as `__init__`."""
+
+
+def always_wake(chunk: str) -> None:
+    """The flow of a parser that must see every chunk."""

@@ -33,6 +33,9 @@ class Origin(NamedTuple):
     """The reply's blocks or items, as they came. A stream's reader adds to them as it goes."""
     addresses: Mapping[str, Address] = _NOTHING
 
+    def with_addresses(self, more: Mapping[str, Address]) -> Origin:
+        return self._replace(addresses={**self.addresses, **more})
+
 
 class ServerCall(NamedTuple):
     """A call that the server parsed, or a piece of one."""

@@ -1,4 +1,4 @@
-"""Compiles the patterns ahead of time, for a server whose first stream should not pay for them."""
+"""Compiles the patterns ahead of time, for vLLM, whose event loop would stall on them."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ _PROSE = "<think>Hm.</think>A `b` <c> [d].\n> e\nUser: f\n```sh\ng\n```\n<thinki
 def warm_up(formats: Formats | None = None) -> None:
     """Reading a reply in each format compiles just what such replies need."""
     tools = Toolset([_TOOL])
+    extract("[f(n='x')]", tools)  # an invalid call imports jsonschema
     catalog = catalog_of(select(formats), True)
     for pattern in (catalog.stripped_stops, catalog.edges, catalog.debris, catalog.unmarked, catalog.any_opener):
         pattern.compile()

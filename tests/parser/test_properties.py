@@ -6,7 +6,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from tests.support import TOOLS, calls_of, exact, parse_both_ways
+from tests.support import TOOLS, calls_of, exact, outcome, parse_both_ways, stream
 from toolcall_parse import extract
 from toolcall_parse._formats import FORMATS
 from toolcall_parse._formats.markers import CHANNELS, END_TOKENS
@@ -122,3 +122,71 @@ def test_text_with_no_markup_comes_back_byte_for_byte(data, text):
 def test_every_chunking_gives_the_whole_result_and_nothing_raises(data, text, tools, finish_reason, in_reasoning):
     result = parse_both_ways(text, tools, finish_reason, data.draw(chunkings(text)), in_reasoning=in_reasoning)
     assert all(rejection.raw in text for rejection in result.rejected)
+
+
+# The shortcuts for ordinary replies. A stream takes none of them.
+
+
+def assert_shortcuts_agree(text, tools, **options):
+    streamed, _ = stream([text], tools, **options)
+    assert outcome(extract(text, tools, **options)) == outcome(streamed)
+
+
+@every_format
+@fewer
+@given(data=st.data(), finish_reason=finish_reasons, tools=st.sampled_from([TOOLS, None]), repair=st.booleans())
+def test_the_reader_of_well_formed_calls_agrees_with_the_scanner(format, data, finish_reason, tools, repair):
+    reply = data.draw(REPLIES[format] | REPLIES[format].flatmap(damaged))
+    text = reply.text + data.draw(st.sampled_from(["", "\n", *SAMPLES]))
+    formats = data.draw(st.sampled_from([None, [format]]))
+    assert_shortcuts_agree(text, tools, finish_reason=finish_reason, repair=repair, formats=formats)
+
+
+NEAR_MISSES = [
+    *(
+        "run",
+        "Run",
+        "rerun",
+        "ping",
+        "plan_trip",
+        "the ",
+        "x = ",
+        "def ",
+        "Calling ",
+        "Tool: ",
+        "toolName ",
+        "mcp__a__",
+    ),
+    *(
+        '(cmd="ls")',
+        "()",
+        '{"cmd": "ls"}',
+        '{"name": "Plan Trip", "arguments": {}}',
+        '{"arguments": {}, "name": "ping"}',
+    ),
+    *('{"tool_calls": [{"name": "f", "arguments": {}}]}', "<td>", "[a](b)", "[ARGS]", "</function>", "<parameter=cmd>"),
+    *(
+        "\n",
+        "\n",
+        "\n\n",
+        " ",
+        ". ",
+        "`",
+        '"',
+        "[",
+        "]",
+        "```",
+        "```python\n",
+        "\n```\n",
+        "Let me look",
+        "Action: ",
+        "ß",
+    ),
+    " And then a sentence that is long enough for no marker to be near the end.",
+]
+
+
+@more
+@given(pieces=st.lists(st.sampled_from(NEAR_MISSES), max_size=7), tools=st.sampled_from([TOOLS, TOOLS, None, []]))
+def test_the_search_through_prose_agrees_with_the_scanner(pieces, tools):
+    assert_shortcuts_agree("".join(pieces), tools)

@@ -230,6 +230,13 @@ class Catalog:
                     self._file(spec, beginning)
         self.openers = sorted(self._marked.values(), key=_precedence)
         """Those that count anywhere in a line."""
+        self.by_first_marker = {
+            template: opener
+            for opener in self.openers
+            if opener.marking is Marking.RESERVED
+            for template in opener.templates
+        }
+        """Finds a marker that is spelt as usual, without the pattern for all of them."""
         self.line_starts = frozenset(template[0] for template in self.at_line_start.templates)
 
     def _file(self, spec: FormatSpec, beginning: str) -> None:

@@ -20,7 +20,8 @@ from .._text.templates import any_of, pattern_of
 from .._tools.index import ToolIndex
 from .call_block import CallBlock, NoBody, Opening, begins_call, read_unusual_opening
 from .calls import CallList
-from .improvised import LOOKBACK, SENTENCE, read_improvised
+from .decoration import LOOKBACK
+from .improvised import SENTENCE, read_improvised
 from .places import CallRun, Place, Surroundings, Tone
 from .previews import Previews
 from .prose import Prose
@@ -300,7 +301,7 @@ class CallReader:
         ):
             return False
         self._has_looked_ahead = True
-        attempts = read_last_calls(buffer, self._catalog, self._tools, only_marked=True)
+        attempts = read_last_calls(buffer.slice(0, buffer.end), buffer.at, self._catalog, self._tools, only_marked=True)
         if attempts:
             buffer.skip_to_end()
             prose.resume()

@@ -8,16 +8,14 @@ from __future__ import annotations
 
 import json
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from itertools import cycle
 from typing import Any
 
 from .._grammars.builder import Attempt, Untyped
-from .._results import RejectedCall, Verdict, call_in
-from .._text.exact_json import canonical, loads
+from .._results import RejectedCall, Verdict
 from .._tools.index import ToolIndex
-from .judge import Judge, as_copy
+from .judge import Judge, identity_of, reject_copies
 from .previews import Previews
 
 
@@ -75,7 +73,7 @@ class CallList:
         ready = self.waiting
         self.waiting = [ready.pop()] if ready[-1].is_open else []
         for attempt in ready:
-            identity = _identity(self._decide(attempt))
+            identity = identity_of(self._decide(attempt))
             self._may_have_copies |= identity is not None and identity in self._seen
             self._seen.add(identity)
             if not self._may_have_copies:
@@ -89,12 +87,12 @@ class CallList:
         """Whether the server has parsed this call, and left its text as well."""
         return (
             bool(self._from_server)
-            and _identity(Judge(self._tools, self._repair).decide(attempt)) in self._servers_identities
+            and identity_of(Judge(self._tools, self._repair).decide(attempt)) in self._servers_identities
         )
 
     @cached_property
     def _servers_identities(self) -> set[str]:
-        return set(filter(None, map(_identity, self._from_server)))
+        return set(filter(None, map(identity_of, self._from_server)))
 
     def close(self) -> None:
         for attempt in self.waiting:
@@ -105,8 +103,7 @@ class CallList:
         if self._late_repairs:
             self._add_late_repairs()
         if len(self.verdicts) > 1:
-            for position in copies_in(list(map(_identity, self.verdicts))):
-                self.verdicts[position] = as_copy(self._attempts[position], self.verdicts[position])
+            reject_copies(self._attempts, self.verdicts)
         self._report()
 
     def _add_late_repairs(self) -> None:
@@ -135,11 +132,6 @@ class CallList:
             for attempt, verdict in zip(self._attempts[self._reported :], self.verdicts[self._reported :], strict=True):
                 self._previews.report(attempt, verdict)
             self._reported = len(self.verdicts)
-
-
-def _identity(verdict: Verdict) -> str | None:
-    call = call_in(verdict)
-    return canonical([call.function.name, loads(call.function.arguments)]) if call else None
 
 
 # A call without its own end, followed by a new call to the same tool that repeats its arguments, was abandoned.
@@ -182,33 +174,3 @@ def _spelling(value: Any) -> str:
     text = value.text if isinstance(value, Untyped) else value
     written = text if isinstance(text, str) else json.dumps(value, ensure_ascii=False)
     return "".join(written.split())
-
-
-# A call, or a run of calls, that directly repeats the one before it counts once. Build, edit, build is no repeat.
-
-MAX_RUN = 100
-
-
-def copies_in(calls: Sequence[object]) -> set[int]:
-    """Their positions. `None` equals nothing. After a repeat, the start of one more round is a copy too."""
-    copies: set[int] = set()
-    kept: list[int] = []
-    loop: Iterator[object] | None = None
-    for position, call in enumerate(calls):
-        if loop and call == next(loop):
-            copies.add(position)
-            continue
-        kept.append(position)
-        size = _size_of_repeat([calls[index] for index in kept[-2 * MAX_RUN :]])
-        loop = cycle([calls[index] for index in kept[-size:]]) if size else None
-        for _ in range(size):
-            copies.add(kept.pop())
-    return copies
-
-
-def _size_of_repeat(calls: list[object]) -> int:
-    """How many of the last calls repeat those before them."""
-    for size in range(1, len(calls) // 2 + 1):
-        if calls[-1] == calls[-1 - size] and calls[-size:] == calls[-2 * size : -size] and None not in calls[-size:]:
-            return size
-    return 0

@@ -7,10 +7,14 @@ import unicodedata
 from functools import lru_cache
 
 from .._formats.words import CALL_WORDS, CALLING_VERBS, LABEL_WORDS, LOOSE_WORDS
-from .._text.patterns import Pattern
+from .._text.patterns import GAP, Pattern
 
 TOKEN = Pattern(r"(?u:\w{1,64})|`{3,8}|-{3,64}|<[/|｜!]?|.")
 MAX_TOKENS = 96
+LOOKBACK = 256
+"""How much of the text before a name is looked at."""
+ARGUMENTS_FIRST = Pattern(rf"""\{{{GAP}["'](?:arguments|parameters)["']{GAP}:""")
+"""The one improvised call that does not start from its name."""
 
 _ANNOUNCEMENTS = tuple(f"{verb} {link}" for verb in CALLING_VERBS for link in ("the ", "`"))
 _LOOSE_SIGNS = frozenset("%$")

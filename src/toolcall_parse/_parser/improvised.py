@@ -27,7 +27,7 @@ from .._tools.alignment import respellings
 from .._tools.conversion import unwrap
 from .._tools.index import ToolIndex
 from .call_block import CallBlock, Opening
-from .decoration import MAX_TOKENS, TOKEN, Decoration, split_off
+from .decoration import ARGUMENTS_FIRST, MAX_TOKENS, TOKEN, Decoration, split_off
 
 # The arguments after an offered name, in whichever grammar they are written.
 
@@ -239,9 +239,7 @@ class Body:
 
 # Calls that no format lists: an offered name and a body, with nothing but decoration around them.
 
-LOOKBACK = 256
 
-_ARGUMENTS_FIRST = Pattern(rf"""\{{{GAP}["'](?:arguments|parameters)["']{GAP}:""")
 _SENTENCE_END = re.compile(r"[!?。：！？]|.[.:]").match
 _ADDRESS = re.compile(r"(?:to=?functions\.|\bdefault_api:|<(?:tool|function)_name>|FUNCTION✿:? ?)\Z").search
 _CODE_BEFORE = re.compile(r"(?m)(?:^[ \t]*(?:>>>|//|/\*|\| )| = ).*\Z").search
@@ -369,7 +367,7 @@ class _ImprovisedReader:
             if is_name and decoration.is_in_closing_tag:
                 decoration.add_name()
                 buffer.skip(len(is_name[0]))
-            elif is_name or (yield from buffer.match(_ARGUMENTS_FIRST)):
+            elif is_name or (yield from buffer.match(ARGUMENTS_FIRST)):
                 return True
             token = yield from buffer.match(TOKEN)
             may_pass = token and (passes_fences if token[0].startswith("```") else passes_markers)

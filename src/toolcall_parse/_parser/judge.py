@@ -5,11 +5,12 @@ In this order: its syntax, its name, its arguments by their schema, and the tool
 
 from __future__ import annotations
 
+import json
 import logging
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cache
-from itertools import pairwise
+from itertools import cycle, pairwise
 from typing import Any
 
 from .._formats import SPECS
@@ -23,10 +24,11 @@ from .._grammars.tags import Tags
 from .._grammars.values import MAX_CALL_SIZE, TOO_LONG
 from .._ids import new_id
 from .._results import Reason, RejectedCall, ToolCall, Verdict, call_in
-from .._text.exact_json import dumps
+from .._text.exact_json import canonical, dumps_unescaped, loads
 from .._text.patterns import Pattern
 from .._text.templates import any_of
 from .._tools.alignment import align, respell_keys, without_refused_empties
+from .._tools.bindings import Binding
 from .._tools.conversion import strayed_key, type_tagged, unwrap
 from .._tools.index import Tool, ToolIndex
 from .._tools.shapes import UNKNOWN, Shape
@@ -42,8 +44,14 @@ class Judge:
         self._repair = repair
         self._ids: set[str] = set()
 
+    def decide_all(self, attempts: Sequence[Attempt]) -> list[Verdict]:
+        verdicts = list(map(self.decide, attempts))
+        if len(verdicts) > 1:
+            reject_copies(attempts, verdicts)
+        return verdicts
+
     def decide(self, attempt: Attempt) -> Verdict:
-        verdict = self._check(attempt)
+        verdict = self._take_as_written(attempt) or self._check(attempt)
         if not attempt.is_unconfirmed:
             return verdict
         target = f" to {excerpt(verdict.name)}" if verdict.name else ""
@@ -53,43 +61,64 @@ class Judge:
         )
         return _reject(attempt, verdict.name, "unconfirmed", message, call_in(verdict))
 
+    def _take_as_written(self, attempt: Attempt) -> ToolCall | None:
+        """Most calls need no repair, and have just the types that their schema asks for."""
+        name, arguments, tools = attempt.name, attempt.arguments, self._tools
+        if attempt.fault or attempt.repairs or not (tools and name and attempt.format):
+            return None
+        tool = tools.by_name.get(name)
+        start, end = attempt.span
+        if tool is None or name in tools.bindings or end - start > MAX_CALL_SIZE:
+            return None
+        if attempt.is_untyped:
+            notes = Notes()
+            arguments = type_tagged(arguments, tool.shape, notes)
+            if notes.repairs:
+                return None
+        if not tool.validator.takes_as_is(arguments):
+            return None
+        text = attempt.source or dumps_unescaped(arguments)
+        return None if "<" in text else self._call_of(attempt, name, text, ())  # that could be debris
+
     def _check(self, attempt: Attempt) -> Verdict:
         notes = Notes()
         notes.repairs = attempt.repairs
-        name = attempt.name
-        tool = self._tools.by_name.get(name) if self._tools and name else None
-        if tool is None:
-            name, tool = self._resolve(name, notes)
-        start, end = attempt.span
-        is_sound = tool and not (attempt.fault or attempt.repairs or end - start > MAX_CALL_SIZE)
-        reason, problem = (None, "") if is_sound else self._fault_of(attempt)
+        name, tool = self._resolve(attempt.name, notes)
+        reason, problem = self._fault_of(attempt)
         if reason:
             advice = "send all of it again" if reason == "truncated" else "send it again, well formed"
             return _reject(attempt, name, reason, f"{_subject(name)} cannot be read: {problem}; {advice}.")
-
-        arguments, invalidity = self._check_arguments(attempt, name, tool, notes)
-        text = "" if notes.fault else _text_of(attempt, arguments, name or "", tool, notes)
+        assert name
+        arguments, invalidity = self._read_arguments(attempt, name, tool, notes)
+        self._check_reading(attempt, arguments, name, tool, notes)
+        text = "" if notes.fault else _text_of(attempt, arguments, name, tool, notes)
         if notes.fault:
             return _reject(attempt, name, notes.fault, f"{_subject(name)} cannot be read: {notes.problem}.")
-        call = self._call_of(attempt, name or "", text, notes.repairs)
-        if self._tools is not None and tool is None:
-            nearest = self._tools.names.nearest(call.function.name)
+        return self._check_against_tools(attempt, name, self._call_of(attempt, name, text, notes.repairs), invalidity)
+
+    def _check_against_tools(self, attempt: Attempt, name: str, call: ToolCall, invalidity: str | None) -> Verdict:
+        if self._tools is not None and name not in self._tools.by_name:
+            nearest = self._tools.names.nearest(call.name)
             hint = f"; did you mean {nearest!r}?" if nearest else "."
-            message = f"There is no tool named {excerpt(call.function.name)}{hint}"
-            return _reject(attempt, name, "unknown_tool", message, call)
-        binding = self._tools.bindings.get(name or "") if self._tools else None
+            return _reject(attempt, name, "unknown_tool", f"There is no tool named {excerpt(call.name)}{hint}", call)
+        binding = self._binding_for(name)
         if binding and not invalidity:
             invalidity = binding.problem(call.function.arguments)
         if invalidity:
             message = f"{_subject(name)} has invalid arguments: {invalidity}."
             return _reject(attempt, name, "invalid_arguments", message, call)
-        if notes.repairs:
-            _log.debug("repaired a call to %r: %s", name, ", ".join(notes.repairs))
+        if call.repairs:
+            _log.debug("repaired a call to %r: %s", name, ", ".join(call.repairs))
         return call
+
+    def _binding_for(self, name: str) -> Binding | None:
+        return self._tools.bindings.get(name) if self._tools else None
 
     def _resolve(self, written: str | None, notes: Notes) -> tuple[str | None, Tool | None]:
         if self._tools is None or written is None:
             return written, None
+        if written in self._tools.by_name:
+            return written, self._tools.by_name[written]
         name = self._tools.names.resolve(written)
         if name and written in self._tools.names.aliases:  # the server showed the tool under that name
             return name, self._tools.by_name[name]
@@ -110,35 +139,43 @@ class Judge:
             return "malformed", "it has no name"
         return None, ""
 
-    def _check_arguments(
-        self, attempt: Attempt, name: str | None, tool: Tool | None, notes: Notes
+    def _read_arguments(
+        self, attempt: Attempt, name: str, tool: Tool | None, notes: Notes
     ) -> tuple[dict[str, Any], str | None]:
         """The arguments with their types, and why they are invalid."""
         arguments = attempt.arguments
-        shape = tool.shape if tool else UNKNOWN
-        if tool and not shape.keys.issuperset(arguments):
-            arguments = unwrap(arguments, name or "", shape, notes)
-        arguments = respell_keys(arguments, shape, notes)
+        if tool is None:
+            return type_tagged(arguments, UNKNOWN, notes) if attempt.is_untyped else arguments, None
+        if not tool.shape.keys.issuperset(arguments):
+            arguments = unwrap(arguments, name, tool.shape, notes)
+        arguments = respell_keys(arguments, tool.shape, notes)
         if attempt.is_untyped:
-            arguments = type_tagged(arguments, shape, notes)
-            arguments = respell_keys(arguments, shape, notes)  # a tag may have held JSON
-        invalidity = tool.validator.problem(arguments) if tool else None
-        if tool and invalidity and self._repair:
+            arguments = type_tagged(arguments, tool.shape, notes)
+            arguments = respell_keys(arguments, tool.shape, notes)  # a tag may have held JSON
+        invalidity = tool.validator.problem(arguments)
+        if not self._repair:
+            return arguments, invalidity
+        if invalidity:
             aligned = align(arguments, attempt.raw, tool.validator, notes)
             if aligned is not arguments:
                 arguments = aligned
                 invalidity = tool.validator.problem(arguments)
-        binding = self._tools.bindings.get(name or "") if self._tools and self._repair else None
+        binding = self._binding_for(name)
         if binding and not invalidity:
-            arguments = without_refused_empties(arguments, shape, binding, notes)
+            arguments = without_refused_empties(arguments, tool.shape, binding, notes)
+        return arguments, invalidity
+
+    def _check_reading(
+        self, attempt: Attempt, arguments: dict[str, Any], name: str, tool: Tool | None, notes: Notes
+    ) -> None:
         if notes.repairs:
-            check_one_reading(arguments, name or "", shape, notes)
-        if notes.repairs and not self._repair:
-            notes.fail(_damage(notes.repairs))
-        could_be_deep = attempt.source is None and attempt.span[1] - attempt.span[0] > 2 * MAX_DEPTH
+            check_one_reading(arguments, name, tool.shape if tool else UNKNOWN, notes)
+            if not self._repair:
+                notes.fail(_damage(notes.repairs))
+        start, end = attempt.span
+        could_be_deep = attempt.source is None and end - start > 2 * MAX_DEPTH
         if could_be_deep and is_too_deep(arguments):
             notes.fail_too_deep()
-        return arguments, invalidity
 
     def _call_of(self, attempt: Attempt, name: str, text: str, repairs: tuple[str, ...]) -> ToolCall:
         if not (name.isascii() and text.isascii()):
@@ -164,7 +201,7 @@ class Judge:
 def _text_of(attempt: Attempt, arguments: dict[str, Any], name: str, tool: Tool | None, notes: Notes) -> str:
     """The arguments as JSON. Debris in them fails a server's call, and is data in any other."""
     source = attempt.source if arguments is attempt.arguments else None
-    text = source or dumps(arguments, ensure_ascii=False)
+    text = source or dumps_unescaped(arguments)
     is_from_server = attempt.format is None
     if is_from_server and attempt.raw.endswith(SEAL):
         return text
@@ -173,11 +210,6 @@ def _text_of(attempt: Attempt, arguments: dict[str, Any], name: str, tool: Tool 
     if key is not None and is_from_server:
         notes.fail(f"the markup of a call has run into {excerpt(key)} or its value")
     return text if key is None else text + SEAL
-
-
-def as_copy(attempt: Attempt, verdict: Verdict) -> Verdict:
-    message = f"{_subject(verdict.name)} only repeats an earlier one, so it counts once; do not send it again."
-    return _reject(attempt, verdict.name, "repeated", message, call_in(verdict))
 
 
 def sendable(text: str) -> str:
@@ -318,3 +350,51 @@ def _value_opener() -> Pattern:
 
 def _tagged_bodies() -> list[Tags]:
     return [spec.body for spec in SPECS if isinstance(spec.body, Tags) and not spec.body.key_is_tag]
+
+
+# A call, or a run of calls, that directly repeats the one before it counts once. Build, edit, build is no repeat.
+
+MAX_RUN = 100
+
+
+def reject_copies(attempts: Sequence[Attempt], verdicts: list[Verdict]) -> None:
+    """Replaces their verdicts."""
+    calls = [
+        (call.function.name, json.loads(call.function.arguments)) if call else None for call in map(call_in, verdicts)
+    ]
+    if not _copies_in(calls):  # `==` is quick, but takes true for 1, so it can only rule copies out
+        return
+    for position in _copies_in(list(map(identity_of, verdicts))):
+        verdict = verdicts[position]
+        message = f"{_subject(verdict.name)} only repeats an earlier one, so it counts once; do not send it again."
+        verdicts[position] = _reject(attempts[position], verdict.name, "repeated", message, call_in(verdict))
+
+
+def identity_of(verdict: Verdict) -> str | None:
+    call = call_in(verdict)
+    return canonical([call.function.name, loads(call.function.arguments)]) if call else None
+
+
+def _copies_in(calls: Sequence[object]) -> set[int]:
+    """Their positions. `None` equals nothing. After a repeat, the start of one more round is a copy too."""
+    copies: set[int] = set()
+    kept: list[int] = []
+    loop: Iterator[object] | None = None
+    for position, call in enumerate(calls):
+        if loop and call == next(loop):
+            copies.add(position)
+            continue
+        kept.append(position)
+        size = _size_of_repeat([calls[index] for index in kept[-2 * MAX_RUN :]])
+        loop = cycle([calls[index] for index in kept[-size:]]) if size else None
+        for _ in range(size):
+            copies.add(kept.pop())
+    return copies
+
+
+def _size_of_repeat(calls: list[object]) -> int:
+    """How many of the last calls repeat those before them."""
+    for size in range(1, len(calls) // 2 + 1):
+        if calls[-1] == calls[-1 - size] and calls[-size:] == calls[-2 * size : -size] and None not in calls[-size:]:
+            return size
+    return 0

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Literal
-
-from .._events import Event, Flow
+from .._events import Event, Flow, PreviewMode, always_wake
 from .._finish import is_clean, speaks_of_calls, standard
 from .._formats.catalog import Catalog
 from .._grammars.builder import Attempt
@@ -19,9 +17,6 @@ from .previews import JsonPreviews, Previews
 from .remains import remains_in
 from .scanner import Scanner
 from .server_calls import ServerCalls, read_call
-from .well_formed import read_last_calls
-
-PreviewMode = Literal["raw", "json"]
 
 
 class Parser:
@@ -131,9 +126,9 @@ class Parser:
         if self._server_calls:
             self._calls.add_from_server(self._server_calls.attempts(is_cut_short, self._read_text))
         is_beside_call = self._server_calls is not None
-        content, reasoning = output.close(is_cut_short, is_beside_call) if output else (None, None)
+        content, reasoning = output.close(is_cut_short, is_beside_call)
         if self._reasoning:
-            has_content = output and output.content.is_started
+            has_content = output.content.is_started
             is_followed = bool(is_beside_call or self._calls.waiting or has_content or reasoning)
             earlier = self._finish_reasoning(is_cut_short, is_followed)
             reasoning = earlier + (reasoning or "") if earlier else reasoning
@@ -142,7 +137,7 @@ class Parser:
         self._calls.close()
         extras = self._extras.joined() if self._extras else None
         if self._tools and self._tools.addresses:
-            self._add_origin((self._origin or Origin())._replace(addresses=self._tools.addresses))
+            self._origin = (self._origin or Origin()).with_addresses(self._tools.addresses)
         return extraction_of(self._calls.verdicts, content, reasoning, finish_reason, extras, self._origin)
 
     def _look_for_lost_call(self, content: str | None, finish_reason: str | None) -> None:
@@ -163,16 +158,7 @@ class Parser:
         earlier = self._origin.addresses if self._origin else {}
         self._origin = origin._replace(addresses={**earlier, **origin.addresses})
 
-    def _finish_text(self) -> Output | None:
-        """Read the rest of the text. `None` if it holds nothing but calls."""
-        may_have_calls = self._tools is None or self._tools.by_name
-        only_marked = self._server_calls is not None
-        may_be_indented = self._buffer.char.isspace()
-        if self._scanner is None and may_have_calls and not (self._in_reasoning or may_be_indented):
-            attempts = read_last_calls(self._buffer, self._catalog, self._tools, only_marked=only_marked)
-            if attempts:  # so there is nothing else
-                self._calls.waiting += attempts
-                return None
+    def _finish_text(self) -> Output:
         scanner = self._scanner or self._start_scanner()
         next(self._reader, None)
         return scanner.prose.output
@@ -199,7 +185,3 @@ class Parser:
         run(scanner.scan())
         scanner.prose.output.close(is_cut_short=False, is_beside_call=False)
         return calls.waiting
-
-
-def always_wake(chunk: str) -> None:
-    """The flow of a parser that must see every chunk."""

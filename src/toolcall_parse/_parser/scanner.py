@@ -31,8 +31,7 @@ from .asides import (
 from .call_reader import CallReader
 from .calls import CallList
 from .context import GOES_ON, NAMES_IT, Line, is_mentioned, is_subject
-from .decoration import ends_in_sentence
-from .improvised import LOOKBACK
+from .decoration import LOOKBACK, ends_in_sentence
 from .output import Held, Output
 from .previews import Previews
 from .prose import Prose

@@ -30,7 +30,6 @@ from .._logs.writer import write_turn
 from .._reply import Json
 from .._turn.record import TurnRecord
 from .._turn.settings import Settings
-from .._warm_up import warm_up
 from .http import WHERE, ProxyError
 from .relay import Relay, log
 
@@ -61,7 +60,6 @@ def create_app(config: Config) -> Starlette:
 
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[None]:
-        warm_up(config.options.get("formats"))
         gc.freeze()  # a full collection holds up every thread, so spare it all that is there to stay
         async with client:
             yield

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import AsyncIterator
 from functools import partial
-from typing import TypeVar
 
 import httpx
 from starlette.requests import ClientDisconnect, Request
@@ -19,52 +17,9 @@ from .._protocols.values import loads
 from .._turn.loop import OnTurn, Turn, turn_for
 from .._turn.memory import Memory
 from .._turn.settings import Settings
-from .._turn.steps import Step
-from .._wrap.driver import AsyncDriver, raise_failure
+from .._wrap.driver import raise_failure
+from .driver import ProxyDriver, in_thread
 from .http import ProxyError, encodings_of, error_for, proxy_location, read_body, relayed, tokens, unpack, upstream_url
-
-# A turn among many: its work is done in a thread, and its caller hears from us while a retry runs.
-
-T = TypeVar("T")
-
-_BEAT_SECONDS = 0.9
-# Threads start as they are needed. With only a few, that many slow requests would stall all the others.
-_threads = ThreadPoolExecutor(max_workers=256, thread_name_prefix="turn")
-
-
-async def in_thread(work: Callable[[], T]) -> T:
-    return await asyncio.get_running_loop().run_in_executor(_threads, work)
-
-
-class ProxyDriver(AsyncDriver, httpx.AsyncByteStream):
-    _library = httpx
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        answer: object = None
-        try:
-            while (step := await self._next(answer)) is not None:
-                if isinstance(step, bytes):
-                    answer = yield step
-                elif self._turn.is_retrying:
-                    # This wait is of our making. In any other, the caller must be able to notice a silent server.
-                    waiting = asyncio.ensure_future(self._try(step))
-                    try:
-                        while not (await asyncio.wait([waiting], timeout=_BEAT_SECONDS))[0]:
-                            yield self._turn.output.beat()
-                    finally:
-                        waiting.cancel()
-                    answer = waiting.result()
-                else:
-                    answer = await self._try(step)
-        finally:
-            await self.aclose()
-
-    async def _next(self, answer: object) -> Step | None:
-        """Any step may compile schemas or patterns, or validate for seconds."""
-        return await in_thread(lambda: self._advance(answer))
-
-
-# The relay
 
 log = logging.getLogger("uvicorn.error")
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 from typing import Any
 
+_encode_unescaped = json.JSONEncoder(ensure_ascii=False).encode
+
 
 class Digits(float):
     """A number that Python would write in another way than it was written."""
@@ -50,6 +52,11 @@ def dumps(value: Any, **options: Any) -> str:
     keys = sorted(value) if options.get("sort_keys") else value
     members = [f"{dumps(key, **options)}: {dumps(value[key], **options)}" for key in keys]
     return f"{{{', '.join(members)}}}"
+
+
+def dumps_unescaped(value: Any) -> str:
+    """With `ensure_ascii=False`, for which `json.dumps` would build an encoder each time."""
+    return dumps(value, ensure_ascii=False) if _holds_digits(value) else _encode_unescaped(value)
 
 
 def canonical(value: Any) -> str:

@@ -19,11 +19,12 @@ from .._grammars.literals import NOTHING
 from .._text.exact_json import canonical, dumps
 from .bindings import Binding
 from .conversion import parse_as
-from .plain import OverBudgetError
+from .plain import Budget, OverBudgetError
 from .shapes import TYPE_OF, UNKNOWN, Shape
+from .validation import Validator
 
 if TYPE_CHECKING:
-    from .validation import Check, Validator
+    from .keywords import Check
 
 _CONTAINERS = frozenset((dict, list))
 _SIGNS = re.compile(r"\A-|-\Z|\d+")
@@ -87,7 +88,7 @@ def align(arguments: dict[str, Any], written: str, validator: Validator, notes: 
 
     With no one valid reading, each argument that has one still gets it, so that the model is told of the real fault.
     """
-    with suppress(OverBudgetError, RecursionError, MemoryError), validator.checking() as check:
+    with suppress(OverBudgetError, RecursionError, MemoryError), validator.checking(Budget()) as check:
         # "5" for a number or a list of numbers is 5. So reading strings by their type comes before any other rule.
         for only_types in (True, False):
             readings = _Aligner(check, written, only_types=only_types).readings_or_none(arguments, check.root)

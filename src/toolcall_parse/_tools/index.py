@@ -10,7 +10,9 @@ from .._reply import Address, Json
 from .bindings import Binding
 from .definitions import Offer, aliases_of, name_of_built_in, offers_in
 from .names import Names
+from .schemas import REFERENCES, LinkedSchema, standardise
 from .shapes import Shapes
+from .validation import Validator
 
 UNUSABLE = (ValueError, TypeError, RecursionError)
 """What compiling a schema raises if it cannot be used."""
@@ -18,16 +20,25 @@ UNUSABLE = (ValueError, TypeError, RecursionError)
 
 class Tool:
     def __init__(self, schema: Any) -> None:
-        # jsonschema takes longer to import than all the rest.
-        from .references import link
-        from .validation import Validator
-
         if not isinstance(schema, dict):
             raise ValueError("its parameters are not an object")
-        self.schema = link(schema)
+        self.schema = _linked(schema)
         shapes = Shapes(self.schema.targets)
         self.shape = shapes.of(self.schema.root)
         self.validator = Validator(self.schema, shapes)
+
+
+def _linked(schema: Json) -> LinkedSchema:
+    text = str(schema)
+    if not any(keyword in text for keyword in REFERENCES):
+        return LinkedSchema(_standardised(schema), {})
+    from .references import link  # `referencing` is slow to import
+
+    return link(schema)
+
+
+def _standardised(schema: Any) -> Any:
+    return standardise(schema, _standardised) if isinstance(schema, dict) else schema
 
 
 class ToolIndex:

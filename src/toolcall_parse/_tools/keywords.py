@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from fractions import Fraction
 from functools import partial
@@ -15,15 +16,18 @@ from typing import Any
 
 import regex
 from jsonschema import Draft202012Validator, FormatChecker, SchemaError, ValidationError, validators
+from referencing import Registry
 
 from .._grammars.builder import excerpt
+from .bindings import problem_at
 from .patterns import compile_pattern
-from .plain import Budget, has_type, plainly_fits
+from .plain import Budget, has_type, is_plainly_sound, plainly_fits
 from .schemas import LinkedSchema, children
+from .shapes import Shapes
 
 # What the keywords share while one value is validated: the budget, and the results so far.
 
-CURRENT_MEMO: ContextVar[Memo] = ContextVar("current_run")
+CURRENT_MEMO: ContextVar[Memo] = ContextVar("current_memo")
 """jsonschema has no way to hand state to a keyword."""
 
 
@@ -38,7 +42,7 @@ class Memo:
 
     def first_error(self, validator: Any, instance: Any, schema: Any) -> ValidationError | None:
         """Remembered, or each branch of a recursive union would check all that lies below it again."""
-        key = (id(schema), id(instance))  # both outlive the run, so no id is used twice
+        key = (id(schema), id(instance))  # both outlive the memo, so no id is used twice
         if key not in self._results:
             if plainly_fits(instance, schema, self.budget):
                 return None
@@ -57,10 +61,10 @@ class Memo:
 
 
 def any_of(validator: Any, branches: list[Any], instance: Any, schema: Any) -> Iterator[ValidationError]:
-    run = CURRENT_MEMO.get()
+    memo = CURRENT_MEMO.get()
     errors = []
-    for branch in _candidates(run, branches, instance):
-        error = run.first_error(validator, instance, branch)
+    for branch in _candidates(memo, branches, instance):
+        error = memo.first_error(validator, instance, branch)
         if error is None:
             return
         errors.append(error)
@@ -68,11 +72,11 @@ def any_of(validator: Any, branches: list[Any], instance: Any, schema: Any) -> I
 
 
 def one_of(validator: Any, branches: list[Any], instance: Any, schema: Any) -> Iterator[ValidationError]:
-    run = CURRENT_MEMO.get()
+    memo = CURRENT_MEMO.get()
     errors = []
     fitting = 0
-    for branch in _candidates(run, branches, instance):
-        error = run.first_error(validator, instance, branch)
+    for branch in _candidates(memo, branches, instance):
+        error = memo.first_error(validator, instance, branch)
         if error is None:
             fitting += 1
         else:
@@ -83,11 +87,11 @@ def one_of(validator: Any, branches: list[Any], instance: Any, schema: Any) -> I
         yield ValidationError(f"{instance!r} is valid under {fitting} of the given schemas, and must be under only one")
 
 
-def _candidates(run: Memo, branches: list[Any], instance: Any) -> Iterator[Any]:
-    return (branch for branch in branches if not _is_ruled_out(run, branch, instance))
+def _candidates(memo: Memo, branches: list[Any], instance: Any) -> Iterator[Any]:
+    return (branch for branch in branches if not _is_ruled_out(memo, branch, instance))
 
 
-def _is_ruled_out(run: Memo, branch: Any, instance: Any) -> bool:
+def _is_ruled_out(memo: Memo, branch: Any, instance: Any) -> bool:
     """By its type, or by a tag such as `"op": {"const": "and"}`."""
     if isinstance(branch, bool):
         return not branch
@@ -98,7 +102,7 @@ def _is_ruled_out(run: Memo, branch: Any, instance: Any) -> bool:
             tag = _tag_of(member)
             if tag is not None and instance.get(key, tag) != tag:
                 return True
-    return "$ref" in branch and _is_ruled_out(run, run.targets[branch["$ref"]], instance)
+    return "$ref" in branch and _is_ruled_out(memo, memo.targets[branch["$ref"]], instance)
 
 
 def _tag_of(schema: Any) -> str | None:
@@ -126,8 +130,8 @@ def _most_telling(errors: list[ValidationError], instance: Any) -> ValidationErr
 def unevaluated_properties(validator: Any, rest: Any, instance: Any, schema: Any) -> Iterator[ValidationError]:
     if not isinstance(instance, dict):
         return
-    run = CURRENT_MEMO.get()
-    applied = _applied_schemas(run, validator, instance, schema)
+    memo = CURRENT_MEMO.get()
+    applied = _applied_schemas(memo, validator, instance, schema)
     if _covers_the_rest(applied, "additionalProperties", "unevaluatedProperties"):
         return
     declared = {key for node in applied for key in node.get("properties", ())}
@@ -139,9 +143,9 @@ def other_properties(
     validator: Any, rest: Any, instance: dict[str, Any], declared: Collection[str], patterns: Collection[str]
 ) -> Iterator[ValidationError]:
     """Apply the schema `rest` to each property that is neither declared nor matched by a pattern."""
-    run = CURRENT_MEMO.get()
+    memo = CURRENT_MEMO.get()
     for key, value in instance.items():
-        if key in declared or any(run.matches(pattern, key) for pattern in patterns):
+        if key in declared or any(memo.matches(pattern, key) for pattern in patterns):
             continue
         if rest is False:
             yield ValidationError(f"{excerpt(key)} is not one of the properties {list(declared)}")
@@ -152,15 +156,15 @@ def other_properties(
 def unevaluated_items(validator: Any, rest: Any, instance: Any, schema: Any) -> Iterator[ValidationError]:
     if not isinstance(instance, list):
         return
-    run = CURRENT_MEMO.get()
-    applied = _applied_schemas(run, validator, instance, schema)
+    memo = CURRENT_MEMO.get()
+    applied = _applied_schemas(memo, validator, instance, schema)
     if _covers_the_rest(applied, "items", "unevaluatedItems"):
         return
     prefix_length = max(len(node.get("prefixItems", ())) for node in applied)
     contained = [node["contains"] for node in applied if "contains" in node]
     for index in range(prefix_length, len(instance)):
         item = instance[index]
-        if any(run.fits(validator, item, wanted) for wanted in contained):
+        if any(memo.fits(validator, item, wanted) for wanted in contained):
             continue
         if rest is False:
             yield ValidationError("no item is allowed here", path=[index])
@@ -173,28 +177,28 @@ def _covers_the_rest(applied: list[dict[str, Any]], additional: str, unevaluated
     return any(additional in node for node in applied) or any(unevaluated in node for node in inner)
 
 
-def _applied_schemas(run: Memo, validator: Any, instance: Any, schema: dict[str, Any]) -> list[dict[str, Any]]:
+def _applied_schemas(memo: Memo, validator: Any, instance: Any, schema: dict[str, Any]) -> list[dict[str, Any]]:
     """The schema, followed by all those that it applies to the same value."""
     applied = [schema]
     seen = {id(schema)}
     for node in applied:
-        for part in _applied_parts(run, validator, instance, node):
+        for part in _applied_parts(memo, validator, instance, node):
             if isinstance(part, dict) and id(part) not in seen:
                 seen.add(id(part))
                 applied.append(part)
     return applied
 
 
-def _applied_parts(run: Memo, validator: Any, instance: Any, schema: dict[str, Any]) -> Iterator[Any]:
+def _applied_parts(memo: Memo, validator: Any, instance: Any, schema: dict[str, Any]) -> Iterator[Any]:
     """A part that must fit is not checked here: if it does not, its own keyword reports that."""
     yield from schema.get("allOf", ())
     if "$ref" in schema:
-        yield run.targets[schema["$ref"]]
+        yield memo.targets[schema["$ref"]]
     for branch in (*schema.get("anyOf", ()), *schema.get("oneOf", ())):
-        if run.fits(validator, instance, branch):
+        if memo.fits(validator, instance, branch):
             yield branch
     if "if" in schema:
-        if run.fits(validator, instance, schema["if"]):
+        if memo.fits(validator, instance, schema["if"]):
             yield schema["if"]
             yield schema.get("then")
         else:
@@ -215,8 +219,8 @@ _STEPS_OF_A_KEYWORD = 4
 
 
 def _reference(validator: Any, name: str, instance: Any, schema: Any) -> Errors:
-    run = CURRENT_MEMO.get()
-    error = run.first_error(validator, instance, run.targets[name])
+    memo = CURRENT_MEMO.get()
+    error = memo.first_error(validator, instance, memo.targets[name])
     if error is not None:
         yield error
 
@@ -238,10 +242,10 @@ def _properties(validator: Any, properties: dict[str, Any], instance: Any, schem
 def _pattern_properties(validator: Any, patterns: dict[str, Any], instance: Any, schema: Any) -> Errors:
     if not isinstance(instance, dict):
         return
-    run = CURRENT_MEMO.get()
+    memo = CURRENT_MEMO.get()
     for key, value in instance.items():
         for pattern, subschema in patterns.items():
-            if run.matches(pattern, key):
+            if memo.matches(pattern, key):
                 yield from _descend(validator, value, subschema, key)
 
 
@@ -271,10 +275,10 @@ def _unique_items(validator: Any, unique: bool, instance: Any, schema: Any) -> E
     """By hashing, since jsonschema compares every pair of objects."""
     if not unique or not isinstance(instance, list):
         return
-    run = CURRENT_MEMO.get()
+    memo = CURRENT_MEMO.get()
     seen = set()
     for item in json.loads(json.dumps(instance), parse_float=_whole_if_possible):
-        run.budget.spend()
+        memo.budget.spend()
         text = json.dumps(item, sort_keys=True)
         if text in seen:
             yield ValidationError(f"{instance!r} has repeated items")
@@ -323,6 +327,62 @@ BoundedValidator = validators.extend(  # type: ignore[no-untyped-call]
 )
 
 
+# The way in
+
+_MAX_QUOTE = 40
+
+
+class Check:
+    """Checks many values against parts of one tool's schema, within one budget."""
+
+    def __init__(self, schema: LinkedSchema, shapes: Shapes, memo: Memo) -> None:
+        self.root = schema.root
+        self.targets = schema.targets
+        self.shapes = shapes
+        self._validator = BoundedValidator(schema.root, registry=Registry())
+        self._memo = memo
+        self._seen: list[Any] = []
+        """The memo has its results by id, so each value must outlive it."""
+
+    def problem(self, arguments: dict[str, Any]) -> str | None:
+        error = next(self._validator.iter_errors(arguments), None)
+        return None if error is None else _describe(error)
+
+    def fits(self, value: Any, schema: Any) -> bool:
+        self._memo.budget.spend()
+        self._seen.append(value)
+        return self._memo.fits(self._validator, value, schema)
+
+    def schema_of_member(self, place: str | int, schema: dict[str, Any]) -> Any:
+        """What the schema itself asks of a property, or of the item at an index."""
+        if isinstance(place, int):
+            prefix = schema.get("prefixItems", ())
+            return prefix[place] if place < len(prefix) else schema.get("items", True)
+        if place in schema.get("properties", ()):
+            return schema["properties"][place]
+        patterns = schema.get("patternProperties", {}).items()
+        matching = (member for pattern, member in patterns if self._memo.matches(pattern, place))
+        return next(matching, schema.get("additionalProperties", True))
+
+
+@contextmanager
+def checking(schema: LinkedSchema, shapes: Shapes, budget: Budget) -> Iterator[Check]:
+    memo = Memo(schema.targets, budget)
+    token = CURRENT_MEMO.set(memo)
+    try:
+        yield Check(schema, shapes, memo)
+    finally:
+        CURRENT_MEMO.reset(token)
+
+
+def _describe(error: ValidationError) -> str:
+    text = error.message
+    quoted = repr(error.instance)
+    if len(quoted) > _MAX_QUOTE:
+        text = text.replace(quoted, f"{quoted[:_MAX_QUOTE]}…")
+    return problem_at(error.path, text)
+
+
 # Refuse a schema that cannot be used when the tool is offered, so that no call can raise later.
 
 _MAX_MESSAGE = 200
@@ -344,6 +404,8 @@ def check_soundness(schema: LinkedSchema) -> None:
 
 
 def _check_syntax(schema: Any, place: str) -> None:
+    if is_plainly_sound(schema):
+        return
     try:
         Draft202012Validator.check_schema(schema, format_checker=FormatChecker(()))  # its patterns are not Python's
     except SchemaError as error:

@@ -22,7 +22,7 @@ _MCP_PREFIX = rf"{_MCP_START}[\w-]{{1,64}}?__"
 # Inline code in a sentence is talk, except after a word such as "Calling".
 _NAME_START = r"(?<![\w-])(?<! = )(?:(?<!\w `)|(?<=ng `))"
 _NAME_END = r"(?![\w-]|\\_)"
-_is_name_start = re.compile(f"{_NAME_START}|(?<=__)", re.ASCII).match
+is_name_start = re.compile(f"{_NAME_START}|(?<=__)", re.ASCII).match
 _is_name_end = re.compile(_NAME_END, re.ASCII).match
 
 
@@ -35,7 +35,7 @@ class Names:
         self._folded: dict[str, list[str]] = {}
         for name in self._exact:
             self._folded.setdefault(_fold(name), []).append(name)
-        self._caseless = {name.casefold() for name in self._spellings}
+        self.caseless = {name.casefold() for name in self._spellings}
         initials = "".join({name[0] for name in self._spellings})
         self.first_characters = initials + initials.swapcase() + "<fdtpm"
         """Those of `ahead` and `whole`."""
@@ -89,11 +89,11 @@ class Names:
         text = text.casefold()
         if "\\" in text:
             text = text.replace("\\_", "_")
-        for name in self._caseless:
+        for name in self.caseless:
             position = text.find(name)
             while position >= 0:
                 end = position + len(name)
-                if _is_name_start(text, position) and _is_name_end(text, end):
+                if is_name_start(text, position) and _is_name_end(text, end):
                     return True
                 position = text.find(name, end)
         return False

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from .shapes import TYPE_OF
+from .shapes import EVERY_TYPE, TYPE_OF
 
 # How much work one call's validation may take. It is counted, so a busy machine gives the same verdict.
 
@@ -107,3 +107,37 @@ def _members_fit(members: dict[str, Any], schema: dict[str, Any], budget: Budget
         if not asks_only_for_this_type and not plainly_fits(value, member, budget):
             return False
     return True
+
+
+# The same for the schema itself, which jsonschema takes a millisecond to check.
+
+
+def is_plainly_sound(schema: Any) -> bool:
+    """For one that has been standardised. `True` is final."""
+    if not isinstance(schema, dict):
+        return isinstance(schema, bool)
+    return all(keyword in _IS_SOUND and _IS_SOUND[keyword](value) for keyword, value in schema.items())
+
+
+def _is_list_of(is_item: Callable[[Any], bool]) -> Callable[[Any], bool]:
+    return lambda items: isinstance(items, list) and bool(items) and all(map(is_item, items))
+
+
+def _is_type_name(name: Any) -> bool:
+    return isinstance(name, str) and name in EVERY_TYPE
+
+
+_IS_SOUND: dict[str, Callable[[Any], bool]] = {
+    "type": lambda names: _is_type_name(names) or _is_list_of(_is_type_name)(names),
+    "enum": lambda values: isinstance(values, list),
+    "const": lambda value: True,
+    "$ref": lambda name: isinstance(name, str),
+    "required": _is_list_of(lambda key: isinstance(key, str)),
+    "properties": lambda members: isinstance(members, dict) and all(map(is_plainly_sound, members.values())),
+    **dict.fromkeys(("items", "additionalProperties"), is_plainly_sound),
+    **dict.fromkeys(("anyOf", "oneOf", "allOf", "prefixItems"), _is_list_of(is_plainly_sound)),
+    **dict.fromkeys(("minimum", "maximum"), lambda bound: type(bound) in (int, float)),
+    **dict.fromkeys(
+        ("minLength", "maxLength", "minItems", "maxItems"), lambda count: type(count) is int and count >= 0
+    ),
+}

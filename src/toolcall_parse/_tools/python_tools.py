@@ -284,7 +284,7 @@ class _MarksDecimals(GenerateJsonSchema):
 
 
 def _places_of_decimals(adapter: pydantic.TypeAdapter[Any]) -> Shape | None:
-    from .references import link  # it imports jsonschema
+    from .references import link  # `referencing` is slow to import
 
     if "'decimal'" not in repr(adapter.core_schema):
         return None

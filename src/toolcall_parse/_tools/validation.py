@@ -1,75 +1,74 @@
-"""jsonschema, kept from fetching, hanging and raising."""
+"""Whether a call's arguments fit its tool's schema.
+
+Three checks of growing cost each say yes or pass the question on: a table of types, `plain.py`, and jsonschema. That
+takes longer to import than all of this package, so it is imported only when it is needed.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
-
-from jsonschema import ValidationError
-from referencing import Registry
+from contextlib import AbstractContextManager
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from .._grammars.builder import excerpt
 from .bindings import problem_at
-from .keywords import CURRENT_MEMO, BoundedValidator, Memo, check_soundness
-from .plain import Budget, OverBudgetError, plainly_fits
+from .plain import Budget, OverBudgetError, is_plainly_sound, plainly_fits
 from .schemas import LinkedSchema
 from .shapes import Shapes
 
-_MAX_QUOTE = 40
+if TYPE_CHECKING:
+    from .keywords import Check
 
-
-class Check:
-    """Checks many values against parts of one tool's schema, within one budget."""
-
-    def __init__(self, schema: LinkedSchema, shapes: Shapes, validator: Any, run: Memo) -> None:
-        self.root = schema.root
-        self.targets = schema.targets
-        self.shapes = shapes
-        self._validator = validator
-        self._run = run
-        self._seen: list[Any] = []
-        """The run remembers its results by id, so each value must outlive it."""
-
-    def fits(self, value: Any, schema: Any) -> bool:
-        self._run.budget.spend()
-        self._seen.append(value)
-        return self._run.fits(self._validator, value, schema)
-
-    def schema_of_member(self, place: str | int, schema: dict[str, Any]) -> Any:
-        """What the schema itself asks of a property, or of the item at an index."""
-        if isinstance(place, int):
-            prefix = schema.get("prefixItems", ())
-            return prefix[place] if place < len(prefix) else schema.get("items", True)
-        if place in schema.get("properties", ()):
-            return schema["properties"][place]
-        patterns = schema.get("patternProperties", {}).items()
-        matching = (member for pattern, member in patterns if self._run.matches(pattern, place))
-        return next(matching, schema.get("additionalProperties", True))
+_SCALARS: dict[str, tuple[type, ...]] = {
+    "string": (str,),
+    "integer": (int,),
+    "number": (int, float),
+    "boolean": (bool,),
+}
+_OF_A_PLAIN_OBJECT = {"type", "properties", "required", "additionalProperties"}
 
 
 class Validator:
     """Raises `ValueError` for a schema that cannot be used, so that no call can raise later."""
 
     def __init__(self, schema: LinkedSchema, shapes: Shapes) -> None:
-        check_soundness(schema)
+        if schema.targets or not is_plainly_sound(schema.root):
+            from .keywords import check_soundness
+
+            check_soundness(schema)
         self._schema = schema
         self._shapes = shapes
         self._shape = shapes.of(schema.root)
-        self._validator = BoundedValidator(schema.root, registry=Registry())
 
     def problem(self, arguments: dict[str, Any]) -> str | None:
         """Why the arguments are invalid, in a few words."""
         return self._undeclared_key(arguments) or self._schema_problem(arguments)
 
-    @contextmanager
-    def checking(self) -> Iterator[Check]:
-        run = Memo(self._schema.targets, Budget())
-        token = CURRENT_MEMO.set(run)
-        try:
-            yield Check(self._schema, self._shapes, self._validator, run)
-        finally:
-            CURRENT_MEMO.reset(token)
+    def takes_as_is(self, arguments: dict[str, Any]) -> bool:
+        """True only if they are valid, and each is a scalar under its declared key, so no rule could change one."""
+        types = self._scalar_types
+        if types is None:
+            return False
+        for key, value in arguments.items():
+            if type(value) not in types.get(key, ()):
+                return False
+        return arguments.keys() >= self._shape.required
+
+    def checking(self, budget: Budget) -> AbstractContextManager[Check]:
+        from .keywords import checking
+
+        return checking(self._schema, self._shapes, budget)
+
+    @cached_property
+    def _scalar_types(self) -> dict[str, tuple[type, ...]] | None:
+        """Python's types for each property that asks for nothing but one of them."""
+        root = self._schema.root
+        if not _OF_A_PLAIN_OBJECT.issuperset(root) or root.get("type", "object") != "object":
+            return None
+        properties = root.get("properties", {}).items()
+        return {
+            key: types for key, member in properties for name, types in _SCALARS.items() if member == {"type": name}
+        }
 
     def _undeclared_key(self, arguments: dict[str, Any]) -> str | None:
         """JSON Schema would let it pass, but a model that invents `dry_run` counts on it."""
@@ -84,26 +83,11 @@ class Validator:
         try:
             if plainly_fits(arguments, self._schema.root, budget):
                 return None
-            error = self._first_error(arguments, budget)
-            return None if error is None else _describe(error)
+            with self.checking(budget) as check:
+                return check.problem(arguments)
         except OverBudgetError as error:
             return str(error)
         except RecursionError:
             return "they nest too deeply for the schema to be checked"
         except MemoryError:  # `regex` limits its backtracking stack
             return "they are too long for the schema to be checked"
-
-    def _first_error(self, arguments: dict[str, Any], budget: Budget) -> ValidationError | None:
-        token = CURRENT_MEMO.set(Memo(self._schema.targets, budget))
-        try:
-            return next(self._validator.iter_errors(arguments), None)
-        finally:
-            CURRENT_MEMO.reset(token)
-
-
-def _describe(error: ValidationError) -> str:
-    text = error.message
-    quoted = repr(error.instance)
-    if len(quoted) > _MAX_QUOTE:
-        text = text.replace(quoted, f"{quoted[:_MAX_QUOTE]}…")
-    return problem_at(error.path, text)

@@ -1,19 +1,14 @@
-"""After a server's start-up, a stream has next to nothing left to compile."""
+"""After the vLLM plugin's start-up, a stream has next to nothing left to compile."""
 
 import subprocess
 import sys
 
 SCRIPT = """
-import asyncio, regex
+import regex
 from toolcall_parse import StreamParser, Toolset
-from toolcall_parse._proxy.app import Config, create_app
+from toolcall_parse._warm_up import warm_up
 
-async def start():
-    app = create_app(Config("http://127.0.0.1/v1", "127.0.0.1", [], 1, {"formats": ["hermes"]}))
-    async with app.router.lifespan_context(app):
-        pass
-
-asyncio.run(start())
+warm_up(["hermes"])
 tools, sizes, compile = Toolset([{"name": "ping"}]), [], regex.compile
 regex.compile = lambda source, *flags: sizes.append(len(source)) or compile(source, *flags)
 parser = StreamParser(tools, formats=["hermes"])
@@ -24,7 +19,7 @@ print(len(parser.result.tool_calls), sum(sizes))
 """
 
 
-def test_the_proxy_compiles_its_patterns_before_the_first_stream():
+def test_the_patterns_are_compiled_before_the_first_stream():
     calls, compiled = map(int, subprocess.check_output([sys.executable, "-c", SCRIPT], text=True).split())
     assert calls == 1
     assert compiled < 500  # characters of patterns; the markers alone are many thousands
