@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import re
+
+_SPEAKS_OF_CALLS = re.compile("(?i)tool_call|function_call|tool_use").search
 _CLEAN = frozenset(
     (
         *("stop", "tool_calls", "function_call", "tool_call", "tool_use", "end_turn", "stop_sequence"),
@@ -35,7 +38,7 @@ def is_stopped(reason: str | None) -> bool:
 
 def speaks_of_calls(reason: str | None) -> bool:
     """Such as "tool_calls", or Gemini's "function_call_filter: MALFORMED_FUNCTION_CALL"."""
-    return any(word in (reason or "").lower() for word in ("tool_call", "function_call", "tool_use"))
+    return reason is not None and _SPEAKS_OF_CALLS(reason) is not None
 
 
 def with_calls(reason: str | None) -> str:

@@ -6,9 +6,8 @@ from collections import Counter
 from typing import Any, get_args
 
 from .._protocols.values import loads
-from .._reply import Json
 from .._results import Extraction, Reason
-from .agent import Failure, Pair, with_tagged_calls
+from .agent import Failure, Pair, Transcript, with_tagged_calls
 from .tasks import Containing, Task
 from .trial import Trial
 
@@ -19,64 +18,72 @@ _HEADINGS = ("toolcall-parse", "regex + json.loads")
 
 def report(description: str, trials: list[Trial]) -> str:
     results = [trial.result for trial in trials if trial.result]
+    formats = Counter(call.format or "parsed by the server" for result in results for call in result.tool_calls)
+    seen = ", ".join(f"{name} ({count})" for name, count in formats.most_common())
+    rows = [("", *_HEADINGS), *_rows_of_calls(trials, results), *_rows_of_replies(trials)]
+    return "\n".join([description, f"formats seen: {seen or 'none'}", "", *map(_line, rows), "", *_blame(trials)])
+
+
+def _rows_of_calls(trials: list[Trial], results: list[Extraction]) -> list[Row]:
     calls = [call for result in results for call in result.tool_calls]
     reasons = Counter(rejection.reason for result in results for rejection in result.rejected)
-    formats = Counter(call.format or "parsed by the server" for call in calls)
-    mistakes = [(trial, _our_mistake(trial.task, trial.result)) for trial in trials]
-    plain = [_plain_calls(trial.choice["message"]) for trial in trials]
-    plain_right = [
-        not _mistake(t.task, found, t.choice["message"].get("content")) for t, found in zip(trials, plain, strict=True)
-    ]
-    rows: list[Row] = [
-        ("", *_HEADINGS),
-        ("calls returned", len(calls), sum(map(len, plain))),
-        ("  clean", sum(not call.repairs for call in calls), ""),
-        ("  repaired", sum(bool(call.repairs) for call in calls), ""),
+    repaired = sum(bool(call.repairs) for call in calls)
+    return [
+        ("calls returned", len(calls), sum(len(_plain_calls(trial)) for trial in trials)),
+        ("  clean", len(calls) - repaired, ""),
+        ("  repaired", repaired, ""),
         *((f"rejected: {reason}", reasons[reason], "") for reason in get_args(Reason)),
-        (f"replies right, of {len(trials)}", sum(not mistake for _, mistake in mistakes), sum(plain_right)),
     ]
+
+
+def _rows_of_replies(trials: list[Trial]) -> list[Row]:
+    right = sum(not _our_mistake(trial.task, trial.result) for trial in trials)
+    rows: list[Row] = [(f"replies right, of {len(trials)}", right, sum(map(_is_plain_right, trials)))]
     if any(trial.delivered for trial in trials):
-        rows.append(("  after asking again", sum(not _our_mistake(t.task, t.delivered) for t in trials), ""))
+        rows.append(("  after asking again", sum(not _our_mistake(each.task, each.delivered) for each in trials), ""))
+    return rows
+
+
+def _blame(trials: list[Trial]) -> list[str]:
     by_model: dict[str, Counter[str]] = {}
     by_parser = [f"  {trial.task.name}: {trial.fault}" for trial in trials if trial.fault]
-    for (trial, mistake), is_plain_right, found in zip(mistakes, plain_right, plain, strict=True):
-        if mistake and is_plain_right and found:
+    for trial in trials:
+        mistake = _our_mistake(trial.task, trial.result)
+        if not mistake:
+            continue
+        if _is_plain_right(trial) and _plain_calls(trial):
             by_parser.append(f"  {trial.task.name}: missed a call that the regex got right")
-        elif mistake and not trial.fault:
+        elif not trial.fault:
             by_model.setdefault(mistake, Counter())[trial.task.name] += 1
-    return "\n".join(
-        [
-            description,
-            f"formats seen: {', '.join(f'{name} ({count})' for name, count in formats.most_common()) or 'none'}",
-            "",
-            *map(_line, rows),
-            "",
-            f"the model's mistakes:{'' if by_model else ' none'}",
-            *(f"  {tasks.total()} {mistake}: {', '.join(tasks)}" for mistake, tasks in by_model.items()),
-            f"the parser's mistakes:{'' if by_parser else ' none'}",
-            *by_parser,
-        ]
-    )
+    return [
+        f"the model's mistakes:{'' if by_model else ' none'}",
+        *(f"  {tasks.total()} {mistake}: {', '.join(tasks)}" for mistake, tasks in by_model.items()),
+        f"the parser's mistakes:{'' if by_parser else ' none'}",
+        *by_parser,
+    ]
 
 
 def report_pairs(pairs: list[Pair]) -> str:
-    wrapped, plain = [pair.wrapped for pair in pairs], [pair.plain for pair in pairs]
+    wrapped = [pair.wrapped for pair in pairs]
+    plain = [pair.plain for pair in pairs]
+    labels = [f"finished, of {len(pairs)}", *(f"{kind}s" for kind in get_args(Failure))]
+    rows = [("tasks of several steps", *_HEADINGS), *zip(labels, _counts(wrapped), _counts(plain), strict=True)]
     won = [pair.mission.name for pair in pairs if pair.wrapped.is_right > pair.plain.is_right]
     lost = [pair.mission.name for pair in pairs if pair.wrapped.is_right < pair.plain.is_right]
-    rows: list[Row] = [
-        ("tasks of several steps", *_HEADINGS),
-        (f"finished, of {len(pairs)}", sum(each.is_right for each in wrapped), sum(each.is_right for each in plain)),
-        *(
-            (f"{kind}s", sum(each.failures[kind] for each in wrapped), sum(each.failures[kind] for each in plain))
-            for kind in get_args(Failure)
-        ),
+    return "\n".join([*map(_line, rows), "", *_one_side("with", won, wrapped), *_one_side("without", lost, plain)])
+
+
+def _counts(transcripts: list[Transcript]) -> list[int]:
+    failures = [sum(each.failures[kind] for each in transcripts) for kind in get_args(Failure)]
+    return [sum(each.is_right for each in transcripts), *failures]
+
+
+def _one_side(side: str, won: list[str], transcripts: list[Transcript]) -> list[str]:
+    errors = Counter(each.error for each in transcripts if each.error)
+    return [
+        f"finished only {side} toolcall-parse: {', '.join(dict.fromkeys(won)) or 'none'}",
+        *(f"  the commonest error {side} it: {error}" for error, _ in errors.most_common(1)),
     ]
-    lines = [*map(_line, rows), ""]
-    for side, names, transcripts in (("with", won, wrapped), ("without", lost, plain)):
-        lines.append(f"finished only {side} toolcall-parse: {', '.join(dict.fromkeys(names)) or 'none'}")
-        errors = Counter(each.error for each in transcripts if each.error)
-        lines += [f"  the commonest error {side} it: {error}" for error, _ in errors.most_common(1)]
-    return "\n".join(lines)
 
 
 def _line(row: Row) -> str:
@@ -120,7 +127,11 @@ def _fits(value: Any, wanted: Any) -> bool:
     return bool(value == wanted and isinstance(value, bool) == isinstance(wanted, bool))
 
 
-def _plain_calls(message: Json) -> Calls:
-    functions = [call["function"] for call in with_tagged_calls(message).get("tool_calls", ())]
+def _is_plain_right(trial: Trial) -> bool:
+    return not _mistake(trial.task, _plain_calls(trial), trial.choice["message"].get("content"))
+
+
+def _plain_calls(trial: Trial) -> Calls:
+    functions = [call["function"] for call in with_tagged_calls(trial.choice["message"]).get("tool_calls", ())]
     calls = [(function["name"], loads(function["arguments"])) for function in functions]
     return [call for call in calls if call[1] is not None]

@@ -86,6 +86,7 @@ PROMPTED = Channel("", (*REASONING_CLOSERS, *_HARMONY_ENDS, "<|end_message|>", "
 # Harmony without its special tokens: "analysisHmm.assistantfinalHello". These are ordinary words, so they
 # count only in a reply that starts with one, and then has a recipient, or a role glued to another.
 STRIPPED_START = Pattern(r"(?:analysis|commentary)(?:[^\s.,:;!?]|( to=functions\.))")
+STRIPPED_INITIALS = ("analysis"[0], "commentary"[0])
 STRIPPED_ROLE = "assistant{before_channel}"
 STRIPPED_CHANNELS = [
     Channel("analysis", (STRIPPED_ROLE,)),

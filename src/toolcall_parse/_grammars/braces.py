@@ -136,15 +136,18 @@ class _BracesReader:
             call.cut()
             raise _UnreadableError
         if (yield from context.at_edge(char)) or (char == "}" and closer == "]"):
-            call.repair("missing_closer")
-            if char != "}" and not (yield from context.is_closing()):
-                call.cut()
-            elif is_first:
-                call.fail("a value is missing at its end")
+            yield from self._end_without_closer(char, is_empty=is_first)
             return False
         if not is_separated:
             call.repair("missing_comma")
         return True
+
+    def _end_without_closer(self, char: str, *, is_empty: bool) -> Reader[None]:
+        self._call.repair("missing_closer")
+        if char != "}" and not (yield from self._context.is_closing()):
+            self._call.cut()
+        elif is_empty:
+            self._call.fail("a value is missing at its end")
 
     def _read_key(self) -> Reader[str]:
         key = yield from self._read_enclosed_key()
@@ -201,22 +204,27 @@ class _BracesReader:
         if word:
             return Untyped(word[0], is_json=True)
         start = buffer.at
-        flow = call.preview.text(buffer, _BARE)
-        while True:
-            end = yield from buffer.find(_BARE_ENDS[closer], on_wait=flow.advance)
-            if not end or end[0] != "<":
-                break
-            if (yield from buffer.match(DELIMITER)) or buffer.ends_within(DELIMITER):
-                raise _UnreadableError
-            if (yield from context.at_edge("<")):
-                break
-            buffer.skip(1)
+        yield from self._pass_bare(closer)
         text = buffer.slice(start, buffer.at).strip()
         if not text and (context.is_announced or closer == "]"):
             raise _UnreadableError
         if "{" in text or (closer == ")" and "(" in text) or self._holds_member(text, in_list=closer == "]"):
             call.fail(_TWO_READINGS)
         return Untyped(text, is_json=context.is_announced)
+
+    def _pass_bare(self, closer: str) -> Reader[None]:
+        """A "<" in a bare word is part of it, as in `a<b`, unless it begins a marker."""
+        buffer = self._buffer
+        flow = self._call.preview.text(buffer, _BARE)
+        while True:
+            end = yield from buffer.find(_BARE_ENDS[closer], on_wait=flow.advance)
+            if not end or end[0] != "<":
+                return
+            if (yield from buffer.match(DELIMITER)) or buffer.ends_within(DELIMITER):
+                raise _UnreadableError
+            if (yield from self._context.at_edge("<")):
+                return
+            buffer.skip(1)
 
     def _holds_member(self, text: str, *, in_list: bool) -> bool:
         """Whether a bare string has swallowed a member, as `dry_run:true` has in a list that lacks its bracket."""

@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from .._text.buffer import Reader
@@ -220,10 +220,9 @@ class _CallObject:
         return key
 
     def _read_member(self, key: str, depth: int) -> Reader[None]:
-        grammar, context, call = self._grammar, self._context, self._call
+        grammar, call = self._grammar, self._call
         is_object = self._buffer.char == "{"
         is_first = call.name is None and call.arguments is None and not self._is_envelope
-        may_nest = depth < _MAX_WRAPPING
         if is_first and is_object and self._names_tool(key):
             call.name = key
             key = grammar.arguments_key
@@ -233,24 +232,38 @@ class _CallObject:
         if key in ARGUMENT_KEYS and not self._is_envelope:
             if key != grammar.arguments_key:
                 call.repair("key_spelling")
-            yield from read_arguments(context, call, is_usually_encoded=grammar.envelope)
-        elif key in _NESTING_KEYS and is_object and may_nest:
+            yield from read_arguments(self._context, call, is_usually_encoded=grammar.envelope)
+        elif not (depth < _MAX_WRAPPING and (yield from self._read_wrapped(key, depth + 1, is_first))):
+            yield from self._read_other_member(key)
+
+    def _read_wrapped(self, key: str, depth: int, is_first: bool) -> Reader[bool]:
+        """Read `"function": {…}` or `"tool_calls": […]`, if this member is one of those."""
+        if key in _NESTING_KEYS and self._buffer.char == "{":
             self._note_nesting()
             self._buffer.skip(1)
-            yield from self._read_members(depth + 1, has_members=False)
-        elif key in _ENVELOPE_KEYS and is_first and may_nest and (yield from self._buffer.match(_CALLS)):
+            yield from self._read_members(depth, has_members=False)
+            return True
+        if key in _ENVELOPE_KEYS and is_first and (yield from self._buffer.match(_CALLS)):
             self._note_nesting()
             self._is_envelope = True
-            context.begin_envelope()
-            yield from read_sequence(context, _CALL_START, lambda context: grammar.read_call(context, depth + 1))
-        elif self._may_stand_beside(key):
-            value = yield from read_value(context, call)
-            if value is not None and not call.fault:
-                self._take_member(key, value)
-            elif key not in _KNOWN_KEYS and not grammar.envelope:
-                call.repair("extra_key")
-        else:
+            self._context.begin_envelope()
+            yield from read_sequence(self._context, _CALL_START, partial(self._grammar.read_call, depth=depth))
+            return True
+        return False
+
+    def _read_other_member(self, key: str) -> Reader[None]:
+        if not self._may_stand_beside(key):
             raise NotACall
+        value = yield from read_value(self._context, self._call)
+        if self._call.fault:
+            return
+        if value is None:
+            if key not in _KNOWN_KEYS and not self._grammar.envelope:
+                self._call.repair("extra_key")
+        elif self._is_the_name(key, value):
+            self._take_name(key, value)
+        else:
+            self._take_member(key, value)
 
     def _note_nesting(self) -> None:
         """The API's shape, inside the markers of a format that has another."""
@@ -267,16 +280,22 @@ class _CallObject:
             return True
         return self._call.arguments is not None and key != "description"
 
+    def _is_the_name(self, key: str, value: Any) -> bool:
+        """Another name than the one that the call has is an argument that has strayed."""
+        return (
+            key in NAME_KEYS and isinstance(value, str) and self._call.name in (None, value) and not self._is_envelope
+        )
+
+    def _take_name(self, key: str, name: str) -> None:
+        if self._call.name:
+            self._call.repair("duplicate_key")
+        self._call.name = name
+        if key != self._grammar.name_key:
+            self._call.repair("key_spelling")
+
     def _take_member(self, key: str, value: Any) -> None:
-        """Take in a member other than the arguments."""
+        """Take in a member other than the name and the arguments."""
         call = self._call
-        if key in NAME_KEYS and isinstance(value, str) and call.name in (None, value) and not self._is_envelope:
-            if call.name:
-                call.repair("duplicate_key")
-            call.name = value
-            if key != self._grammar.name_key:
-                call.repair("key_spelling")
-            return
         is_label = value in _LABELS.get(key, ())
         if not is_label and not (key in _ID_KEYS and _CALL_ID.fullmatch(str(value))):
             self._beside.append(key)

@@ -102,8 +102,7 @@ def _read_list(context: Context, call_start: Pattern, read_call: ReadCall) -> Re
                 last.repair("missing_comma")
             yield from read_call(context)
         else:
-            if not ((separator == "," or not last) and _note_cut_call(context, call_start)):
-                yield from _end_broken_list(context, end, has_calls=bool(last))
+            yield from _end_broken_list(context, call_start, end, separator, has_calls=bool(last))
             return
 
 
@@ -119,8 +118,13 @@ def _note_cut_call(context: Context, call_start: Pattern) -> bool:
     return True
 
 
-def _end_broken_list(context: Context, end: int, *, has_calls: bool) -> Reader[None]:
+def _end_broken_list(
+    context: Context, call_start: Pattern, end: int, separator: str, *, has_calls: bool
+) -> Reader[None]:
     """Neither a call nor the list's bracket is here. Its last item ended at `end`."""
+    is_call_due = separator == "," or not has_calls
+    if is_call_due and _note_cut_call(context, call_start):
+        return
     buffer = context.buffer
     char = buffer.char
     if (yield from context.at_edge(char)):

@@ -138,11 +138,14 @@ def _read_without_body(
         token = yield from buffer.find(catalog.end_token, after_marker + CLOSER_REACH)
         if not token or not opener.openings.probe.match(buffer.slice(start, buffer.at), partial=True):
             return None
-    # "Wrap it in <tool_call> tags" ends in what could have been a name.
-    word = _WORD_IN_PROSE.fullmatch(buffer.slice(after_marker, buffer.at))
-    if word and not (is_cut and buffer.is_cut_short) and not (tools and tools.names.begins_one(word[1])):
-        return None
-    return NoBody.CUT
+    is_stopped = is_cut and buffer.is_cut_short
+    return None if _is_mention(buffer.slice(after_marker, buffer.at), tools) and not is_stopped else NoBody.CUT
+
+
+def _is_mention(after_marker: str, tools: ToolIndex | None) -> bool:
+    """As in "Wrap it in <tool_call> tags", whose last word could have been a name."""
+    word = _WORD_IN_PROSE.fullmatch(after_marker)
+    return word is not None and not (tools and tools.names.begins_one(word[1]))
 
 
 def _cut_weak_opening(buffer: Buffer, opener: Opener, tools: ToolIndex | None) -> Opening | None:

@@ -193,22 +193,20 @@ class CallReader:
         start = buffer.at
         if not (opener.specs and self._may_call(prose)):
             return False
-        usual = yield from buffer.match(
-            opener.openings, opener.marking > Marking.NONE or opener is self._catalog.at_fence
-        )
+        by_words = opener.marking > Marking.NONE or opener is self._catalog.at_fence
+        usual = yield from buffer.match(opener.openings, by_words)
         if not (usual or opener.marking or opener.addressed):
             return False
-        opening = Opening(opener.openings.pick(usual)) if usual else None
         place = prose.place()
-        if usual and self._take_last_calls(prose, place):
-            return True
-        if not opening:
+        opening: Opening | None
+        if usual:
+            if self._take_last_calls(prose, place):
+                return True
+            opening = Opening(opener.openings.pick(usual))
+        else:
             opening = yield from read_unusual_opening(buffer, self._catalog, opener, self._tools)
-            if opener.marking and (not opening or opening.no_body is NoBody.UNREADABLE):
-                end = buffer.at
-                if buffer.reread(start) and (yield from self.read_improvised(prose, opener.marking)):
-                    return True
-                buffer.seek(end)
+            if (yield from self._read_as_improvised(opener, opening, start, prose)):
+                return True
         block = opening and (yield from self._read_block(opening, start, prose, place))
         if not block:
             buffer.reread(start)
@@ -218,6 +216,17 @@ class CallReader:
         if not buffer.is_spent:
             yield from self._skip_extra_closers(block, prose)
         return True
+
+    def _read_as_improvised(self, opener: Opener, opening: Opening | None, start: int, prose: Prose) -> Reader[bool]:
+        """After a marker with no body of any format, as in `<tool_call>run cmd="ls"</tool_call>`."""
+        has_body = opening and opening.no_body is not NoBody.UNREADABLE
+        if has_body or not opener.marking:
+            return False
+        end = self._buffer.at
+        if self._buffer.reread(start) and (yield from self.read_improvised(prose, opener.marking)):
+            return True
+        self._buffer.seek(end)
+        return False
 
     def read_in_inline_code(self, opener: Opener, prose: Prose) -> Reader[bool]:
         """Read marked calls that a stray backtick may have put there, or else stay here."""
@@ -311,11 +320,7 @@ class CallReader:
     def _read_block(self, opening: Opening, start: int, prose: Prose, place: Place) -> Reader[CallBlock | None]:
         """Read and deliver it, unless it is only text."""
         buffer, spec = self._buffer, opening.spec
-        if not (prose.around.channel.holds_calls or opening.marking is Marking.ADDRESS):
-            return None
-        if not opening.marking and place.is_among_code:
-            return None
-        if not opening.marking and spec.alone and (place.fence or place.text_before.strip()):
+        if not _may_stand_here(opening, prose, place):
             return None
         is_likely = (opening.marking and place.is_ordinary) or place.opens_reply
         is_held = self._may_be_imagined or not is_likely
@@ -351,7 +356,7 @@ class CallReader:
         among_calls: str = "",
     ) -> Reader[None]:
         """`among_calls` is text for the user that was written among them."""
-        output, fence = prose.output, prose.around.fence
+        output = prose.output
         self.has_read_calls = True
         prose.resume()
         if repair := place.repair:
@@ -364,15 +369,20 @@ class CallReader:
             output.doubt(attempts, text)
             return
         run = place.run_of(attempts, is_marked)
-        run.is_doubtful |= is_doubtful or self._may_be_imagined
-        if self._may_be_imagined and run.before is Tone.PLAIN:
-            run.before = Tone.HEDGES  # it is most likely that turn's or that result's own text
-        run.has_slipped = not (is_marked or place.is_in_block) and self._has_slipped(run, text, prose, place)
-        output.show(run, text, among_calls)
-        if fence and not place.is_among_text and not fence.has_text:
-            fence.has_calls = True
-        elif fence:
-            fence.has_text = True
+        run.is_doubtful |= is_doubtful
+        self._show(run, text, prose, place, is_marked, among_calls)
+
+    def _show(self, run: CallRun, text: str, prose: Prose, place: Place, is_marked: bool, among_calls: str) -> None:
+        if self._may_be_imagined:
+            run.is_doubtful = True
+            if run.before is Tone.PLAIN:
+                run.before = Tone.HEDGES  # it is most likely that turn's or that result's own text
+        if not (is_marked or place.is_in_block):
+            run.has_slipped = self._has_slipped(run, text, prose, place)
+        prose.output.show(run, text, among_calls)
+        if fence := prose.around.fence:
+            fence.has_text |= place.is_among_text
+            fence.has_calls |= not fence.has_text
 
     def _has_slipped(self, run: CallRun, text: str, prose: Prose, place: Place) -> bool:
         """Whether an unmarked call is most likely a marked one with a slip in its markup."""
@@ -425,6 +435,15 @@ class CallReader:
             elif char == "`" and not prose.around.fence:
                 closer = yield from buffer.match(LAST_FENCE)
         return buffer.end_of(closer) if closer else None
+
+
+def _may_stand_here(opening: Opening, prose: Prose, place: Place) -> bool:
+    if not prose.around.channel.holds_calls:
+        return opening.marking is Marking.ADDRESS
+    if opening.marking:
+        return True
+    is_first_in_reply = not (place.fence or place.text_before.strip())
+    return not place.is_among_code and (is_first_in_reply or not opening.spec.alone)
 
 
 @lru_cache(maxsize=16)

@@ -45,6 +45,8 @@ _DASH = "-"
 _DEFINITION_KEY = "description"
 _ESCAPED_UNDERSCORE = "\\_"
 
+_BodyReader = Callable[[CallBuilder], Reader[None]]
+
 
 class Body:
     """One attempt, from just after its name."""
@@ -74,25 +76,34 @@ class Body:
         call = self._block.begin_call()
         call.name = written_name.replace(_ESCAPED_UNDERSCORE, "_")
         self._declared = self._block.parameters(call.name) or ()
-        is_quoted = buffer.before(buffer.at - len(written_name), 1) in ("'", '"') and buffer.char == "("
         start = buffer.at
-        if buffer.char == "(":
-            yield from self._read_brackets(call)
-        elif decoration.is_in_tag and (yield from buffer.match(_SELF_CLOSING)):
-            call.arguments = {}
-        else:
-            is_gemmas = buffer.before(start - len(written_name), len(_GEMMA_HEAD)) == _GEMMA_HEAD
-            is_gemmas = is_gemmas and bool((yield from buffer.match(_BARE_KEY)))
-            read = self._read_gemma_braces if is_gemmas else (yield from self._reach_body(decoration))
-            if not read:
-                return call
-            yield from read(call)
+        before_name = buffer.before(start - len(written_name), len(_GEMMA_HEAD))
+        is_in_string = before_name.endswith(("'", '"')) and buffer.char == "("
+        read = yield from self._reader_after(before_name, decoration)
+        if not read:
+            return call
+        yield from read(call)
         call.end = buffer.at
-        if is_quoted and "\\" in buffer.slice(start, buffer.at).replace('\\"', "").replace("\\'", ""):
+        if is_in_string and "\\" in buffer.slice(start, buffer.at).replace('\\"', "").replace("\\'", ""):
             call.fail("it stands in a string, so its backslashes can be read in two ways")
         if _ESCAPED_UNDERSCORE in written_name and "\\" in repr(list((call.arguments or {}).values())):
             call.fail("it is escaped as Markdown, so its backslashes can be read in two ways")
         return self._checked(call)
+
+    def _reader_after(self, before_name: str, decoration: Decoration) -> Reader[_BodyReader | None]:
+        buffer = self._buffer
+        if buffer.char == "(":
+            return self._read_brackets
+        if decoration.is_in_tag and (yield from buffer.match(_SELF_CLOSING)):
+            return self._read_nothing
+        if before_name == _GEMMA_HEAD and (yield from buffer.match(_BARE_KEY)):
+            return self._read_gemma_braces
+        return (yield from self._reach_body(decoration))
+
+    def _read_nothing(self, call: CallBuilder) -> Reader[None]:
+        """As in `<ping/>`."""
+        call.arguments = {}
+        yield from ()
 
     def _checked(self, call: CallBuilder) -> CallBuilder:
         """With no format to go by, nothing shows where a missing closer belongs, or that an odd key is meant."""
@@ -112,7 +123,7 @@ class Body:
         self._block.spec = spec
         self._block.markers = closers_for(spec, (), "")
 
-    def _reach_body(self, decoration: Decoration) -> Reader[Callable[[CallBuilder], Reader[None]] | None]:
+    def _reach_body(self, decoration: Decoration) -> Reader[_BodyReader | None]:
         """Pass the decoration after the name, and choose how to read what follows it."""
         buffer = self._buffer
         for _ in range(MAX_TOKENS):
@@ -121,21 +132,39 @@ class Body:
                 return self._read_braces
             if char == "<" and (yield from self._finds_tags()):
                 return self._read_tags
-            pair = yield from buffer.match(_PAIR)
-            if pair and pair["key"] == _DEFINITION_KEY and pair["sign"] == ":":
-                raise NotACall
-            if pair and pair["key"] in self._declared and pair["key"] not in ARGUMENT_KEYS:
-                return self._read_loose_pairs if decoration.has_call_word or pair["sign"] == "=" else self._read_data
-            option = yield from buffer.match(_OPTION)
-            if option and option[1] in self._declared:
-                self.names_a_key = True
-                break
-            token = yield from buffer.take(TOKEN)
-            if not token or not (token[0] == _DASH or decoration.add(token[0])) or decoration.brackets < 0:
-                self.names_a_key = bool(token and token[0] in self._declared and buffer.char in tuple(">=\"'"))
+            if read := (yield from self._reader_of_pairs(decoration)):
+                return read
+            if not (yield from self._pass_token(decoration)):
                 break
         self.names_a_key |= not decoration.odd_words.isdisjoint(self._declared)
         return None
+
+    def _reader_of_pairs(self, decoration: Decoration) -> Reader[_BodyReader | None]:
+        """For `cmd="ls"` or `cmd: "ls"`, with no bracket of their own."""
+        pair = yield from self._buffer.match(_PAIR)
+        if not pair:
+            return None
+        if (pair["key"], pair["sign"]) == (_DEFINITION_KEY, ":"):
+            raise NotACall
+        if pair["key"] not in self._declared or pair["key"] in ARGUMENT_KEYS:
+            return None
+        return self._read_loose_pairs if decoration.has_call_word or pair["sign"] == "=" else self._read_data
+
+    def _pass_token(self, decoration: Decoration) -> Reader[bool]:
+        """False where the decoration ends. A key there, as in `run --cmd ls`, shows that a call was meant."""
+        buffer = self._buffer
+        option = yield from buffer.match(_OPTION)
+        if option and option[1] in self._declared:
+            self.names_a_key = True
+            return False
+        token = yield from buffer.take(TOKEN)
+        if not token:
+            return False
+        is_decoration = token[0] == _DASH or decoration.add(token[0])
+        if is_decoration and decoration.brackets >= 0:
+            return True
+        self.names_a_key = token[0] in self._declared and buffer.char in tuple(">=\"'")
+        return False
 
     def _finds_tags(self) -> Reader[bool]:
         for spec in TAGGED:
@@ -303,7 +332,10 @@ class _ImprovisedReader:
         self._decoration.may_be_loose = self._is_doubtful  # after a clear call, "Now" begins a sentence
         yield from self._read_later_attempts(is_addressed)
         yield from self._end(follows_prose, is_marked)
+        return self._as_meant(follows_prose, is_marked, is_addressed)
 
+    def _as_meant(self, follows_prose: bool, is_marked: bool, is_addressed: bool) -> ImprovisedCalls:
+        """How sure it is that what was read was meant as calls."""
         is_broken = any(call.fault == "malformed" for call in self._calls)
         if self._decoration.has_odd_tag and self._is_in_fence:
             raise NotACall
@@ -331,30 +363,30 @@ class _ImprovisedReader:
                     raise
                 return
 
-    def _check_text_before(self, text_before: str, decoration_start: int) -> None:
+    def _check_text_before(self, text: str, decoration_start: int) -> None:
         """An attempt begins a line or follows a whole sentence. In mid-sentence or in code, the name is a mention."""
         decoration = self._decoration
-        self._is_doubtful = decoration.is_loose or bool(
-            _BULLET(text_before) or (_AFTER_WORD(text_before) and not decoration.has_tag)
-        )
-        if _CODE_BEFORE(text_before):
+        follows_word = bool(_AFTER_WORD(text)) and not decoration.has_tag
+        self._is_doubtful = decoration.is_loose or follows_word or bool(_BULLET(text))
+        if _CODE_BEFORE(text):
             raise NotACall
-        if not decoration_start or "\n" in text_before[decoration_start:]:
-            if not (decoration.has_tag or decoration.has_backtick) and _ENDS_IN_CODE(
-                _prose_in(text_before, decoration_start)
-            ):
-                raise NotACall
-        elif decoration.has_backtick:
+        begins_line = decoration_start == 0 or "\n" in text[decoration_start:]
+        if not begins_line:
+            self._check_prose_on_its_line(text, decoration_start)
+            return
+        is_bare = not (decoration.has_tag or decoration.has_backtick)
+        if is_bare and _ENDS_IN_CODE(_prose_in(text, decoration_start)):
             raise NotACall
-        elif (
-            _ADDRESS(text_before)
-            or _BULLET(text_before)
-            or (decoration.has_call_word and ":" in text_before[decoration_start:])
-        ):
+
+    def _check_prose_on_its_line(self, text: str, decoration_start: int) -> None:
+        """`Let me look. run(…)` is an attempt, and `then call: run(…)` may be one. `os.run(…)` is none."""
+        if self._decoration.has_backtick:
+            raise NotACall
+        decoration = text[decoration_start:]
+        is_labelled = self._decoration.has_call_word and ":" in decoration
+        if is_labelled or _ADDRESS(text) or _BULLET(text):
             self._is_doubtful = True
-        elif not _SENTENCE_END(text_before, decoration_start - 1) or re.fullmatch(
-            r"\.|:+", text_before[decoration_start:]
-        ):
+        elif not _SENTENCE_END(text, decoration_start - 1) or re.fullmatch(r"\.|:+", decoration):
             raise NotACall
 
     def _reach_attempt(self, passes_markers: bool, passes_fences: bool) -> Reader[bool]:
@@ -432,8 +464,9 @@ class _ImprovisedReader:
 
     def _end(self, follows_prose: bool, is_marked: bool) -> Reader[None]:
         """Move to the last attempt's end."""
-        buffer, decoration, last = self._buffer, self._decoration, self._calls[-1]
-        if follows_prose and min(decoration.brackets, decoration.tags) < 0:
+        decoration, last = self._decoration, self._calls[-1]
+        closes_too_much = min(decoration.brackets, decoration.tags) < 0
+        if follows_prose and closes_too_much:
             if decoration.has_odd_tag or not decoration.has_tag:  # it closes a document that the attempt is part of
                 raise NotACall
             last.fail("the markup around it is broken")
@@ -442,30 +475,42 @@ class _ImprovisedReader:
         if not decoration.odd_words.isdisjoint(lacking):
             last.fail(OUTSIDE)
         if self._line_end is None:
-            buffer.seek(last.end)
-            may_begin_sentence = not is_marked and decoration.brackets <= 0
-            if follows_prose or (may_begin_sentence and (yield from buffer.match(_WORD_FOLLOWS))):
-                raise NotACall
-            last.fail("other text follows it on its line")
-            self._is_doubtful = True
-            return
+            yield from self._end_in_mid_line(follows_prose, is_marked)
+        else:
+            yield from self._end_with_line(self._line_end, lacking, is_marked)
 
-        buffer.seek(self._line_end)
+    def _end_in_mid_line(self, follows_prose: bool, is_marked: bool) -> Reader[None]:
+        """As in `run(cmd="ls") lists the files`, which is a sentence."""
+        last = self._calls[-1]
+        self._buffer.seek(last.end)
+        if follows_prose:
+            raise NotACall
+        may_begin_sentence = not is_marked and self._decoration.brackets <= 0
+        if may_begin_sentence and (yield from self._buffer.match(_WORD_FOLLOWS)):
+            raise NotACall
+        last.fail("other text follows it on its line")
+        self._is_doubtful = True
+
+    def _end_with_line(self, line_end: int, lacking: list[str], is_marked: bool) -> Reader[None]:
+        """The next line may still hold an argument, or show that all this is a program."""
+        buffer, last = self._buffer, self._calls[-1]
+        buffer.seek(line_end)
         key = yield from buffer.match(_KEY_FOLLOWS)
         if key and key[1] in lacking:
             last.fail(OUTSIDE)
         char = yield from buffer.peek()
-        is_over = not char or char in self._catalog.line_markers or char == "`"
+        is_over = char in ("", "`") or char in self._catalog.line_markers
         is_sentence = not self._is_in_fence and (yield from buffer.match(SENTENCE))
-        if decoration.brackets > 0 and not (is_over or last.fault):
+        if self._decoration.brackets > 0 and not is_over:
             last.fail("a bracket around it is not closed")
-        buffer.seek(self._line_end)
-        last.end = buffer.at
-        if not (is_over or is_sentence or is_marked or any(call.fault for call in self._calls)):
-            # In a fence, what follows is plainly more code. Outside one, it may as well be a careless sentence.
-            if self._is_in_fence:
-                raise NotACall
-            self._is_doubtful = True
+        buffer.seek(line_end)
+        last.end = line_end
+        if is_over or is_sentence or is_marked or any(call.fault for call in self._calls):
+            return
+        # In a fence, what follows is plainly more code. Outside one, it may as well be a careless sentence.
+        if self._is_in_fence:
+            raise NotACall
+        self._is_doubtful = True
 
 
 def _prose_in(text_before: str, decoration_start: int) -> str:

@@ -116,11 +116,8 @@ class Parser:
 
     def finish(self, finish_reason: str | None) -> Extraction:
         """All of the reply is here."""
-        finish_reason = finish_reason or self._finish_reason
-        is_cut_short = False
-        if finish_reason:
-            finish_reason = standard(finish_reason)
-            is_cut_short = not is_clean(finish_reason)
+        finish_reason = standard(finish_reason or self._finish_reason)
+        is_cut_short = not is_clean(finish_reason)
         self._buffer.finish(is_cut_short)
         output = self._finish_text()
         if self._server_calls:
@@ -128,10 +125,9 @@ class Parser:
         is_beside_call = self._server_calls is not None
         content, reasoning = output.close(is_cut_short, is_beside_call)
         if self._reasoning:
-            has_content = output.content.is_started
-            is_followed = bool(is_beside_call or self._calls.waiting or has_content or reasoning)
-            earlier = self._finish_reasoning(is_cut_short, is_followed)
-            reasoning = earlier + (reasoning or "") if earlier else reasoning
+            is_followed = any((is_beside_call, self._calls.waiting, output.content.is_started, reasoning))
+            if earlier := self._finish_reasoning(is_cut_short, is_followed):
+                reasoning = earlier + (reasoning or "")
         if not (is_beside_call or self._calls.waiting or self._calls.verdicts):
             self._look_for_lost_call(content, finish_reason)
         self._calls.close()

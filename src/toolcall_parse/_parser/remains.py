@@ -104,11 +104,7 @@ def _bare_name(content: str, tools: ToolIndex) -> Attempt | None:
 
 def _glued(content: str, tools: ToolIndex, read: TextReader) -> Attempt | None:
     """An offered name and its body with no space before them: `Let me lookrun_job{"line": "ls"}`."""
-    names = tuple(name for name in tools.by_name if name in content)
-    starts = [found.start() for found in _call_start(names).finditer(content)] if names else []
-    starts = [start for start in starts if start and _AFTER_PROSE.match(content, start - 1)]
-    visible = _without_shown(content) if starts else ""
-    for start in [start for start in starts if visible[start] != "\0"][-_MAX_GLUED:]:
+    for start in _glued_starts(content, tools)[-_MAX_GLUED:]:
         before = content[max(start - REACH, 0) : start]
         attempts = read(content[start:])
         if attempts and attempts[0].span[0] == 0 and not _is_code(before, attempts[0]):
@@ -116,6 +112,16 @@ def _glued(content: str, tools: ToolIndex, read: TextReader) -> Attempt | None:
             if CallRun(attempts, tone_before(before), after=after).ruling() is not Ruling.TALK:
                 return attempts[0]._replace(is_unconfirmed=True)
     return None
+
+
+def _glued_starts(content: str, tools: ToolIndex) -> list[int]:
+    names = tuple(name for name in tools.by_name if name in content)
+    if not names:
+        return []
+    starts = [found.start() for found in _call_start(names).finditer(content)]
+    starts = [start for start in starts if start and _AFTER_PROSE.match(content, start - 1)]
+    visible = _without_shown(content) if starts else ""
+    return [start for start in starts if visible[start] != "\0"]
 
 
 @lru_cache(maxsize=256)

@@ -39,6 +39,7 @@ from .prose import Prose
 _VISIBLE = re.compile("[^ \t\r\n\ufeff]")
 _BACKTICKS = Pattern("`{1,64}")
 _FENCE = literally("```")
+_RECIPIENT = "to="
 _QUOTES = "`'\""
 _STRIPPED_ROLE = any_of([markers.STRIPPED_ROLE])
 _STRIPPED_OPENERS = {channel: literally(channel.opener) for channel in markers.STRIPPED_CHANNELS}
@@ -142,18 +143,23 @@ class Scanner:
             if hint[0][0] == "\n":
                 yield from self._read_line_starts(after_markup=False)
                 continue
-            if hint[0] != "```":
-                is_markup = yield from self._read_hinted_marker(stops)
-            elif not fence and self._pass_plain_block(own.in_code):
-                is_markup = False
-            elif (yield from self._read_fence()):
-                # After a block that is only text, the search through prose is enough for the next line.
-                is_markup = not fence or fence.has_calls or buffer.char != "\n" or self._is_stripped
+            if hint[0] == "```":
+                is_markup = yield from self._read_backticks(own.in_code)
             else:
-                is_markup = False
-                yield from buffer.take(_BACKTICKS)
+                is_markup = yield from self._read_hinted_marker(stops)
             if is_markup:
                 yield from self._read_line_starts(after_markup=True)
+
+    def _read_backticks(self, hints_in_code: Gate) -> Reader[bool]:
+        fence = self.prose.around.fence
+        if not fence and self._pass_plain_block(hints_in_code):
+            return False
+        if not (yield from self._read_fence()):
+            yield from self.buffer.take(_BACKTICKS)
+            return False
+        # After a block that is only text, the search through prose is enough for the next line.
+        closed_plain_block = fence and not fence.has_calls and self.buffer.char == "\n"
+        return self._is_stripped or not closed_plain_block
 
     def _may_name_tool(self) -> bool:
         """Looking for names slows the search through prose, and most whole replies hold none."""
@@ -171,13 +177,10 @@ class Scanner:
             return (yield from self._read_marker(stops.pick(marker), buffer.end_of(marker)))
         if may_be_marker and self._call_reader.read_cut_opener(self.prose):
             return True
-        if self._tools and char in self._tools.names.first_characters:
-            is_mention = ends_in_sentence(self.prose.recent(LOOKBACK))
-            if (
-                not is_mention
-                and (yield from self._is_name(self._tools.names))
-                and (yield from self._read_improvised())
-            ):
+        names = self._names
+        if names and char in names.first_characters and not ends_in_sentence(self.prose.recent(LOOKBACK)):
+            is_name = yield from self._is_name(names)
+            if is_name and (yield from self._read_improvised()):
                 return True
         buffer.seek(max(start + 1, buffer.at))
         return False
@@ -204,7 +207,7 @@ class Scanner:
                 yield None
             self._line = Line(buffer.at)
             char = buffer.char
-            if is_first and char in "ac":
+            if is_first and char in markers.STRIPPED_INITIALS:
                 yield from self._detect_stripped()
             is_inline_quote = char in _QUOTES and not self.prose.output.section.is_started
             is_hinted = buffer.match_now(self._catalog.line_start) or (names and buffer.match_now(names.start))
@@ -221,33 +224,55 @@ class Scanner:
             is_first = False
 
     def _read_line_start(self, char: str, after_markup: bool) -> Reader[bool]:
-        buffer, catalog, around = self.buffer, self._catalog, self.prose.around
+        """Each reader here gives `None` if the line is not its kind."""
         if char == "~":
             return (yield from self._read_fence())
         if char in markers.SPEAKER_STARTS:
             yield from self._note_speaker()
-        if char == "t" and not around.fence:
-            opener = yield from buffer.match(catalog.line_channels)
-            if opener:
-                return (yield from self._read_channel(catalog.line_channels.pick(opener), buffer.end_of(opener)))
-        if char in catalog.line_starts and (yield from self._read_calls(catalog.at_line_start)):
+        is_markup = yield from self._read_line_channel(char)
+        if is_markup is not None:
+            return is_markup
+        if char in self._catalog.line_starts and (yield from self._read_calls(self._catalog.at_line_start)):
             return True
-        if self._is_stripped and after_markup and around.channel is markers.PLAIN:
+        if self._is_stripped and after_markup:
+            is_markup = yield from self._read_stripped_channel()
+        if is_markup is None and self._names and char in self._names.first_characters:
+            is_markup = yield from self._read_name_at_line_start(self._names)
+        if is_markup is not None:
+            return is_markup
+        is_quote = char in _QUOTES and not (yield from self.buffer.match(_FENCE))
+        return (is_quote or char in DECORATION_STARTS) and (yield from self._read_improvised())
+
+    def _read_line_channel(self, char: str) -> Reader[bool | None]:
+        """One that opens with a word, as `to=self<|message|>` does."""
+        channels = self._catalog.line_channels
+        if char != _RECIPIENT[0] or self.prose.around.fence:
+            return None
+        opener = yield from self.buffer.match(channels)
+        if not opener:
+            return None
+        return (yield from self._read_channel(channels.pick(opener), self.buffer.end_of(opener)))
+
+    def _read_stripped_channel(self) -> Reader[bool | None]:
+        """As the `final` of "assistantfinalHello"."""
+        if self.prose.around.channel is markers.PLAIN:
             for channel, word in _STRIPPED_OPENERS.items():
-                if (yield from buffer.match(word)):
-                    return (yield from self._read_channel(channel, buffer.at + len(channel.opener)))
-        names = self._tools and self._tools.names
-        if names and char in names.first_characters:
-            start = buffer.at
-            is_exact = yield from buffer.match(names.ahead)
-            is_markup = bool(is_exact) and (yield from self._read_calls(catalog.at_name))
-            if is_markup or buffer.at > start:
-                return is_markup
-            # Outside a fence, the search through prose finds it.
-            if around.fence and (is_exact or (catalog.improvises and (yield from self._is_name(names)))):
-                return (yield from self._read_improvised())
-        is_decoration = char in DECORATION_STARTS or (char in _QUOTES and not (yield from buffer.match(_FENCE)))
-        return is_decoration and (yield from self._read_improvised())
+                if (yield from self.buffer.match(word)):
+                    return (yield from self._read_channel(channel, self.buffer.at + len(channel.opener)))
+        return None
+
+    def _read_name_at_line_start(self, names: Names) -> Reader[bool | None]:
+        start = self.buffer.at
+        is_exact = yield from self.buffer.match(names.ahead)
+        if is_exact and (yield from self._read_calls(self._catalog.at_name)):
+            return True
+        if self.buffer.at > start:
+            return False
+        if not self.prose.around.fence:  # there, the search through prose finds an improvised call
+            return None
+        if is_exact or (self._catalog.improvises and (yield from self._is_name(names))):
+            return (yield from self._read_improvised())
+        return None
 
     def _detect_stripped(self) -> Reader[None]:
         start = self.buffer.at

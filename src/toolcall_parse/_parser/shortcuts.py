@@ -31,7 +31,7 @@ def read_ordinary(
     attempts = [] if is_indented else read_last_calls(text, 0, catalog, tools, only_marked=False)
     if attempts:
         return extraction_of(Judge(tools, repair).decide_all(attempts), None, None, finish_reason, extras, origin)
-    may_have_lost_call = finish_reason and (speaks_of_calls(finish_reason) or not is_clean(finish_reason))
+    may_have_lost_call = speaks_of_calls(finish_reason) or not is_clean(finish_reason)
     if may_have_lost_call or not is_only_prose(text, catalog, tools):
         return None
     return extraction_of([], text or None, None, finish_reason, extras, origin)

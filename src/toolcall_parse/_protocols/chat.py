@@ -86,18 +86,24 @@ def _plain_text_in(choice: Mapping[str, Any]) -> Json | None:
 
 def read_message(message: Mapping[str, Any], finish_reason: str | None) -> Reply:
     check_role(message)
-    content = message.get("content")
-    texts = (message.get(field) for field in REASONING_FIELDS)
-    reasoning = next((text for text in texts if text and isinstance(text, str)), "")
-    if isinstance(content, list):
-        reasoning += "".join(text_of(part.get("thinking")) for part in filter(None, map(as_dict, content)))
+    text = text_of(message.get("content"))
     sent = [as_dict(call) or {} for call in message.get("tool_calls") or ()]
     if not sent and message.get("function_call"):
         sent = [{"function": message["function_call"]}]
     calls = list(map(_read_call, sent))
     custom = {call.name: Address(call.name, is_custom=True) for call in calls if call.form == "text" and call.name}
     origin = Origin("chat", addresses=custom) if custom else None
-    return Reply(text_of(content), reasoning, calls, others_in(message, _OWN_FIELDS), finish_reason, origin)
+    return Reply(text, _reasoning_in(message), calls, others_in(message, _OWN_FIELDS), finish_reason, origin)
+
+
+def _reasoning_in(message: Mapping[str, Any]) -> str:
+    """In a field of its own, or in a `thinking` part of the content."""
+    texts = map(message.get, REASONING_FIELDS)
+    reasoning = next((text for text in texts if text and isinstance(text, str)), "")
+    content = message.get("content")
+    if isinstance(content, list):
+        reasoning += "".join(text_of(part.get("thinking")) for part in filter(None, map(as_dict, content)))
+    return reasoning
 
 
 def _read_call(call: Mapping[str, Any]) -> ServerCall:

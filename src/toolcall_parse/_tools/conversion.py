@@ -35,27 +35,36 @@ def stays_text(start: Untyped, shape: Shape) -> bool:
 
 
 def _read_tag(tag: Untyped, shape: Shape, notes: Notes) -> Any:
-    text, types = tag.text, shape.types
+    text = tag.text
     if tag.is_json and text.lstrip().startswith('"'):
         trial = Notes()
         value = decode(text, trial)
         return text if trial.fault or trial.repairs else value
-    if "string" not in types:
-        if "integer" in types and _SMALL_INTEGER(text):
-            return int(text)
-        if not text.strip() and (empty := types & {"array", "object"}):
-            return [] if "array" in empty else {}
-        value = parse_as(text, types | {"null"}, notes, is_closed=True)  # an optional value is then left out
-        return text if value is NOTHING else value
-    if len(types) == 1 or not _OTHER_VALUE.match(text) or text in shape.words:
+    if "string" not in shape.types:
+        return _as_other_than_string(text, shape.types, notes)
+    if len(shape.types) == 1 or not _OTHER_VALUE.match(text) or text in shape.words:
         return text
-    # A string is allowed too, so only the exact spelling of another value is that value: 1.10 stays text.
+    return _as_string_or_other(tag, shape.types)
+
+
+def _as_other_than_string(text: str, types: frozenset[str], notes: Notes) -> Any:
+    if "integer" in types and _SMALL_INTEGER(text):
+        return int(text)
+    if not text.strip() and (empty := types & {"array", "object"}):
+        return [] if "array" in empty else {}
+    value = parse_as(text, types | {"null"}, notes, is_closed=True)  # an optional value is then left out
+    return text if value is NOTHING else value
+
+
+def _as_string_or_other(tag: Untyped, types: frozenset[str]) -> Any:
+    """Only the exact spelling of another value is that value: 1.10 stays text."""
     trial = Notes()
-    value = parse_as(text, types, trial, is_closed=False)
+    value = parse_as(tag.text, types, trial, is_closed=False)
     if value is NOTHING or trial.repairs:
-        return text
-    is_exact = isinstance(value, dict | list) or text in (str(value), str(value).lower().replace("none", "null"))
-    return value if is_exact or tag.is_json else text
+        return tag.text
+    spellings = (str(value), str(value).lower().replace("none", "null"))
+    is_exact = isinstance(value, dict | list) or tag.text in spellings
+    return value if is_exact or tag.is_json else tag.text
 
 
 def parse_as(text: str, types: frozenset[str], notes: Notes, *, is_closed: bool) -> Any:
@@ -136,14 +145,14 @@ def _strayed_between(
     is_last = inner is next(reversed(outer.values()))
     while isinstance(inner, dict | list):
         keys: list[str] = list(inner) if isinstance(inner, dict) else []
+        # Where both objects declare it, only the last key could be either's.
+        either = keys[-1] if lacks_closer and is_last and len(keys) > 1 else None
+        lacking = shape.properties - outer.keys()
         for key in keys:
-            # Where both objects declare it, only the last key could be either's.
-            fits_both = lacks_closer and is_last and key == keys[-1] and len(keys) > 1
-            if key in shape.properties and key not in outer and (key not in inner_shape.properties or fits_both):
+            if key in lacking and (key == either or key not in inner_shape.properties):
                 return key
-        for key in sorted(inner_shape.properties - shape.properties):
-            if key in outer and key not in keys:
-                return key
+        if strays := (inner_shape.properties - shape.properties).intersection(outer).difference(keys):
+            return min(strays)
         if not inner:
             return None
         place: Any = keys[-1] if keys else len(inner) - 1

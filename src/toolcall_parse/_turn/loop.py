@@ -7,14 +7,14 @@ from __future__ import annotations
 
 import contextlib
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from urllib.parse import urlsplit
 
 from .._protocols import protocol_at
 from .._protocols.base import Protocol, Request
 from .._protocols.values import function_of
 from .._reply import Json
-from .._results import ToolCallError
+from .._results import Extraction, ToolCallError
 from .._tools.toolset import lenient_toolset
 from .delivery import has_failed, is_blank
 from .faults import CUT_PROMPT_WARNING, cut_length
@@ -143,12 +143,13 @@ class Turn:
         if unanswered:
             yield from self._pass_on(unanswered[0].tries[-1])
             return
-        for result in results.values():
-            if self._settings.strict and is_blank(result) and not result.rejected:
-                raise ToolCallError(result)
+        if self._settings.strict:
+            _raise_if_empty(results.values())
         every_try = [each for tries in choices for each in tries]
         yield from self.output.finish(_base_of(choices[0]), results, total_usage(every_try))
-        if not (every_try[-1].error or every_try[-1].exception or every_try[-1].whole):
+        last = every_try[-1]
+        was_streamed_to_its_end = not (last.error or last.exception or last.whole)
+        if was_streamed_to_its_end:
             yield from _drain()
 
     def _pass_on(self, last: Try) -> Steps[None]:
@@ -166,6 +167,12 @@ class Turn:
             _log.log(logging.WARNING if record.summary.outcome == "gave_up" else logging.INFO, "%s", str(record))
         if self._on_turn:
             self._on_turn(record)
+
+
+def _raise_if_empty(results: Iterable[Extraction]) -> None:
+    for result in results:
+        if is_blank(result) and not result.rejected:
+            raise ToolCallError(result)
 
 
 def _base_of(tries: list[Try]) -> Try:

@@ -80,18 +80,24 @@ def as_one_object(schema: Any) -> Any:
         return schema
     own = without(schema, *_UNIONS, "allOf")
     groups = [[own], *([branch] for branch in schema.get("allOf") or ()), *filter(None, map(schema.get, _UNIONS))]
+    resolved = [[_resolved(branch, schema) for branch in group] for group in groups]
+    required = [name for branches in resolved for name in _required_by_all(branches)]
+    properties = _all_properties([branch for branches in resolved for branch in branches])
+    return {**own, "type": "object", "properties": properties, "required": list(dict.fromkeys(required))}
+
+
+def _required_by_all(branches: list[Json]) -> list[str]:
+    first, *others = (branch.get("required") or [] for branch in branches)
+    return [name for name in first if all(name in other for other in others)]
+
+
+def _all_properties(branches: list[Json]) -> Json:
     options: dict[str, list[Any]] = {}
-    required: list[str] = []
-    for group in groups:
-        branches = [_resolved(branch, schema) for branch in group]
-        for branch in branches:
-            for name, member in (branch.get("properties") or {}).items():
-                if member not in options.setdefault(name, []):
-                    options[name].append(member)
-        first, *others = (branch.get("required") or [] for branch in branches)
-        required += [name for name in first if name not in required and all(name in other for other in others)]
-    properties = {name: members[0] if len(members) == 1 else {"anyOf": members} for name, members in options.items()}
-    return {**own, "type": "object", "properties": properties, "required": required}
+    for branch in branches:
+        for name, member in (branch.get("properties") or {}).items():
+            if member not in options.setdefault(name, []):
+                options[name].append(member)
+    return {name: members[0] if len(members) == 1 else {"anyOf": members} for name, members in options.items()}
 
 
 def _resolved(branch: Any, root: Json) -> Json:

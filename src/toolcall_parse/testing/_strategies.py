@@ -18,6 +18,7 @@ from .._formats.markers import END_TOKENS
 from .._formats.spec import FormatSpec
 from .._grammars.braces import Braces
 from .._grammars.tags import Tags
+from .._protocols.values import without
 from .._text.exact_json import canonical
 from .._text.templates import fill
 from .._tools.index import Tool
@@ -56,24 +57,38 @@ def values(schema: Any, resolve: Callable[[str], Any], depth: int = 0) -> st.Sea
         return inner(_merged(schema, resolve), 0)
     if "const" in schema or "enum" in schema:
         return st.sampled_from(schema.get("enum") or [schema["const"]])
-    for key in ("anyOf", "oneOf"):
-        if key in schema:
-            rest = {name: value for name, value in schema.items() if name != key}
-            return st.one_of([inner({"allOf": [rest, branch]}, 0) for branch in schema[key]])
+    if key := _union_in(schema):
+        rest = without(schema, key)
+        return st.one_of([inner({"allOf": [rest, branch]}, 0) for branch in schema[key]])
     kind = schema.get("type", "object" if "properties" in schema or not depth else None)
     if isinstance(kind, list):
         return st.one_of([inner({**schema, "type": name}, 0) for name in kind])
     if kind == "object":
-        members = {key: inner(item) for key, item in schema.get("properties", {}).items()}
-        required = {key: members.pop(key, inner(True)) for key in schema.get("required", ())}
-        return st.fixed_dictionaries(required, optional=members if depth < _MAX_DEPTH else {})
+        return _objects(schema, inner, may_grow=depth < _MAX_DEPTH)
     if kind == "array":
-        if "prefixItems" in schema:
-            return st.tuples(*map(inner, schema["prefixItems"])).map(list)
-        least = schema.get("minItems", 0)
-        most = min(schema.get("maxItems", least + 3), least + 3 * (depth < _MAX_DEPTH))
-        return st.lists(inner(schema.get("items", True)), min_size=least, max_size=most)
+        return _arrays(schema, inner, may_grow=depth < _MAX_DEPTH)
     return _scalars(kind, schema) if kind else inner(True)
+
+
+def _union_in(schema: dict[str, Any]) -> str | None:
+    return next((key for key in ("anyOf", "oneOf") if key in schema), None)
+
+
+_Inner = Callable[[Any], st.SearchStrategy[Any]]
+
+
+def _objects(schema: dict[str, Any], inner: _Inner, *, may_grow: bool) -> st.SearchStrategy[Any]:
+    members = {key: inner(item) for key, item in schema.get("properties", {}).items()}
+    required = {key: members.pop(key, inner(True)) for key in schema.get("required", ())}
+    return st.fixed_dictionaries(required, optional=members if may_grow else {})
+
+
+def _arrays(schema: dict[str, Any], inner: _Inner, *, may_grow: bool) -> st.SearchStrategy[Any]:
+    if "prefixItems" in schema:
+        return st.tuples(*map(inner, schema["prefixItems"])).map(list)
+    least = schema.get("minItems", 0)
+    most = min(schema.get("maxItems", least + 3), least + 3 if may_grow else least)
+    return st.lists(inner(schema.get("items", True)), min_size=least, max_size=most)
 
 
 def _scalars(kind: str, schema: dict[str, Any]) -> st.SearchStrategy[Any]:

@@ -152,14 +152,14 @@ class ResponsesRequest(Request):
         """The id of the server's record that comes before `input`."""
         return self._conversation or str(self.body.get("previous_response_id") or "")
 
+    @property
+    def _namespace_members(self) -> list[Address]:
+        namespaces = [tool for tool in self.tools if tool.get("type") == "namespace"]
+        return [Address(member["name"], tool["name"]) for tool in namespaces for member in tool["tools"]]
+
     def _names_of(self, wanted: Json) -> list[str]:
         """None for a tool that the server runs."""
-        members = [
-            Address(member["name"], tool["name"])
-            for tool in self.tools
-            if tool.get("type") == "namespace"
-            for member in tool["tools"]
-        ]
+        members = self._namespace_members
         if wanted.get("type") == "namespace":
             return [member.flat for member in members if member.namespace == wanted["name"]]
         if wanted.get("type") not in ("function", "custom"):
