@@ -1,4 +1,8 @@
-"""`extract` and `StreamParser`: one parser, given the reply at once or in pieces."""
+"""`extract` and `StreamParser`: one parser, given the reply at once or in pieces.
+
+`extract` first tries the shortcuts for an ordinary reply. A stream sets aside each chunk that cannot matter, and wakes
+the parser only for one that could.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""What the caller gets back."""
+"""What the caller gets back, and the questions that other layers ask of it.
+
+A verdict is a `ToolCall` or a `RejectedCall`. An `Extraction` lists the two kinds apart, and also keeps them in their
+order, since a rejected call holds back those after it.
+"""
 
 from __future__ import annotations
 

@@ -1,6 +1,7 @@
-"""The loop that most programs have: ask, run whatever calls come back, and stop at the first reply without one.
+"""The loop that most programs have, run on a task with this library and without it.
 
-It uses nothing of this library's reading, so that the same loop can be run with and without it.
+It asks, runs whatever calls come back, and stops at the first reply without one. It uses nothing of this library's
+reading, so that it is the same on both sides.
 """
 
 from __future__ import annotations

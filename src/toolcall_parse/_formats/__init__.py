@@ -1,4 +1,4 @@
-"""Every format and every reasoning marker, as data."""
+"""Every format and every reasoning marker, as data. This file turns the option `formats` into their specs."""
 
 from __future__ import annotations
 

@@ -266,7 +266,7 @@ class Body:
         block.end_arguments(call)
 
 
-# Calls that no format lists: an offered name and a body, with nothing but decoration around them.
+# What stands around the name and its body
 
 
 _SENTENCE_END = re.compile(r"[!?。：！？]|.[.:]").match

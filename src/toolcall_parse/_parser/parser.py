@@ -1,4 +1,8 @@
-"""One reply, from its three sources to an `Extraction`: the text, the server's reasoning, and the server's calls."""
+"""One reply, from its three sources to an `Extraction`: the text, the server's reasoning, and the server's calls.
+
+The text and the reasoning each have a scanner, and all their attempts go to one list of calls. Only at the end is it
+known which count, since a server's own call outranks one that the text only shows.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""The text between markers, on its way to the output."""
+"""The text between markers, on its way to the output.
+
+The scanner only moves a position. The prose behind it is handed over in one slice when a marker needs to know what came
+before, or when a stream is about to wait.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""From text to the type that the schema asks for. What has no clear reading stays text, and fails validation."""
+"""Gives a tag's text the type that the schema asks for, and finds arguments that stand in the wrong place.
+
+What has no clear reading stays as it is, and then fails validation.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Every way to define a tool, turned into OpenAI's."""
+"""Every way to define a tool, turned into OpenAI's, and the functions that a definition offers to a model."""
 
 from __future__ import annotations
 

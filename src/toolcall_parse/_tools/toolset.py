@@ -1,4 +1,8 @@
-"""The tools on offer, compiled once."""
+"""`Toolset`, and the caches that make a plain list of tools nearly as quick as one.
+
+A list is looked up by its value, and each schema by its text. A pickled `Toolset` names this module, so the class must
+stay here.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Sends one request and reads what comes back into a `Try`: whole or streamed, the first or a later one."""
+"""Sends one request and reads what comes back into a `Try`: whole or streamed, the first or a later one.
+
+Nothing is raised from here. A server's error or a lost connection is a try too, and the policy decides what follows.
+"""
 
 from __future__ import annotations
 

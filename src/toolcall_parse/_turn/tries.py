@@ -1,4 +1,7 @@
-"""A try as a value, and what several of them add up to."""
+"""A try as a value, and what several of them add up to.
+
+The valid calls of an earlier try stand. A later one can only take the place of what was rejected.
+"""
 
 from __future__ import annotations
 

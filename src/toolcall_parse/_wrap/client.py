@@ -1,4 +1,7 @@
-"""`wrap`."""
+"""`wrap`: a copy of the caller's SDK client, with an HTTP client of ours under it.
+
+That one makes a turn of each request that offers tools, and passes all others on. So no method of any SDK is patched.
+"""
 
 from __future__ import annotations
 
