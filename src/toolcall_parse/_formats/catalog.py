@@ -311,6 +311,11 @@ class Catalog:
         return compiled(f"{markers}|{lines}")
 
     @cached_property
+    def marker_hint(self) -> Gate:
+        """The same with no lines and no names."""
+        return compiled(hint_for(self.stops.prefixes | {_FENCES[0]}, apart=True))
+
+    @cached_property
     def token_stems(self) -> frozenset[str]:
         return stems_of_calls(self.specs)
 

@@ -107,21 +107,32 @@ def is_too_deep(value: Any) -> bool:
     return True
 
 
+def python_value_at(text: str, start: int) -> tuple[Any, int]:
+    """The regular value that starts there in a whole text, or `NOTHING`, and where it ends."""
+    scalar = _PLAIN_SCALAR.match(text, start)
+    if scalar:
+        return _value_of(scalar, python=True), scalar.end()
+    buffer = Buffer(text, is_final=True)
+    buffer.seek(start)
+    return take_regular_value(buffer, Notes(), python=True), buffer.at
+
+
 def _take_scalar(buffer: Buffer, notes: Notes, python: bool) -> Any:
     scalar = buffer.match_now(_PLAIN_SCALAR)
-    if not scalar or not scalar.lastgroup:
+    value = _value_of(scalar, python) if scalar else NOTHING
+    if not scalar or value is NOTHING:
         return NOTHING
-    kind = scalar.lastgroup
-    value: Any = scalar[kind]
-    if kind == "integer":
-        value = int(value)
-    elif kind == "word":
-        value = literal(value, python=python)
-    elif kind == "single" and not python:
+    if scalar.lastgroup == "single" and not python:
         notes.repair("single_quotes")
-    if value is not NOTHING:
-        buffer.skip(len(scalar[0]))
+    buffer.skip(len(scalar[0]))
     return value
+
+
+def _value_of(scalar: re.Match[str], python: bool) -> Any:
+    kind = scalar.lastgroup
+    if kind == "integer":
+        return int(scalar[0])
+    return literal(scalar[0], python=python) if kind == "word" else scalar[0][1:-1]
 
 
 def _take_unescaped(buffer: Buffer, notes: Notes, python: bool) -> Any:

@@ -7,11 +7,11 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from .._text.buffer import Buffer, Reader
+from .._text.buffer import Reader
 from .._text.patterns import GAP, Pattern, compiled
 from .base import CallMarkers, CallToRender, Context, Grammar
-from .builder import CallBuilder, Notes, WellFormed, WellFormedBody
-from .literals import NOTHING, take_regular_value
+from .builder import CallBuilder, WellFormed, WellFormedBody
+from .literals import NOTHING, python_value_at
 from .sequence import read_sequence, well_formed_sequence
 from .values import next_token, read_value, skip_rest
 
@@ -24,7 +24,7 @@ _HEAD = Pattern(rf"(?P<print>{_PRINT})?(?P<name>{_NAME})\(")
 _KEYWORD = Pattern(rf"({_KEY}){GAP}=(?!=)")
 # The first keyword follows the bracket, and the others a comma.
 _USUAL_KEYWORD = compiled(rf"(?:(?<=\()|, ?)({_KEY})=(?=[^=])")
-_BRACKET = re.compile(r"\)")
+_USUAL_HEAD = compiled(rf"(?!print\(|default_api\.)({_NAME})(?<!\.call)\(")
 _CLOSING = Pattern(rf"{GAP}\)")
 
 
@@ -56,20 +56,19 @@ class Python(Grammar):
 
 
 def _well_formed_at(text: str, start: int) -> WellFormed | None:
-    buffer = Buffer(text, is_final=True)
-    buffer.seek(start)
-    head = buffer.take_now(_HEAD.exact)
-    if not head or head["print"] or head["name"].endswith(".call") or head["name"].startswith("default_api."):
+    head = _USUAL_HEAD.match(text, start)
+    if not head:
         return None
     arguments = {}
-    notes = Notes()
-    while not buffer.take_now(_BRACKET):
-        keyword = buffer.take_now(_USUAL_KEYWORD)
-        value = take_regular_value(buffer, notes, python=True) if keyword else NOTHING
-        if not keyword or value is NOTHING or keyword[1] in arguments:
+    position = head.end()
+    while not text.startswith(")", position):
+        keyword = _USUAL_KEYWORD.match(text, position)
+        if not keyword or keyword[1] in arguments:
             return None
-        arguments[keyword[1]] = value
-    return head["name"], arguments, None, False, start, buffer.at
+        arguments[keyword[1]], position = python_value_at(text, keyword.end())
+        if arguments[keyword[1]] is NOTHING:
+            return None
+    return head[1], arguments, None, False, start, position + 1
 
 
 def _read_call(context: Context) -> Reader[None]:

@@ -15,7 +15,7 @@ from .._text.patterns import Gate, Pattern
 from .call_reader import LINE_END
 from .context import GOES_ON, Line, is_mentioned
 from .output import Held
-from .places import Fence
+from .places import Fence, has_prose
 from .prose import Prose
 
 _TAG_NAME = re.compile(r"\w+")
@@ -124,14 +124,21 @@ def close_fence(buffer: Buffer, prose: Prose, fence: Fence) -> Reader[bool]:
     return True
 
 
-def pass_plain_block(buffer: Buffer, prose: Prose, hints: Gate) -> bool:
-    """Pass a whole block in one step, if it follows prose and none of `hints` is in it. Most blocks are such."""
+def pass_plain_block(buffer: Buffer, prose: Prose, hints: Gate, markers: Gate) -> bool:
+    """Pass a whole block in one step, if it follows prose and no call could count in it. Most blocks are such.
+
+    Below a line of code, a call with no marker is only more code. So from there on, only the `markers` matter.
+    """
     start = buffer.at
-    section = prose.output.section
-    if prose.output.is_holding or not section.is_started:
+    output = prose.output
+    if output.is_holding or not output.section.is_started:
         prose.hand_over(start)
-    is_opened = section.is_started and not prose.output.is_holding and buffer.take_now(_PLAIN_OPENER)
-    if is_opened and buffer.skip_to(hints) and buffer.take_now(_PLAIN_CLOSER):
+    is_opened = output.section.is_started and not output.is_holding and buffer.take_now(_PLAIN_OPENER)
+    code_start = buffer.at
+    hint = is_opened and buffer.skip_to(hints)
+    if hint and hint[0][0] == "\n" and has_prose(buffer.slice(code_start, buffer.at)):
+        buffer.skip_to(markers)
+    if hint and buffer.take_now(_PLAIN_CLOSER):
         prose.note_block_end()
         return True
     buffer.seek(start)

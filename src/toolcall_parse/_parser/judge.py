@@ -45,9 +45,10 @@ class Judge:
         self._ids: set[str] = set()
 
     def decide_all(self, attempts: Sequence[Attempt]) -> list[Verdict]:
+        if len(attempts) == 1:
+            return [self.decide(attempts[0])]
         verdicts = list(map(self.decide, attempts))
-        if len(verdicts) > 1:
-            reject_copies(attempts, verdicts)
+        reject_copies(attempts, verdicts)
         return verdicts
 
     def decide(self, attempt: Attempt) -> Verdict:

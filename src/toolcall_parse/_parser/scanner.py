@@ -396,7 +396,7 @@ class Scanner:
         buffer = self.buffer
         if not buffer.is_final or self._is_stripped or buffer.match_now(self._catalog.at_fence.openings.exact):
             return False
-        return pass_plain_block(buffer, self.prose, hints)
+        return pass_plain_block(buffer, self.prose, hints, self._catalog.marker_hint)
 
 
 class _Hints:

@@ -30,10 +30,10 @@ _is_glued_to_body = re.compile(r"\(|\s?\{|[<\[]\w").match  # as in `Let me lookr
 
 
 def is_only_prose(text: str, catalog: Catalog, tools: ToolIndex | None) -> bool:
-    if "\ufeff" in text or f"{_FENCE} " in text:  # after either, a line begins anew
+    if "\ufeff" in text:  # a line begins anew after it
         return False
     searches = _searches_for(catalog)
-    if searches.finds_marker(text) or searches.finds_unmarked_opening(text):
+    if searches.finds_marker(text) or searches.finds_line_of_call(text) or searches.finds_fence_of_call(text):
         return False
     return tools is None or not _may_name_tool(text, tools.names)
 
@@ -42,7 +42,7 @@ class _Searches:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
         groups: dict[str, list[str]] = {}
-        for prefix in {*catalog.stops.prefixes, *catalog.any_parameter.prefixes, *_TOKEN_STARTS, _FENCE}:
+        for prefix in {*catalog.stops.prefixes, *catalog.any_parameter.prefixes, *_TOKEN_STARTS}:
             groups.setdefault(prefix[0], []).append(prefix)
         # One search for each first character, since `re` skips ahead quickly only to a literal.
         self._hints = [
@@ -60,7 +60,7 @@ class _Searches:
                         return True
         return False
 
-    def finds_unmarked_opening(self, text: str) -> bool:
+    def finds_line_of_call(self, text: str) -> bool:
         lines = f"\n{text}"
         for found in self._line_start.finditer(lines):
             is_bracket = found[1][0] in "{["  # which begins any JSON, and a link
@@ -68,11 +68,18 @@ class _Searches:
                 return True
         return "{" in text and bool(ARGUMENTS_FIRST.exact.search(text))
 
+    def finds_fence_of_call(self, text: str) -> bool:
+        start = text.find(_FENCE)
+        while start >= 0:
+            is_in_mid_line = text.startswith(" ", start + len(_FENCE))  # a line begins anew after a closing fence
+            if is_in_mid_line or self._catalog.at_fence.openings.exact.match(text, start):
+                return True
+            start = text.find(_FENCE, start + 1)
+        return False
+
     def _is_marker(self, text: str, start: int) -> bool:
         catalog = self._catalog
-        if text.startswith(_FENCE, start) and _FENCE[0] not in catalog.alphabet:
-            return bool(catalog.at_fence.openings.exact.match(text, start))
-        if len(text) - start < _LONGEST_CUT_MARKER or text[start] == _FENCE[0]:
+        if len(text) - start < _LONGEST_CUT_MARKER:
             return True
         if catalog.stops.exact.match(text, start) or catalog.any_parameter.exact.match(text, start):
             return True
@@ -84,10 +91,11 @@ _searches_for = lru_cache(maxsize=64)(_Searches)
 
 
 def _may_name_tool(text: str, names: Names) -> bool:
-    folded = text.casefold()
-    if len(folded) != len(text) or "\\_" in text:  # then its positions would differ from the text's
+    if "\\" in text and "\\_" in text:  # Markdown's way to write a name
         return True
-    for name in names.caseless:
+    # Only ASCII's letters count as another case of a name, and bytes are lowered far faster than text.
+    folded = text.encode("ascii", "replace").lower().decode()
+    for name in names.in_lower_ascii:
         start = folded.find(name)
         while start >= 0:
             if not _is_only_mentioned(text, start, start + len(name)):

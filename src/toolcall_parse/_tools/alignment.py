@@ -42,6 +42,8 @@ def respell_keys(value: Any, shape: Shape, notes: Notes) -> Any:
     if shape is UNKNOWN or not isinstance(value, dict | list):
         return value
     if isinstance(value, list):
+        if _CONTAINERS.isdisjoint(map(type, value)):
+            return value
         items = [respell_keys(item, shape.member(index), notes) for index, item in enumerate(value)]
         return value if all(map(is_, items, value)) else items
     is_flat = _CONTAINERS.isdisjoint(map(type, value.values()))

@@ -35,7 +35,9 @@ class Names:
         self._folded: dict[str, list[str]] = {}
         for name in self._exact:
             self._folded.setdefault(_fold(name), []).append(name)
-        self.caseless = {name.casefold() for name in self._spellings}
+        self._caseless = {name.casefold() for name in self._spellings}
+        self.in_lower_ascii = {name.encode("ascii", "replace").lower().decode() for name in self._spellings}
+        """With "?" for any other character."""
         initials = "".join({name[0] for name in self._spellings})
         self.first_characters = initials + initials.swapcase() + "<fdtpm"
         """Those of `ahead` and `whole`."""
@@ -89,7 +91,7 @@ class Names:
         text = text.casefold()
         if "\\" in text:
             text = text.replace("\\_", "_")
-        for name in self.caseless:
+        for name in self._caseless:
             position = text.find(name)
             while position >= 0:
                 end = position + len(name)

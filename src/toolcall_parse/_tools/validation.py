@@ -25,6 +25,8 @@ _SCALARS: dict[str, tuple[type, ...]] = {
     "number": (int, float),
     "boolean": (bool,),
 }
+_CONTAINERS = frozenset((dict, list))
+_SHORT_LIST = 100
 _OF_A_PLAIN_OBJECT = {"type", "properties", "required", "additionalProperties"}
 
 
@@ -45,12 +47,12 @@ class Validator:
         return self._undeclared_key(arguments) or self._schema_problem(arguments)
 
     def takes_as_is(self, arguments: dict[str, Any]) -> bool:
-        """True only if they are valid, and each is a scalar under its declared key, so no rule could change one."""
+        """True only if they are valid, and hold no key but declared ones, so that no rule could change them."""
         types = self._scalar_types
         if types is None:
             return False
         for key, value in arguments.items():
-            if type(value) not in types.get(key, ()):
+            if type(value) not in types.get(key, ()) and not self._is_valid_and_flat(key, value):
                 return False
         return arguments.keys() >= self._shape.required
 
@@ -69,6 +71,12 @@ class Validator:
         return {
             key: types for key, member in properties for name, types in _SCALARS.items() if member == {"type": name}
         }
+
+    def _is_valid_and_flat(self, key: str, value: Any) -> bool:
+        """As an enum's member is, or a short list of strings."""
+        items = value if isinstance(value, list) else [value]
+        is_flat = len(items) < _SHORT_LIST and _CONTAINERS.isdisjoint(map(type, items))
+        return is_flat and plainly_fits(value, self._schema.root.get("properties", {}).get(key, False), Budget())
 
     def _undeclared_key(self, arguments: dict[str, Any]) -> str | None:
         """JSON Schema would let it pass, but a model that invents `dry_run` counts on it."""
