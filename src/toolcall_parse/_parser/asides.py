@@ -11,7 +11,7 @@ from functools import cache
 from .._formats.catalog import Catalog
 from .._formats.markers import Channel
 from .._text.buffer import Buffer, Reader
-from .._text.patterns import Gate, Pattern
+from .._text.patterns import Gate, Pattern, Search
 from .call_reader import LINE_END
 from .context import GOES_ON, Line, is_mentioned
 from .output import Held
@@ -124,7 +124,7 @@ def close_fence(buffer: Buffer, prose: Prose, fence: Fence) -> Reader[bool]:
     return True
 
 
-def pass_plain_block(buffer: Buffer, prose: Prose, hints: Gate, markers: Gate) -> bool:
+def pass_plain_block(buffer: Buffer, prose: Prose, hints: Search, markers: Gate) -> bool:
     """Pass a whole block in one step, if it follows prose and no call could count in it. Most blocks are such.
 
     Below a line of code, a call with no marker is only more code. So from there on, only the `markers` matter.

@@ -7,14 +7,13 @@ begin a call. Each `_read` method here returns whether it took markup; a line st
 from __future__ import annotations
 
 import re
-from functools import cached_property, lru_cache
 
 from .._events import Event
 from .._formats import markers
 from .._formats.catalog import DECORATION_STARTS, Catalog, Meaning, Opener, Stop
 from .._formats.markers import Channel
 from .._text.buffer import Buffer, Reader
-from .._text.patterns import Alternatives, Gate, Pattern, literally
+from .._text.patterns import Alternatives, Pattern, Search, literally
 from .._text.templates import any_of
 from .._tools.index import ToolIndex
 from .._tools.names import Names
@@ -32,6 +31,7 @@ from .call_reader import CallReader
 from .calls import CallList
 from .context import GOES_ON, NAMES_IT, Line, is_mentioned, is_subject
 from .decoration import LOOKBACK, ends_in_sentence
+from .hints import hints_for
 from .output import Held, Output
 from .previews import Previews
 from .prose import Prose
@@ -125,7 +125,7 @@ class Scanner:
     def _cross_prose(self) -> Reader[None]:
         buffer = self.buffer
         stops = self._catalog.stripped_stops if self._is_stripped else self._catalog.stops
-        own = _hints(self._catalog, self._names, self._may_name_tool(), self._is_stripped)
+        own = hints_for(self._catalog, self._names, self._is_stripped, is_whole=buffer.is_final)
         while True:
             fence = self.prose.around.fence
             hints = own.in_code if fence and fence.follows_prose else own.in_prose
@@ -133,6 +133,7 @@ class Scanner:
             if not hint:
                 if buffer.is_final:
                     return
+                assert isinstance(hints, re.Pattern)
                 yield from self.prose.sleep(hints)
                 continue
             if not buffer.is_final:  # what comes next may have to wait, and the prose before it must not
@@ -150,7 +151,7 @@ class Scanner:
             if is_markup:
                 yield from self._read_line_starts(after_markup=True)
 
-    def _read_backticks(self, hints_in_code: Gate) -> Reader[bool]:
+    def _read_backticks(self, hints_in_code: Search) -> Reader[bool]:
         fence = self.prose.around.fence
         if not fence and self._pass_plain_block(hints_in_code):
             return False
@@ -160,13 +161,6 @@ class Scanner:
         # After a block that is only text, the search through prose is enough for the next line.
         closed_plain_block = fence and not fence.has_calls and self.buffer.char == "\n"
         return self._is_stripped or not closed_plain_block
-
-    def _may_name_tool(self) -> bool:
-        """Looking for names slows the search through prose, and most whole replies hold none."""
-        buffer = self.buffer
-        if not (self._tools and self._catalog.improvises):
-            return False
-        return not buffer.is_final or self._tools.names.may_be_called_in(buffer.slice(0, buffer.end))
 
     def _read_hinted_marker(self, stops: Alternatives[Meaning]) -> Reader[bool]:
         buffer, start = self.buffer, self.buffer.at
@@ -210,7 +204,7 @@ class Scanner:
             if is_first and char in markers.STRIPPED_INITIALS:
                 yield from self._detect_stripped()
             is_inline_quote = char in _QUOTES and not self.prose.output.section.is_started
-            is_hinted = buffer.match_now(self._catalog.line_start) or (names and buffer.match_now(names.start))
+            is_hinted = buffer.match_now(self._catalog.line_start) or (names and char in names.first_characters)
             if not (is_hinted or self._is_stripped or is_inline_quote):
                 return
             marker = char in self._catalog.line_markers and (yield from buffer.match(self._catalog.stops, True))
@@ -392,30 +386,8 @@ class Scanner:
             return True
         return buffer.at == start and (yield from open_fence(buffer, prose))
 
-    def _pass_plain_block(self, hints: Gate) -> bool:
+    def _pass_plain_block(self, hints: Search) -> bool:
         buffer = self.buffer
         if not buffer.is_final or self._is_stripped or buffer.match_now(self._catalog.at_fence.openings.exact):
             return False
         return pass_plain_block(buffer, self.prose, hints, self._catalog.marker_hint)
-
-
-class _Hints:
-    """What to stop at. Each takes milliseconds to compile for a new set of tools, so it waits for its first use."""
-
-    def __init__(self, catalog: Catalog, names: Names | None, seeks_names: bool, is_stripped: bool) -> None:
-        self._catalog = catalog
-        self._exact = names.ahead.prefixes if names else frozenset()
-        self._spellings = names.whole.prefixes if names and seeks_names else frozenset()
-        self._is_stripped = is_stripped
-
-    @cached_property
-    def in_prose(self) -> Gate:
-        return self._catalog.prose_hint(self._exact, self._spellings, self._is_stripped)
-
-    @cached_property
-    def in_code(self) -> Gate:
-        """There, a name must begin its line."""
-        return self._catalog.prose_hint(self._exact | self._spellings, frozenset(), self._is_stripped)
-
-
-_hints = lru_cache(maxsize=256)(_Hints)

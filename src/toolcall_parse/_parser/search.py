@@ -91,17 +91,10 @@ _searches_for = lru_cache(maxsize=64)(_Searches)
 
 
 def _may_name_tool(text: str, names: Names) -> bool:
-    if "\\" in text and "\\_" in text:  # Markdown's way to write a name
+    spans = names.spans_in(text)
+    if spans and "\\_" in text:  # then a span is only a name's first word
         return True
-    # Only ASCII's letters count as another case of a name, and bytes are lowered far faster than text.
-    folded = text.encode("ascii", "replace").lower().decode()
-    for name in names.in_lower_ascii:
-        start = folded.find(name)
-        while start >= 0:
-            if not _is_only_mentioned(text, start, start + len(name)):
-                return True
-            start = folded.find(name, start + 1)
-    return False
+    return not all(_is_only_mentioned(text, start, end) for start, end in spans)
 
 
 def _is_only_mentioned(text: str, start: int, end: int) -> bool:

@@ -15,7 +15,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Generator
 from typing import Any, TypeVar
 
-from .patterns import Gate, Pattern
+from .patterns import Gate, Pattern, Search
 
 T = TypeVar("T")
 Reader = Generator[Gate | None, None, T]
@@ -121,7 +121,7 @@ class Buffer:
     def skip_to_end(self) -> None:
         self.at = self.end
 
-    def skip_to(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+    def skip_to(self, pattern: Search) -> re.Match[str] | None:
         """Move to the start of the next match in the text at hand, or else to its end."""
         match = pattern.search(self._window, self.at - self._offset)
         self.at = self._offset + match.start() if match else self.end

@@ -11,7 +11,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
 
 if TYPE_CHECKING:
     import regex
@@ -32,6 +32,10 @@ _SHORT_TEXT = 96
 _LOOKBEHIND = 4
 _HINT_LENGTH = 8
 _NAMING_GROUP = "((?#its number names the option))"
+
+
+class Search(Protocol):
+    def search(self, text: str, position: int, /) -> re.Match[str] | None: ...
 
 
 class Pattern:

@@ -6,19 +6,19 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 
-from .._text.patterns import Gate, Pattern, compiled, either, hint_for
+from .._text.patterns import Pattern, either
 
 _MAX_NAME = 512
 _MARKUP = re.compile(r"<\|channel\|>\w*|<\|constrain\|>\w*|<[^<>]*>|\[[A-Z_]+\]|[\"'`*]|\(\)")
-_KNOWN_NAMESPACE = r"(?:functions|default_api|tools)\."
+KNOWN_NAMESPACE = r"(?:functions|default_api|tools)\."
 # What a server's parser leaves of the tags around a name: `function=run`, `run>`, `run</function`.
 _TAG_REMAINS = re.compile(r"\A<?(?:function|name)=|(?:>|<[/|｜][\w|｜:▁]*)\Z")
 _ECHO = re.compile(r"(.{2,}?)\1+")
 # Kimi's call counter, as written and as some servers sanitise it, and Harmony's channel with its token stripped.
 _AFFIXES = re.compile(r"(.+):\d+|functions_(.+)_\d+|(.+)(?:commentary|analysis)")
 
-_MCP_START = "mcp__"
-_MCP_PREFIX = rf"{_MCP_START}[\w-]{{1,64}}?__"
+MCP_START = "mcp__"
+_MCP_PREFIX = rf"{MCP_START}[\w-]{{1,64}}?__"
 # Inline code in a sentence is talk, except after a word such as "Calling".
 _NAME_START = r"(?<![\w-])(?<! = )(?:(?<!\w `)|(?<=ng `))"
 _NAME_END = r"(?![\w-]|\\_)"
@@ -35,9 +35,7 @@ class Names:
         self._folded: dict[str, list[str]] = {}
         for name in self._exact:
             self._folded.setdefault(_fold(name), []).append(name)
-        self._caseless = {name.casefold() for name in self._spellings}
-        self.in_lower_ascii = {name.encode("ascii", "replace").lower().decode() for name in self._spellings}
-        """With "?" for any other character."""
+        self._in_lower_ascii = set(map(_in_lower_ascii, self._spellings))
         initials = "".join({name[0] for name in self._spellings})
         self.first_characters = initials + initials.swapcase() + "<fdtpm"
         """Those of `ahead` and `whole`."""
@@ -45,7 +43,7 @@ class Names:
     @cached_property
     def ahead(self) -> Pattern:
         """Matches where an offered name begins."""
-        source = rf"(?:<|print\()?(?:{_KNOWN_NAMESPACE})?{either(map(re.escape, self._spellings))}"
+        source = rf"(?:<|print\()?(?:{KNOWN_NAMESPACE})?{either(map(re.escape, self._spellings))}"
         starts = [*self._spellings, "functions.", "default_api.", "tools."]
         return Pattern(source, ["<", *starts, *(f"print({start}" for start in starts)])
 
@@ -59,12 +57,7 @@ class Names:
         names = either(re.escape(name).replace("_", r"\\?_") for name in longest_first)
         source = rf"{_NAME_START}(?:{_MCP_PREFIX})??(?i:{names}){_NAME_END}"
         starts = [start for name in self._spellings for start in _usual_starts(name)]
-        return Pattern(source, [_MCP_START, *starts])
-
-    @cached_property
-    def start(self) -> Gate:
-        """Matches where `ahead` or `whole` could."""
-        return compiled(hint_for(self.ahead.prefixes | self.whole.prefixes))
+        return Pattern(source, [MCP_START, *starts])
 
     @cached_property
     def closing_tag(self) -> Pattern:
@@ -88,17 +81,25 @@ class Names:
 
     def may_be_called_in(self, text: str) -> bool:
         """False only if `whole` matches nowhere. Its own search is slow, since it begins by looking behind."""
-        text = text.casefold()
-        if "\\" in text:
-            text = text.replace("\\_", "_")
-        for name in self._caseless:
-            position = text.find(name)
-            while position >= 0:
-                end = position + len(name)
-                if is_name_start(text, position) and _is_name_end(text, end):
-                    return True
-                position = text.find(name, end)
-        return False
+        text = text.replace("\\_", "_")
+        return any(is_name_start(text, start) and _is_name_end(text, end) for start, end in self.spans_in(text))
+
+    def spans_in(self, text: str) -> list[tuple[int, int]]:
+        """Wherever one stands in any letter case, even inside a word. It compiles nothing.
+
+        If the text escapes underscores as Markdown does, a name's first word stands for it.
+        """
+        names = self._in_lower_ascii
+        if "\\" in text and "\\_" in text:
+            names = {name.partition("_")[0] or "_" for name in names}
+        folded = _in_lower_ascii(text)
+        spans = []
+        for name in names:
+            start = folded.find(name)
+            while start >= 0:
+                spans.append((start, start + len(name)))
+                start = folded.find(name, start + 1)
+        return spans
 
     def begins_one(self, text: str) -> bool:
         return any(name.startswith(text) for name in self._spellings)
@@ -133,10 +134,15 @@ def _readings(written: str, any_namespace: bool) -> Iterator[str]:
     if echo := _ECHO.fullmatch(name):  # a stream's reader added up a name that was sent again
         yield (name := echo[1])
     if affixed := _AFFIXES.fullmatch(name):
-        yield re.sub(f"^{_KNOWN_NAMESPACE}", "", name)
+        yield re.sub(f"^{KNOWN_NAMESPACE}", "", name)
         yield (name := affixed[affixed.lastindex or 0])
-    while namespace := re.match(r"[\w-]+(?:\.|::?|/)" if any_namespace else _KNOWN_NAMESPACE, name):
+    while namespace := re.match(r"[\w-]+(?:\.|::?|/)" if any_namespace else KNOWN_NAMESPACE, name):
         yield (name := name[namespace.end() :])
+
+
+def _in_lower_ascii(text: str) -> str:
+    """With "?" for any other character, so that positions stay the same. Bytes are lowered far faster than text."""
+    return text.encode("ascii", "replace").lower().decode()
 
 
 def _fold(name: str) -> str:
