@@ -7,7 +7,6 @@ marker, no line that opens an unmarked call, and no offered name outside a sente
 
 from __future__ import annotations
 
-import os
 import re
 import string
 from functools import lru_cache
@@ -45,10 +44,7 @@ class _Searches:
         for prefix in {*catalog.stops.prefixes, *catalog.any_parameter.prefixes, *_TOKEN_STARTS}:
             groups.setdefault(prefix[0], []).append(prefix)
         # One search for each first character, since `re` skips ahead quickly only to a literal.
-        self._hints = [
-            (os.path.commonprefix(prefixes)[:_SHORTEST_CUT_MARKER], compiled(hint_for(prefixes)))
-            for prefixes in groups.values()
-        ]
+        self._hints = [(_shared_start(prefixes), compiled(hint_for(prefixes))) for prefixes in groups.values()]
         line_starts = {*prefixes_of(catalog.at_line_start.templates), *catalog.line_channels.prefixes, *_HARMONY_WORDS}
         self._line_start = compiled(rf"\n[ \t\r]*({hint_for(line_starts)})")
 
@@ -88,6 +84,13 @@ class _Searches:
 
 
 _searches_for = lru_cache(maxsize=64)(_Searches)
+
+
+def _shared_start(prefixes: list[str]) -> str:
+    start = prefixes[0][:_SHORTEST_CUT_MARKER]
+    while not all(prefix.startswith(start) for prefix in prefixes):
+        start = start[:-1]
+    return start
 
 
 def _may_name_tool(text: str, names: Names) -> bool:
