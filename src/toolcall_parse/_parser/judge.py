@@ -8,7 +8,7 @@ from __future__ import annotations
 import json
 import logging
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import cycle, pairwise
 from typing import Any
@@ -79,7 +79,7 @@ class Judge:
         if not tool.validator.takes_as_is(arguments):
             return None
         text = attempt.source or dumps_unescaped(arguments)
-        return None if "<" in text else self._call_of(attempt, name, text, ())  # that could be debris
+        return self._call_of(attempt, name, _sealed(text, arguments, name, tool) if "<" in text else text, ())
 
     def _check(self, attempt: Attempt) -> Verdict:
         notes = Notes()
@@ -203,14 +203,17 @@ def _text_of(attempt: Attempt, arguments: dict[str, Any], name: str, tool: Tool 
     """The arguments as JSON. Debris in them fails a server's call, and is data in any other."""
     source = attempt.source if arguments is attempt.arguments else None
     text = source or dumps_unescaped(arguments)
-    is_from_server = attempt.format is None
-    if is_from_server and attempt.raw.endswith(SEAL):
-        return text
-    may_be_debris = is_from_server or may_hold_debris(text)  # a server may have escaped it
-    key = key_with_debris(arguments, name, tool.shape.properties if tool else ()) if may_be_debris else None
-    if key is not None and is_from_server:
+    if attempt.format is not None:
+        return _sealed(text, arguments, name, tool)
+    key = None if attempt.raw.endswith(SEAL) else key_with_debris(arguments, name, tool)
+    if key is not None:
         notes.fail(f"the markup of a call has run into {excerpt(key)} or its value")
-    return text if key is None else text + SEAL
+    return text
+
+
+def _sealed(text: str, arguments: dict[str, Any], name: str, tool: Tool | None) -> str:
+    looks_like_debris = may_hold_debris(text) and key_with_debris(arguments, name, tool) is not None
+    return text + SEAL if looks_like_debris else text
 
 
 def sendable(text: str) -> str:
@@ -290,11 +293,11 @@ may_hold_debris = re.compile(r"<[/|｜a-z]").search
 _SPECIAL_TOKEN = re.compile(r"<[|｜]|<escape>|<\w+\|>").match
 
 
-def key_with_debris(arguments: dict[str, Any], tool: str, declared: Collection[str]) -> str | None:
-    lacking = [key for key in declared if key not in arguments]
+def key_with_debris(arguments: dict[str, Any], name: str, tool: Tool | None) -> str | None:
+    lacking = [key for key in tool.shape.properties if key not in arguments] if tool else []
     for key, value in arguments.items():
         texts = filter(may_hold_debris, _strings_in({key: value}))
-        if any(_runs_to_the_end(text, tool) or _opens_one_of(lacking, text, key) for text in texts):
+        if any(_runs_to_the_end(text, name) or _opens_one_of(lacking, text, key) for text in texts):
             return key
     return None
 

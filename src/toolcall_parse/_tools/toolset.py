@@ -102,13 +102,9 @@ class Toolset:
         return await Dispatch(self._index, result, api, approve, fallback, max_chars).arun(timeout, concurrent)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # MERGED
-
         return Toolset, (list(map(plain, self._definitions)),), references_to(self._index.bindings) or None
 
     def __setstate__(self, references: dict[str, bytes]) -> None:
-        # MERGED
-
         self._index.bindings = bindings_from(references)
 
     def __copy__(self) -> Toolset:

@@ -53,8 +53,6 @@ def wrap(
 
     The other options are those of `extract`.
     """
-    # MERGED
-    # MERGED
 
     settings = Settings(
         retries=retries,
