@@ -209,6 +209,29 @@ def test_a_letter_case_that_fits_two_tools_is_rejected():
     assert (result.tool_calls, [rejection.reason for rejection in result.rejected]) == ([], ["unknown_tool"])
 
 
+@pytest.mark.parametrize(("offered", "written"), [("run_job", "runJob"), ("run-job", "RunJob"), ("runJob", "run_job")])
+@pytest.mark.parametrize(
+    "form", ['NAME(cmd="ls")', 'Let me look.\n\nNAME({"cmd": "ls"})', '{"name": "NAME", "arguments": {"cmd": "ls"}}']
+)
+def test_a_name_in_another_style_is_answered_with_the_offered_one(offered, written, form):
+    result = parse_both_ways(form.replace("NAME", written), [{"name": offered, "parameters": {}}])
+    (rejection,) = result.rejected
+    assert (result.tool_calls, rejection.reason) == ([], "unknown_tool")
+    assert f"did you mean {offered!r}" in rejection.message
+
+
+@pytest.mark.parametrize("text", ["runJob starts it.", 'It has:\n```js\nrunJob({cmd: "ls"});\n```', "x = runJob(1)"])
+def test_talk_of_a_name_in_another_style_stays_talk(text):
+    result = parse_both_ways(text, TOOLS)
+    assert (result.tool_calls, result.rejected, result.content) == ([], [], text)
+
+
+@pytest.mark.parametrize("call", ['run_job(cmd="ls")', "call:run_job{cmd:ls}"])
+def test_a_new_sentence_on_its_line_does_not_hide_it(call):
+    assert [rejection.reason for rejection in parse_both_ways(f"{call} Done.", TOOLS).rejected] == ["unconfirmed"]
+    assert parse_both_ways(f"{call} lists the files.", TOOLS).rejected == []
+
+
 def test_an_mcp_prefix_is_answered_with_the_offered_name():
     assert read('mcp__jobs__run_job(cmd="ls")').rejected[0].message.endswith("did you mean 'run_job'?")
 

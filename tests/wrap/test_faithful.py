@@ -124,13 +124,37 @@ def test_how_many_calls_the_server_parses_is_its_affair(ask, server):
 # Tools
 
 
-def test_a_schema_that_we_cannot_use_leaves_only_its_tool_unchecked(ask, server, caplog, request):
+def test_a_schema_that_we_cannot_use_fails_no_request(ask, server, caplog, request):
     odd = tool("odd", input="string", size={"$ref": "#/nowhere", "description": request.node.name})
     server.play("<function=odd>\n<parameter=input>\n1.10\n</parameter>\n</function>", hermes("run"))
     assert calls(ask({"strict": True}, tools=[odd, *TOOLS])) == [("odd", {"input": "1.10"})]
     with pytest.raises(ToolCallError, match="'cmd' is a required"):
         ask(tools=[*TOOLS, odd])
-    assert caplog.text.count("'odd' are not checked") == 1
+    assert caplog.text.count("'odd' are only partly checked") == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "problem"),
+    [
+        ({"size": 1}, "'amount' is a required"),
+        ({"amount": 500}, "maximum of 100"),
+        ({"amount": 5, "code": [[]]}, "string"),
+        ({"amount": 5, "dry_run": True}, "'dry_run' is not one of"),
+    ],
+)
+def test_what_can_be_used_of_such_a_schema_still_checks_a_call(ask, server, arguments, problem):
+    amount, code = {"type": "integer", "maximum": 100}, {"type": "string", "pattern": "("}
+    pay = tool("pay", ["amount"], amount=amount, code=code, size={"$ref": "https://example.com/size"})
+    server.play(hermes("pay", **arguments))
+    with pytest.raises(ToolCallError, match=problem):
+        ask(tools=[pay])
+
+
+def test_keys_that_a_lost_reference_may_have_declared_are_kept(ask, server):
+    pay = tool("pay", amount="integer")
+    pay["function"]["parameters"]["allOf"] = [{"$ref": "#/nowhere"}]
+    server.play(hermes("pay", amount=5, note="rent"))
+    assert calls(ask(tools=[pay])) == [("pay", {"amount": 5, "note": "rent"})]
 
 
 def test_among_very_many_tools_a_call_is_checked_all_the_same(ask, server, caplog):

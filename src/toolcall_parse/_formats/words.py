@@ -134,12 +134,15 @@ CUES: dict[Cue, tuple[str, ...]] = {
     ),
     Cue.DOUBTS_AFTER: (
         "means|you asked about|(?:is|shows) how|before i|ready to|say the word|hold(?:ing)? off|wait(?:ing)? for you",
-        "[再等你您]|意思|准备",
+        "warning|caution|beware|permanently|(?:bug|error|mistake|typo) in|your (?:script|code|program)",
+        r"(?:the|this|that|your) (?:\w+ )?(?:page|email|ticket|comment|log) (?:has|had|contain(?:s|ed)|says|said)",
+        "[再等你您]|意思|准备|警告",
     ),
     Cue.DOUBTS_BEFORE: (
         r"not|\w+n't|cannot|no|nothing|without|would|could|might|already|previous(?:ly)?|was|were",
         "examples?|sample|usage|show(?:ing)? you|give you|draft|mean(?:s|ing)?|says?|said",
         r"(?:this|the following|the) (?:line|code|snippet|config|json)(?! (?:file|for|in)\b)",
+        r"(?:translate|convert|rewrite|turn) (?:\w+ ){1,4}(?:into|to|as) (?:json|python|xml|yaml|code)",
         "解释|演示|说明|展示",
     ),
     Cue.PUTS_OFF: (

@@ -276,9 +276,10 @@ _ENDS_IN_CODE = re.compile(r"(?m)^[ \t]*(?=[a-z_])(?:(?:import|from) |.*[=(){};:
 _BULLET = re.compile(r"(?m)^[ \t]*[-+]>? \Z").search
 _AFTER_WORD = re.compile(r"\w `?\Z").search
 _WORD_FOLLOWS = Pattern(r"[`'\"*\])}]{0,8}[,:]? (?u:[^\W\d]{1,32})[ ,.']|[`*]{1,3}[.?]|\?")
+_NEW_SENTENCE = re.compile(r" [A-Z][a-z']").match  # as in `run(cmd="ls") Done.`
 SENTENCE = Pattern(r"[*#(]{0,4} ?(?:[A-Z][a-z',]{0,32}[ :]|[^\x00-\x7f])(?! ?=)")
 _KEY_FOLLOWS = Pattern(r"""[\s,<"'-]{0,64}(?u:([\w-]{1,128}))["']? ?[:=>]""")
-_BODY_FOLLOWS = Pattern(r"""\(|["']?[:,]? ?\{""")
+_BODY_FOLLOWS = Pattern(r"""\(|["']?[:,]? ?\{|",\s{0,16}"\w{1,16}": ?\{""")  # the last is `", "arguments": {`
 _LISTS_WORDS = Pattern(r"([\w.-]{1,128})\(((?:\w{1,64}, ){0,16}\w{1,64})\)")
 _BLANKS = Pattern(r"[ \t\r]{1,64}")
 
@@ -486,7 +487,8 @@ class _ImprovisedReader:
         if follows_prose:
             raise NotACall
         may_begin_sentence = not is_marked and self._decoration.brackets <= 0
-        if may_begin_sentence and (yield from self._buffer.match(_WORD_FOLLOWS)):
+        word = may_begin_sentence and (yield from self._buffer.match(_WORD_FOLLOWS))
+        if word and not _NEW_SENTENCE(word[0]):
             raise NotACall
         last.fail("other text follows it on its line")
         self._is_doubtful = True

@@ -13,6 +13,9 @@ _MARKUP = re.compile(r"<\|channel\|>\w*|<\|constrain\|>\w*|<[^<>]*>|\[[A-Z_]+\]|
 KNOWN_NAMESPACE = r"(?:functions|default_api|tools)\."
 # What a server's parser leaves of the tags around a name: `function=run`, `run>`, `run</function`.
 _TAG_REMAINS = re.compile(r"\A<?(?:function|name)=|(?:>|<[/|｜][\w|｜:▁]*)\Z")
+_STYLED_NAME = re.compile(r"[A-Za-z][a-z0-9]*(?:[-_A-Z][a-z0-9]+)+")
+_WORD_BREAK = re.compile(r"[-_]|(?<=[a-z0-9])(?=[A-Z])")
+_LOWER_WITHOUT_HYPHENS = bytes(range(256)).lower().replace(b"-", b"_")
 _ECHO = re.compile(r"(.{2,}?)\1+")
 # Kimi's call counter, as written and as some servers sanitise it, and Harmony's channel with its token stripped.
 _AFFIXES = re.compile(r"(.+):\d+|functions_(.+)_\d+|(.+)(?:commentary|analysis)")
@@ -35,7 +38,9 @@ class Names:
         self._folded: dict[str, list[str]] = {}
         for name in self._exact:
             self._folded.setdefault(_fold(name), []).append(name)
-        self._in_lower_ascii = set(map(_in_lower_ascii, self._spellings))
+        self._noticed = {*self._spellings, *(other for name in self._exact for other in _in_other_styles(name))}
+        """These begin an attempt. It is for `resolve` to say whether one means the tool."""
+        self._in_lower_ascii = set(map(_in_lower_ascii, self._noticed))
         initials = "".join({name[0] for name in self._spellings})
         self.first_characters = initials + initials.swapcase() + "<fdtpm"
         """Those of `ahead` and `whole`."""
@@ -49,14 +54,14 @@ class Names:
 
     @cached_property
     def whole(self) -> Pattern:
-        """Matches an offered name in any letter case, with Markdown's `\\_`, or after an MCP prefix.
+        """Matches an offered name in any letter case or style, with Markdown's `\\_`, or after an MCP prefix.
 
         Not in a word, an assignment or a sentence's code. A search finds only the usual spellings.
         """
-        longest_first = sorted(self._spellings, key=lambda name: (-len(name), name))
+        longest_first = sorted(self._noticed, key=lambda name: (-len(name), name))
         names = either(re.escape(name).replace("_", r"\\?_") for name in longest_first)
         source = rf"{_NAME_START}(?:{_MCP_PREFIX})??(?i:{names}){_NAME_END}"
-        starts = [start for name in self._spellings for start in _usual_starts(name)]
+        starts = [start for name in self._noticed for start in _usual_starts(name)]
         return Pattern(source, [MCP_START, *starts])
 
     @cached_property
@@ -114,6 +119,15 @@ class Names:
         return self._folded[close[0]][0] if close else None
 
 
+def _in_other_styles(name: str) -> list[str]:
+    """`getWeather`, `GetWeather` and `get-weather` for `get_weather`, and the other way round."""
+    if not _STYLED_NAME.fullmatch(name):
+        return []
+    words = [word.lower() for word in _WORD_BREAK.split(name)]
+    capitalised = [word.capitalize() for word in words]
+    return ["_".join(words), "-".join(words), "".join(capitalised), "".join([words[0], *capitalised[1:]])]
+
+
 def _usual_starts(name: str) -> Iterator[str]:
     """How a name begins in the letter cases that models write, whichever of its underscores are escaped."""
     for spelling in (name, name.lower(), name.upper(), name.title(), name.capitalize()):
@@ -142,7 +156,7 @@ def _readings(written: str, any_namespace: bool) -> Iterator[str]:
 
 def _in_lower_ascii(text: str) -> str:
     """With "?" for any other character, so that positions stay the same. Bytes are lowered far faster than text."""
-    return text.encode("ascii", "replace").lower().decode()
+    return text.encode("ascii", "replace").translate(_LOWER_WITHOUT_HYPHENS).decode()
 
 
 def _fold(name: str) -> str:

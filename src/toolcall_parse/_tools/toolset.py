@@ -23,7 +23,6 @@ from .bindings import Binding, Described
 from .definitions import describe, describe_again
 from .index import UNUSABLE, Tool, ToolIndex
 from .names import Names
-from .shapes import EVERY_TYPE
 
 _log = logging.getLogger("toolcall_parse.tools")
 _MANY_TOOLS = 256
@@ -123,7 +122,7 @@ class _LenientToolset(Toolset):
         try:
             return _compile(schema)
         except UNUSABLE as error:
-            return _unchecked(name, schema, str(error))
+            return _partly_checked(name, schema, str(error))
 
 
 class _LateTool(Tool):
@@ -218,21 +217,37 @@ def _compile(schema: str) -> Tool:
 
 
 @lru_cache(maxsize=1024)
-def _unchecked(name: str, schema: str, problem: str) -> Tool:
-    """Any arguments are valid. Its parameters' names and types still show how to read a call. The cache warns once."""
-    _log.warning("calls to the tool %r are not checked, since its schema cannot be used: %s", name, problem)
-    tool = Tool({})
-    tool.shape = Tool({"properties": _plain_types(json.loads(schema))}).shape
-    return tool
+def _partly_checked(name: str, schema: str, problem: str) -> Tool:
+    """One bad reference must not let every other argument through. The cache warns once."""
+    _log.warning("calls to the tool %r are only partly checked, since its schema cannot be used: %s", name, problem)
+    return Tool(_usable_part(json.loads(schema)))
 
 
-def _plain_types(schema: Any) -> Json:
-    properties = schema.get("properties") if isinstance(schema, dict) else None
-    types: Json = {}
-    for key, member in properties.items() if isinstance(properties, dict) else ():
-        kind = member.get("type") if isinstance(member, dict) else None
-        types[key] = {"type": kind} if isinstance(kind, str) and kind in EVERY_TYPE else {}
-    return types
+def _usable_part(schema: Any) -> Json:
+    """Each keyword that can be used by itself. A parameter that cannot keeps its name, and its type if it has one."""
+    if not isinstance(schema, dict):
+        return {}
+    part = {keyword: value for keyword, value in schema.items() if _is_usable({keyword: value})}
+    if isinstance(schema.get("properties"), dict):
+        part["properties"] = {key: _usable_member(member) for key, member in schema["properties"].items()}
+    has_lost_keywords = part.keys() < schema.keys()
+    if has_lost_keywords:  # they may have declared more parameters
+        part["additionalProperties"] = True
+        part.pop("unevaluatedProperties", None)
+    return part if _is_usable(part) else {}
+
+
+def _usable_member(member: Any) -> Any:
+    only_its_type = {"type": member.get("type")} if isinstance(member, dict) else {}
+    return next(schema for schema in (member, only_its_type, {}) if _is_usable({"properties": {"key": schema}}))
+
+
+def _is_usable(schema: Json) -> bool:
+    try:
+        Tool(schema)
+    except UNUSABLE:
+        return False
+    return True
 
 
 def _bindings_in(described: list[Described]) -> dict[str, Binding]:
