@@ -13,6 +13,10 @@ settings.register_profile(
 )
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
+# No test uses TLS, and each new HTTP client would spend 50 ms on loading certificates. A folder is read only on demand.
+os.environ.pop("SSL_CERT_FILE", None)
+os.environ["SSL_CERT_DIR"] = os.path.dirname(__file__)
+
 
 @pytest.fixture
 def server():

@@ -47,3 +47,4 @@ def test_the_log_of_the_proxy(capsys):
     report = json.loads(capsys.readouterr().out)
     attempts = report["calls"] + sum(report["rejected"].values())
     assert (report["replies"], report["calls"], attempts, report["unreadable"]) == (60, 38, 62, 0)
+    assert sum(report["turns"].values()) == 0

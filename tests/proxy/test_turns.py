@@ -6,7 +6,7 @@ import httpx
 
 from tests import sdks
 from tests.server import Server
-from tests.support import DEADLINE, RECORDINGS, running_proxy
+from tests.support import DEADLINE, running_proxy
 from tests.turns.support import BAD, GOOD, PEG, fails
 from toolcall_parse._cli.main import main
 
@@ -44,9 +44,3 @@ def test_a_line_for_each_turn_that_was_mended_or_given_up(tmp_path, capsys):
     assert "3 turns needed help: 1 mended, 1 left unchanged, 1 given up" in capsys.readouterr().out
     assert main(["extract", "--json", str(log)]) == 1
     assert len(capsys.readouterr().out.splitlines()) == 5
-
-
-def test_a_log_from_before_turns_were_counted(capsys):
-    assert main(["report", str(RECORDINGS / "proxy-log.jsonl"), "--json"]) == 0
-    report = json.loads(capsys.readouterr().out)
-    assert (report["replies"], report["unreadable"], sum(report["turns"].values())) == (60, 0, 0)
