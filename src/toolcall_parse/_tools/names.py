@@ -58,7 +58,8 @@ class Names:
 
         Not in a word, an assignment or a sentence's code. A search finds only the usual spellings.
         """
-        longest_first = sorted(self._noticed, key=lambda name: (-len(name), name))
+        in_one_case = {name.lower() if name.isascii() else name for name in self._noticed}
+        longest_first = sorted(in_one_case, key=lambda name: (-len(name), name))
         names = either(re.escape(name).replace("_", r"\\?_") for name in longest_first)
         source = rf"{_NAME_START}(?:{_MCP_PREFIX})??(?i:{names}){_NAME_END}"
         starts = [start for name in self._noticed for start in _usual_starts(name)]
