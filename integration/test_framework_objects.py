@@ -24,6 +24,10 @@ LEAK = hermes("run", cmd="ls")
 LS = [{"name": "run", "arguments": {"cmd": "ls"}}]
 
 
+class HttpError(Exception):
+    pass
+
+
 def repeat(text: str, times: int = 2) -> str:
     """Repeat a text.
 
@@ -49,6 +53,20 @@ def test_a_frameworks_tool_is_checked_and_run(make):
         assert extract(hermes("repeat", times=1), tools).rejected[0].reason == "invalid_arguments"
     assert Toolset([tool]).to_openai()[0]["function"]["description"].startswith("Repeat a text.")
     assert answers(Toolset([tool]), hermes("repeat", text="a", times="3")) == ["aaa"]
+
+
+@pytest.mark.parametrize("make", [langchain.tool, agents.function_tool, smolagents.tool])
+def test_a_frameworks_tool_that_fails_leaks_nothing_and_holds_back_the_next(make):
+    def fetch() -> str:
+        """Fetch a page."""
+        raise HttpError("https://example.com/?key=secret")
+
+    failure, skipped = answers(
+        Toolset([make(fetch), make(repeat)]), hermes("fetch") + hermes("repeat", text="a", times=2)
+    )
+    assert "HttpError" in failure
+    assert "secret" not in failure
+    assert "not run" in skipped.lower()
 
 
 def test_langchains_other_kinds_of_tool():

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import asyncio
 import copy
+import dataclasses
 import inspect
 import json
 import re
@@ -194,7 +195,7 @@ def _from_openai_agents(tool: Any) -> Described:
         arguments = call.function.arguments
         context_type = sys.modules["agents.tool_context"].ToolContext
         context = context_type(None, tool_name=tool.name, tool_call_id=call.id, tool_arguments=arguments)
-        return await tool.on_invoke_tool(context, arguments)
+        return await _raising(tool).on_invoke_tool(context, arguments)
 
     def call(call: ToolCall) -> Any:
         return asyncio.run(call_async(call))
@@ -204,6 +205,13 @@ def _from_openai_agents(tool: Any) -> Described:
     is_guarded = any(getattr(tool, guard, None) for guard in guards) or getattr(tool, "is_enabled", True) is not True
     definition = function_definition(tool.name, tool.description, tool.params_json_schema)
     return Described(definition, None if is_guarded else Binding(tool, None, call, call_async))
+
+
+def _raising(tool: Any) -> Any:
+    """By default openai-agents turns an exception into a result, so a failed copy would not stop the delete."""
+    if not getattr(tool, "_use_default_failure_error_function", False):
+        return tool
+    return dataclasses.replace(tool, _use_default_failure_error_function=False)
 
 
 def _from_smolagents(tool: Any) -> Described:
