@@ -15,11 +15,12 @@ from toolcall_parse._proxy.app import Config, create_app
 OPTIONS = "in_reasoning=None, formats=None, repair=True"
 SIGNATURES = {
     "extract": f"(source, tools=None, *, finish_reason=None, {OPTIONS})",
-    "StreamParser": f"(tools=None, *, {OPTIONS})",
+    "StreamParser": f"(tools=None, *, {OPTIONS}, previews='raw')",
     "Toolset": "(tools)",
-    "wrap": f"(client, *, retries=None, strict=True, emulate='auto', on_result=None, {OPTIONS})",
+    "wrap": f"(client, *, retries=None, strict=True, emulate='auto', on_result=None, {OPTIONS}, "
+    "stream_arguments=False)",
     "normalize": f"(completion, tools, *, strict=True, {OPTIONS})",
-    "normalize_stream": f"(chunks, tools, *, strict=True, {OPTIONS})",
+    "normalize_stream": f"(chunks, tools, *, strict=True, {OPTIONS}, stream_arguments=False)",
     "ToolCallError": "(result)",
     "TextDelta": "(text)",
     "ReasoningDelta": "(text)",
@@ -27,6 +28,8 @@ SIGNATURES = {
     "ArgumentsDelta": "(index, text)",
     "CallReady": "(index, call)",
     "CallRejected": "(index, rejection)",
+    "CallDropped": "(index)",
+    "Format": "(name, template, *, parameter=None)",
 }
 TESTING = {
     "render": "(calls, format)",
@@ -37,34 +40,19 @@ TESTING = {
     "Reply": "(text, format, calls, content)",
 }
 MEMBERS = {
-    "Extraction": "content feedback finish_reason reasoning rejected to_message tool_calls",
-    "RejectedCall": "call message name raw reason",
+    "Extraction": "content feedback finish_reason reasoning rejected to_dict to_history to_message tool_calls",
+    "RejectedCall": "call message name raw reason span",
     "StreamParser": "close feed result",
-    "Toolset": "to_openai",
+    "Toolset": "arun run to_openai to_tools",
 }
 FLAGS = {
     "extract": "--tools --json --explain",
     "formats": "",
     "check": "--model --base-url --device --limit --samples --temperature --seed --save",
-    "serve": "--upstream --host --port --workers --timeout --cors-origin --retries --strict --emulate "
-    "--in-reasoning --no-in-reasoning --formats --no-repair",
+    "serve": "--upstream --host --port --workers --timeout --cors-origin --retries --strict --no-strict --emulate "
+    "--in-reasoning --no-in-reasoning --formats --no-repair --stream-arguments --log",
+    "report": "--tools --json",
 }
-
-# Added in 0.2.0
-SIGNATURES["Format"] = "(name, template, *, parameter=None)"
-SIGNATURES["CallDropped"] = "(index)"
-SIGNATURES["StreamParser"] = SIGNATURES["StreamParser"].replace(")", ", previews='raw')")
-SIGNATURES["wrap"] = SIGNATURES["wrap"].replace(")", ", stream_arguments=False)")
-SIGNATURES["normalize_stream"] = SIGNATURES["normalize_stream"].replace(")", ", stream_arguments=False)")
-MEMBERS["Extraction"] = MEMBERS["Extraction"].replace("to_message", "to_history to_message")
-MEMBERS["Toolset"] = f"arun run {MEMBERS['Toolset']} to_tools"
-FLAGS["serve"] += " --stream-arguments --log"
-
-# Added in 0.3.0
-MEMBERS["RejectedCall"] += " span"
-MEMBERS["Extraction"] = MEMBERS["Extraction"].replace("to_history", "to_dict to_history")
-FLAGS["serve"] = FLAGS["serve"].replace("--strict", "--strict --no-strict")
-FLAGS["report"] = "--tools --json"
 
 
 def signature(function):
@@ -94,8 +82,7 @@ def test_flags_and_routes():
     }
     assert flags == {name: expected.split() for name, expected in FLAGS.items()}
     app = create_app(Config("http://127.0.0.1/v1", "127.0.0.1", [], 1, {}))
-    assert [app.routes.pop().path, app.routes.pop().path] == ["/", "/api/{path:path}"]  # added in 0.2.0
-    assert [route.path for route in app.routes] == ["/health", "/v1/{path:path}"]
+    assert [route.path for route in app.routes] == ["/health", "/v1/{path:path}", "/api/{path:path}", "/"]
 
 
 def test_the_core_imports_no_extra():
