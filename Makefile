@@ -3,7 +3,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Runs a command in a throwaway environment, for software that should not be in the development one.
 RUN = $(BIN)/uv run -q --no-project --isolated --with-editable . --with pytest --with hypothesis
-MODELS := .build/model.gguf .build/small.gguf .build/granite.gguf
+AGENT_MODELS := .build/model.gguf .build/granite.gguf
+MODELS := $(AGENT_MODELS) .build/small.gguf
 
 .PHONY: demo test conformance fuzz safety docs llama protocols faults codex frameworks sdks e2e node vllm bench bench-proxy bench-agent ray wheel versions
 
@@ -31,8 +32,9 @@ safety: .venv/.dev  ## Measure repair fidelity, false calls and the cost of host
 	$(BIN)/python bench/false_calls.py
 	$(BIN)/python bench/hostile.py
 
-docs: .venv/.dev  ## Write the format table and the pictures
+docs: .venv/.dev  ## Write the generated tables and the pictures
 	$(BIN)/python scripts/format_table.py
+	$(BIN)/python scripts/fault_table.py
 	$(BIN)/python scripts/pictures.py
 
 llama: .venv/.dev .build/llama $(MODELS) .build/node_modules  ## Run on a real llama-server (needs micromamba)
@@ -41,7 +43,7 @@ llama: .venv/.dev .build/llama $(MODELS) .build/node_modules  ## Run on a real l
 protocols: .venv/.dev .build/llama .build/ollama $(MODELS)  ## Each protocol on real servers (needs micromamba)
 	$(BIN)/pytest -q integration/test_protocols.py
 
-faults: .venv/.dev .build/llama .build/ollama $(MODELS)  ## Provoke real servers, plain and wrapped (needs micromamba)
+faults: .venv/.dev .build/llama .build/ollama $(AGENT_MODELS)  ## Provoke real servers, plain and wrapped (needs micromamba)
 	$(BIN)/pytest -q -s integration/test_faults.py
 
 codex: .venv/.dev .build/codex  ## Run the Codex CLI through the proxy (needs micromamba)
@@ -76,7 +78,7 @@ bench: .venv-peers/.ready  ## Measure speed beside vLLM, SGLang and transformers
 bench-proxy: .venv/.dev  ## Measure the proxy under load
 	$(BIN)/python -m bench.proxy_load
 
-bench-agent: .build/agent/.ready $(if $(findstring --base-url,$(FLAGS)),,.build/llama .build/ollama $(MODELS))  ## Count the tasks that an agent finishes
+bench-agent: .build/agent/.ready $(if $(findstring --base-url,$(FLAGS)),,.build/llama .build/ollama $(AGENT_MODELS))  ## Count the tasks that an agent finishes
 	.build/agent/bin/python -m bench.agent $(FLAGS)
 
 ray: .venv/.dev  ## Run the Ray Data recipe

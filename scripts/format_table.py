@@ -1,4 +1,4 @@
-"""Write the tables in docs/formats.md from the specs."""
+"""Write the tables in docs/reference/formats.md from the specs."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from toolcall_parse._formats.markers import CHANNELS, END_TOKENS, LAST_TOKENS
 from toolcall_parse._text.templates import fill
 from toolcall_parse.testing import render
 
-PAGE = Path(__file__).parent.parent / "docs" / "formats.md"
+PAGE = Path(__file__).parent.parent / "docs" / "reference" / "formats.md"
 MARK = "<!-- `make docs` writes everything below this line. -->\n"
 
 

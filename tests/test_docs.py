@@ -2,7 +2,6 @@
 
 import json
 import re
-import runpy
 import shlex
 import subprocess
 import sys
@@ -11,10 +10,13 @@ import threading
 import pytest
 
 from integration.recipes import run_recipe
+from scripts import fault_table, format_table, pictures
 from tests.server import chunks
-from tests.support import ROOT, hermes
+from tests.support import ROOT, TOOLS, hermes
+from toolcall_parse import extract
+from toolcall_parse._turn.faults import FAULTS, read_error
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 RUN_ELSEWHERE = ("recipes.md",)  # by `make frameworks` and `make ray`
 
 
@@ -49,10 +51,34 @@ def test_links_lead_somewhere(page):
 
 
 def test_what_is_generated_is_current():
-    table = runpy.run_path(str(ROOT / "scripts" / "format_table.py"))
-    pictures = runpy.run_path(str(ROOT / "scripts" / "pictures.py"))
-    for path, text in {table["PAGE"]: table["page"](), **pictures["pages"]()}.items():
+    tables = {script.PAGE: script.page() for script in (format_table, fault_table)}
+    for path, text in {**tables, **pictures.pages()}.items():
         assert path.read_text(encoding="utf-8") == text, "run `make docs`"
+
+
+def test_each_message_on_the_troubleshooting_page_is_recognised():
+    for fault in FAULTS:
+        for message in fault_table.messages_of(fault):
+            assert read_error(400, {"error": {"message": message}}).fault == fault, message
+
+
+def test_each_repair_is_in_the_reference():
+    page = (ROOT / "docs" / "reference" / "parsing.md").read_text(encoding="utf-8")
+    source = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "src").rglob("*.py"))
+    repairs = set(re.findall(r'repair\w*\((?:\w+, )?"(\w+)"', source))
+    assert len(repairs) > 20
+    assert [repair for repair in repairs if f"`{repair}`" not in page] == []
+
+
+def test_the_table_of_improvised_calls_is_true():
+    page = (ROOT / "docs" / "reference" / "parsing.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| (`.*) \| `?(a call|\w+)", page.split("## Improvised calls")[1].split("\n## ")[0], re.M)
+    examples = [(text, fate) for cell, fate in rows for text in re.findall("`(.*?)`", cell) if "ls" in text]
+    assert len(examples) > 10
+    for text, fate in examples:
+        result = extract(text, TOOLS)
+        fates = ["a call"] * len(result.tool_calls) + [rejection.reason for rejection in result.rejected]
+        assert (fates or ["talk"]) == [fate], text
 
 
 def test_the_example_agent_reaches_a_final_answer(server):
@@ -94,7 +120,7 @@ def test_the_coding_agent_shows_a_file_while_it_arrives_and_asks_and_stays_in_it
 
 
 def test_the_commands_on_their_page_run():
-    page = (ROOT / "docs" / "cli.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "reference" / "cli.md").read_text(encoding="utf-8")
     for command in re.findall(r"^```sh\n(.*?)^```$", page, re.DOTALL | re.MULTILINE):
         command = command.replace("toolcall-parse ", f"{shlex.quote(sys.executable)} -m toolcall_parse ")
         assert re.search(r"[1-9] (accepted|attempts)", subprocess.check_output(command, shell=True, cwd=ROOT).decode())

@@ -1,4 +1,4 @@
-"""Calls that no format lists, such as `Tool Use: run(cmd="ls")`. docs/parsing.md has the rules.
+"""Calls that no format lists, such as `Tool Use: run(cmd="ls")`. docs/reference/parsing.md has the rules.
 
 The reader starts from an offered name, tries each grammar on what follows it, and then checks that nothing but
 decoration stands around the two. Whatever could as well be a sentence or a program is text, or at most unconfirmed.

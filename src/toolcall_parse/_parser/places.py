@@ -1,4 +1,4 @@
-"""Where a call counts. docs/parsing.md has the same table in words.
+"""Where a call counts. docs/reference/parsing.md has the same table in words.
 
 A call is *made* when a format's own marker begins it in ordinary text, and then it counts. Any other call is only
 *shown*: it has no marker, or it stands in a block such as a fence. Then the prose around it decides.

@@ -10,7 +10,7 @@ import copy
 import hashlib
 import re
 from collections.abc import Callable, Collection, Iterator
-from enum import Enum, auto
+from enum import Enum
 from functools import partial, wraps
 from typing import Any
 
@@ -36,44 +36,44 @@ _SCHEMA_KEYS = ("parameters", "input_schema")
 
 
 class Remedy(Enum):
-    """Its name, in lower case, is what the logs show."""
+    """Its name, in lower case, is what the logs show. Its value is what docs/troubleshooting.md says of it."""
 
     # These decide how tools are emulated, in `plans.py`.
-    EMULATION = auto()
-    EMULATION_ONCE = auto()
-    OTHER_TAG = auto()
-    NO_ENFORCING_SCHEMA = auto()
+    EMULATION = "describes the tools in the prompt"
+    EMULATION_ONCE = "describes the tools in the prompt, for this turn"
+    OTHER_TAG = "asks for another tag than `<tool_call>`"
+    NO_ENFORCING_SCHEMA = "leaves it to the prompt to require a call"
     # The others are applied in the order of `_REWRITES`.
-    WELL_FORMED_SCHEMAS = auto()
-    LOOSER_SCHEMAS = auto()
-    COMMON_KEYWORDS = auto()
-    ONE_OBJECT = auto()
-    ONLY_ALLOWED_TOOLS = auto()
-    PLAIN_CHOICE = auto()
-    NO_CHOICE = auto()
-    PLAIN_NAMES = auto()
-    VALID_ARGUMENTS = auto()
-    OBJECT_ARGUMENTS = auto()
-    SHORT_IDS = auto()
-    MISSING_RESULTS = auto()
-    STRAY_RESULTS_AS_TEXT = auto()
-    NO_EMPTY_CALL_LISTS = auto()
-    NO_EMPTY_TURNS = auto()
-    JOINED_PARTS = auto()
-    NO_CHANNEL_TAGS = auto()
-    COMMON_ROLES = auto()
-    ONE_SYSTEM_MESSAGE = auto()
-    NO_SYSTEM_MESSAGE = auto()
-    USER_LAST = auto()
-    ALTERNATING_TURNS = auto()
-    NO_REASONING = auto()
-    NO_REASONING_BESIDE_TEXT = auto()
-    SOME_REASONING = auto()
-    THINKING_DISABLED = auto()
-    NO_THINKING = auto()
-    SIGNATURES = auto()
-    NO_LOGPROBS = auto()
-    NO_GRAMMAR = auto()
+    WELL_FORMED_SCHEMAS = "puts right such parts as `true` or a null description"
+    LOOSER_SCHEMAS = "leaves out patterns, formats and large bounds"
+    COMMON_KEYWORDS = "leaves out patterns, formats and rare keywords"
+    ONE_OBJECT = "folds the branches into one object"
+    ONLY_ALLOWED_TOOLS = "offers only the tools that `tool_choice` allows"
+    PLAIN_CHOICE = 'offers only the named tool, as "required"'
+    NO_CHOICE = "leaves out `tool_choice`, and enforces it itself"
+    PLAIN_NAMES = "gives the tool a plain, short name on the way"
+    VALID_ARGUMENTS = "sends `{}` for broken arguments in the history"
+    OBJECT_ARGUMENTS = "sends the history's arguments as objects"
+    SHORT_IDS = "gives calls ids of nine letters and digits"
+    MISSING_RESULTS = "adds a result that says that none came"
+    STRAY_RESULTS_AS_TEXT = "sends a result that has no call as text"
+    NO_EMPTY_CALL_LISTS = "leaves out empty lists of calls"
+    NO_EMPTY_TURNS = "leaves out empty turns"
+    JOINED_PARTS = "joins the parts of a turn's content"
+    NO_CHANNEL_TAGS = "leaves out Harmony's channel tags"
+    COMMON_ROLES = "renames the roles `developer` and `function`"
+    ONE_SYSTEM_MESSAGE = "joins the system messages at the start"
+    NO_SYSTEM_MESSAGE = "moves the system message into the user's first turn"
+    USER_LAST = 'adds "Go on." as the last turn'
+    ALTERNATING_TURNS = "joins turns of one role, or puts a short one between"
+    NO_REASONING = "leaves reasoning out of the history"
+    NO_REASONING_BESIDE_TEXT = "leaves out reasoning where a turn has text too"
+    SOME_REASONING = "sends a placeholder for missing reasoning"
+    THINKING_DISABLED = "switches thinking off"
+    NO_THINKING = "leaves out the fields that ask for thinking"
+    SIGNATURES = "sends Gemini's placeholder for a signature"
+    NO_LOGPROBS = "leaves out `logprobs`"
+    NO_GRAMMAR = "leaves out `grammar`"
 
 
 FOR_ONE_TURN = frozenset((Remedy.EMULATION_ONCE, Remedy.OTHER_TAG, Remedy.ONLY_ALLOWED_TOOLS, Remedy.USER_LAST))
