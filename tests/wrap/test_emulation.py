@@ -56,11 +56,13 @@ def test_a_refused_tool_choice_leaves_other_requests_as_they_are(ask, server, re
 
 
 @pytest.mark.parametrize("supports_tools", [True, False])
-def test_llama_server_is_asked_once_whether_it_drops_tools(ask, server, supports_tools):
+def test_llama_server_is_asked_once_whether_it_drops_tools(ask, server, supports_tools, caplog):
+    caplog.set_level("INFO", "toolcall_parse")
     server.props = {"chat_template_caps": {"supports_tools": supports_tools}}
     server.play(LS)
     assert names(ask()) == names(ask()) == ["run"]
     assert (had_tools(server), server.gets) == ([supports_tools] * 2, ["/props"])
+    assert caplog.text.count("has no tools") == (not supports_tools)
 
 
 def test_never(ask, server):

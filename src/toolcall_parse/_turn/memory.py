@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import logging
 from urllib.parse import urlencode, urlsplit
 
 from .._protocols.base import AddedCalls
@@ -10,6 +11,7 @@ from .._protocols.values import loads
 from .remedies import Remedy
 from .steps import Get, Steps
 
+_log = logging.getLogger("toolcall_parse")
 _MAX_SERVERS = 1024
 _PROPS_SECONDS = 5
 _NOT_YET = (401, 503)  # llama-server answers 503 while it loads the model
@@ -29,6 +31,7 @@ class ServerFacts:
         if not self._has_answered:
             drops = yield from _drops_tools(base_url, model)
             if drops:
+                _log.info("the template of %r has no tools, so they are described in the prompt", model)
                 self.remedies |= {Remedy.EMULATION}
             self._has_answered = drops is not None
 
