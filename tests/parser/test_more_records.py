@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support import TOOLS, parse_both_ways, tool
+from toolcall_parse.testing import render
 
 LS = ("run", {"cmd": "ls"})
 PING = ("ping", {})
@@ -127,3 +128,10 @@ def test_the_next_message_ends_muse_reasoning():
 def test_a_react_action_may_have_spaces_in_its_name():
     text = 'Action: Look it up\nAction Input: {"word": "tide"}\nObservation: The sea rises.'
     assert pairs(parse_both_ways(text, [tool("Look it up", word="string")])) == [("Look it up", {"word": "tide"})]
+
+
+@pytest.mark.parametrize(("format", "other"), [("dsml-v4", "function_calls"), ("dsml-v32", "tool_calls")])
+def test_another_versions_closer_is_data_also_after_a_call_with_no_arguments(format, other):
+    arguments = {"cmd": f"\n</｜DSML｜{other}>"}
+    result = parse_both_ways(render([PING, ("run", arguments)], format))
+    assert [call.args for call in result.tool_calls] == [{}, arguments]

@@ -88,6 +88,8 @@ _CONTENT_TYPE = " (<|constrain|>json || <|constrain|>{word} || {apart}{suffix} |
 _deepseek = partial(FormatSpec, body=JSON, open="<｜tool▁calls▁begin｜>", close="<｜tool▁calls▁end｜>")
 _DEEPSEEK_HEAD = "function<｜tool▁sep｜>{name}\n(```json || ``` || )\n"
 _DEEPSEEK_TAIL = "\n```{then}<｜tool▁call▁end｜>"
+_dsml_json = partial(FormatSpec, "dsml-json", body=JSON, head='<｜DSML｜invoke name="{name}">\n',
+                     tail="\n</｜DSML｜invoke>", between="\n")  # fmt: skip
 _kimi_k2 = partial(FormatSpec, "kimi-k2", body=JSON,
                    open="(<|tool_calls_section_begin|> || <|tool_call_section_begin|>)",
                    close="(<|tool_calls_section_end|> || <|tool_call_section_end|>)",
@@ -132,9 +134,8 @@ HEADER_FORMATS = [
               tail="<｜tool▁call▁end｜>"),
     _deepseek("deepseek-v31", VARIANT, head="(<｜tool▁call▁begin｜> || ){name}<｜tool▁sep｜>(```json || )",
               tail=_DEEPSEEK_TAIL, repair="broken_tag"),
-    FormatSpec("dsml-json", "DeepSeek V3.2 and later", JSON, open="<｜DSML｜(function_calls || tool_calls)>\n",
-               head='<｜DSML｜invoke name="{name}">\n', tail="\n</｜DSML｜invoke>",
-               close="\n</｜DSML｜(function_calls || tool_calls)>", between="\n"),
+    _dsml_json("DeepSeek V3.2 and later", open="<｜DSML｜function_calls>\n", close="\n</｜DSML｜function_calls>"),
+    _dsml_json(VARIANT, open="<｜DSML｜tool_calls>\n", close="\n</｜DSML｜tool_calls>"),
     _kimi_k2("Kimi K2 to K2.6", head=_KIMI_HEAD),
     _kimi_k2(VARIANT, head=f"{{noise}}{_KIMI_HEAD}", repair="broken_tag"),
     _harmony("gpt-oss, LLM-jp 4.1",
