@@ -13,9 +13,14 @@ settings.register_profile(
 )
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
-# No test uses TLS, and each new HTTP client would spend 50 ms on loading certificates. A folder is read only on demand.
-os.environ.pop("SSL_CERT_FILE", None)
-os.environ["SSL_CERT_DIR"] = os.path.dirname(__file__)
+
+def pytest_configure():
+    """No test here uses TLS, and each new HTTP client would spend 50 ms on loading certificates.
+
+    This is a hook because the integration tests import this file, and need the certificates to download models.
+    """
+    os.environ.pop("SSL_CERT_FILE", None)
+    os.environ["SSL_CERT_DIR"] = os.path.dirname(__file__)  # a folder is read only on demand
 
 
 @pytest.fixture
