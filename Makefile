@@ -33,8 +33,8 @@ safety: .venv/.dev  ## Measure repair fidelity, false calls and the cost of host
 	$(BIN)/python bench/hostile.py
 
 docs: .venv/.dev  ## Write the generated tables and the pictures
-	$(BIN)/python scripts/format_table.py
-	$(BIN)/python scripts/fault_table.py
+	$(BIN)/python -m scripts.format_table
+	$(BIN)/python -m scripts.fault_table
 	$(BIN)/python scripts/pictures.py
 
 llama: .venv/.dev .build/llama $(MODELS) .build/node_modules  ## Run on a real llama-server (needs micromamba)

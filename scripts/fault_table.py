@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import re
-from pathlib import Path
 
+from scripts.tables import DOCS, code, with_generated
 from toolcall_parse._turn.faults import CHOICE_IGNORED, FAULTS, PARSER_FAILED, ServerFault
 
-PAGE = Path(__file__).parent.parent / "docs" / "troubleshooting.md"
-MARK = "<!-- `make docs` writes everything below this line. -->\n"
+PAGE = DOCS / "troubleshooting.md"
 WITHOUT_REMEDY = {
     PARSER_FAILED: "reads the call from the error if it is there, or else asks the model again",
     CHOICE_IGNORED: "asks the model again, without tools",
@@ -54,13 +53,13 @@ def table() -> str:
         rows.setdefault((action_for(fault), fault.name), []).extend(messages_of(fault))
     lines = ["", "| the server says | `wrap` | name in the logs |", "| --- | --- | --- |"]
     for (action, name), messages in rows.items():
-        quoted = "<br>".join(f"`` {text} ``" if "`" in text else f"`{text}`" for text in messages)
+        quoted = "<br>".join(map(code, messages))
         lines.append(f"| {quoted} | {action} | `{name}` |")
     return "\n".join([*lines, ""])
 
 
 def page() -> str:
-    return PAGE.read_text(encoding="utf-8").partition(MARK)[0] + MARK + table()
+    return with_generated(PAGE, table())
 
 
 if __name__ == "__main__":

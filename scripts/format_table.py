@@ -2,20 +2,13 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
+from scripts.tables import DOCS, code, with_generated
 from toolcall_parse._formats import FORMATS
 from toolcall_parse._formats.markers import CHANNELS, END_TOKENS, LAST_TOKENS
 from toolcall_parse._text.templates import fill
 from toolcall_parse.testing import render
 
-PAGE = Path(__file__).parent.parent / "docs" / "reference" / "formats.md"
-MARK = "<!-- `make docs` writes everything below this line. -->\n"
-
-
-def code(text: str) -> str:
-    text = text.strip().replace("\n", "⏎").replace("|", "\\|")
-    return f"`` {text} ``" if "`" in text else f"`{text}`"
+PAGE = DOCS / "reference" / "formats.md"
 
 
 def tables() -> str:
@@ -41,7 +34,7 @@ def tables() -> str:
 
 
 def page() -> str:
-    return PAGE.read_text(encoding="utf-8").partition(MARK)[0] + MARK + tables()
+    return with_generated(PAGE, tables())
 
 
 if __name__ == "__main__":
