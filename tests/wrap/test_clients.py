@@ -6,10 +6,12 @@ import importlib.util
 import json
 import threading
 
+import anthropic
 import openai
 import pydantic
 import pytest
 
+from tests import sdks
 from tests.server import BREAK, DONE, chunk, chunks, completion
 from tests.support import TOOLS, hermes
 from toolcall_parse import ToolCallError, wrap
@@ -33,6 +35,54 @@ def test_it_is_the_same_type_and_the_original_is_untouched(original):
         assert [model.id for model in client.models.list()] == ["m"]
     assert client.is_closed()
     assert original.chat.completions.create(**ASK).choices[0].message.content == LS
+
+
+@pytest.mark.parametrize("method", ["with_options", "copy"])
+@pytest.mark.parametrize("api", ["chat", "messages"])
+def test_a_copy_with_another_http_client_stays_wrapped(server, api, method):
+    server.play(LS)
+    seen = []
+    sdk = anthropic if api == "messages" else openai
+    hooks = {"request": [lambda request: seen.append(request.method)]}
+    with sdks.client_for(api, server.url) as original, sdk.DefaultHttpxClient(event_hooks=hooks) as mine:
+        client = getattr(wrap(original).with_options(timeout=9), method)(http_client=mine)
+        assert sdks.ask(api, client, sdks.request_for(api), is_streamed=False).calls == [("run", {"cmd": "ls"})]
+    assert (type(client), client.timeout, seen[-1]) == (type(original), 9, "POST")
+
+
+def test_the_same_for_an_async_copy(server):
+    async def ask():
+        original = openai.AsyncOpenAI(base_url=server.url, api_key="key")
+        async with original, openai.DefaultAsyncHttpxClient() as mine:
+            return await wrap(original).with_options(http_client=mine).chat.completions.create(**ASK)
+
+    server.play(LS)
+    assert asyncio.run(ask()).choices[0].message.tool_calls
+
+
+def test_copies_share_the_options_and_what_was_learnt(original, server):
+    server.play(hermes("run"))
+    client = wrap(original, retries=0)
+    with openai.DefaultHttpxClient() as mine:
+        for each in (client.with_options(timeout=9), client.with_options(http_client=mine), client):
+            with pytest.raises(ToolCallError):
+                each.chat.completions.create(**ASK)
+    assert (len(server.requests), server.gets) == (3, ["/props"])
+
+
+def test_the_latest_wrapping_gives_a_copy_its_options(original, server):
+    server.play(hermes("run"))
+    strict = wrap(original, retries=0)
+    with openai.DefaultHttpxClient() as mine:
+        rewrapped = wrap(strict, retries=0, strict=False).with_options(http_client=mine)
+        over_a_wrapped_client = strict.with_options(http_client=wrap(mine, retries=0, strict=False))
+        for client in (rewrapped, over_a_wrapped_client):
+            assert not client.chat.completions.create(**ASK).choices[0].message.tool_calls
+
+
+def test_a_copy_takes_only_an_http_client(original):
+    with pytest.raises(TypeError, match="http_client must be an httpx or httpx2 client, not str"):
+        wrap(original).with_options(http_client="mine")
 
 
 def test_raw_and_streaming_responses(original, server):

@@ -248,6 +248,19 @@ def test_the_sdks_bedrock_provider_signs_the_rewritten_request(server):
     assert len(set(signatures)) == 2
 
 
+def test_a_copy_signs_with_its_own_credentials(server):
+    class Signing(openai.OpenAI):
+        def _prepare_request(self, request):
+            request.headers["authorization"] = f"AWS4-HMAC-SHA256 {self.api_key}"
+
+    with Signing(base_url=server.url, api_key="first") as original:
+        client = wrap(original)
+        for each in (client.with_options(api_key="second"), client):
+            server.play(hermes("run"), LS)
+            each.chat.completions.create(**ASK)
+    assert [headers["authorization"].split()[1] for headers in server.headers] == ["second", "second", "first", "first"]
+
+
 def test_assignments_to_a_wrapped_http_client_take_effect_on_it_alone(server):
     server.play(LS)
     with httpx.Client(base_url="http://127.0.0.1:1", timeout=9) as original:

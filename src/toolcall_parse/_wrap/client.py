@@ -1,6 +1,6 @@
 """`wrap`: a copy of the caller's SDK client, with an HTTP client of ours under it.
 
-That one makes a turn of each request that offers tools, and passes all others on. So no method of any SDK is patched.
+That one makes a turn of each request that offers tools, and passes all others on. So no SDK's class is patched.
 """
 
 from __future__ import annotations
@@ -68,14 +68,31 @@ def wrap(
     http_client = getattr(given, "_client", None)
     ollama = sys.modules.get("ollama")
     if is_http_client(given):
-        given = shim_for(given, settings)
+        given = shim_for(given, settings, Memory())
     elif ollama and isinstance(given, ollama.Client | ollama.AsyncClient):
-        given = wrap_ollama(given, shim_for(http_client, settings))
+        given = wrap_ollama(given, shim_for(http_client, settings, Memory()))
     elif is_http_client(http_client) and hasattr(given, "with_options"):
-        given = given.copy(http_client=shim_for(http_client, settings, getattr(given, "_prepare_request", None)))
+        given = wrap_sdk(given, shim_for(http_client, settings, Memory()))
     else:
         raise TypeError(f"wrap() takes {_CLIENTS}, not {type(client).__name__}")
     wrapped: C = given
+    return wrapped
+
+
+def wrap_sdk(client: Any, shim: _Shim, **options: Any) -> Any:
+    """A copy of an OpenAI or Anthropic client over the shim. Copies of that are wrapped too."""
+    wrapped = type(client).copy(client, http_client=shim, **options)
+    shim._signer = getattr(wrapped, "_prepare_request", None)
+
+    def with_options(*, http_client: Any = None, **options: Any) -> Any:
+        http_client = http_client or wrapped._client
+        if isinstance(http_client, _Shim):
+            next_shim = copy.copy(http_client)  # the copy may have other credentials to sign with
+        else:
+            next_shim = shim_for(http_client, shim._settings, shim._memory)
+        return wrap_sdk(wrapped, next_shim, **options)
+
+    wrapped.copy = wrapped.with_options = with_options
     return wrapped
 
 
@@ -118,11 +135,11 @@ def _schemas_of(tools: Any) -> dict[str, Json]:
 class _Shim:
     _library: ModuleType
 
-    def __init__(self, original: Any, settings: Settings, signer: Signer | None) -> None:
+    def __init__(self, original: Any, settings: Settings, memory: Memory) -> None:
         self._original = self._inner = original
         self._settings = settings
-        self._signer = signer
-        self._memory = Memory()
+        self._memory = memory
+        self._signer: Signer | None = None
         self._is_closed = False
 
     def __getattr__(self, name: str) -> Any:
@@ -145,10 +162,8 @@ class _Shim:
 
     def with_schemas(self, schemas: dict[str, Json]) -> _Shim:
         """The same client, with what it has learnt, for one request."""
-        shim = type(self)(self._original, replace(self._settings, schemas=schemas), self._signer)
-        shim._inner = self._inner
-        shim._memory = self._memory
-        shim._is_closed = self._is_closed
+        shim = copy.copy(self)
+        shim._settings = replace(self._settings, schemas=schemas)
         return shim
 
     def build_request(self, *args: Any, **kwargs: Any) -> Any:
@@ -216,12 +231,13 @@ def is_http_client(client: object) -> bool:
     return _library_of(client) is not None
 
 
-def shim_for(client: Any, settings: Settings, signer: Signer | None = None) -> Any:
+def shim_for(client: Any, settings: Settings, memory: Memory) -> Any:
     inner = client._inner if isinstance(client, _Shim) else client  # wrapping again replaces the options
     library = _library_of(inner)
-    assert library
+    if library is None:
+        raise TypeError(f"http_client must be an httpx or httpx2 client, not {type(client).__name__}")
     shim, base = (_SyncShim, library.Client) if isinstance(inner, library.Client) else (_AsyncShim, library.AsyncClient)
-    return subclass(shim, base, library)(inner, settings, signer)
+    return subclass(shim, base, library)(inner, settings, memory)
 
 
 def _library_of(client: object) -> ModuleType | None:
