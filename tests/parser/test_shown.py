@@ -78,6 +78,70 @@ def test_the_prose_around_a_shown_call_decides(call):
         assert fate_of(text) == fate_of(text.replace("\n", "\r\n")) == fate, text
 
 
+@pytest.mark.parametrize(
+    "before",
+    [
+        # The verb is not known to be one of doing.
+        "Let me paste the offending line from the log:",
+        "I'm declining the following:",
+        "I'm going to sit on this one:",
+        "Let's imagine an agent that sends:",
+        "I'll frobnicate it.",
+        "我先把日志里的那一行贴出来：",
+        # The call is what the sentence speaks of.
+        "Let's look at a bad call:",
+        "I'll cancel the pending request below:",
+        "Here is the tool call you asked me to review:",
+        "Here's the API call that failed:",
+        "I'll add this to the README:",
+        "Let me read it back to you:",
+    ],
+)
+def test_to_say_i_will_is_not_yet_to_announce(before):
+    assert {fate_of(f"{before}\n\n{call}") for call in SHOWN} == {"unconfirmed"}
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        "I'll need to tidy up first.",
+        "Okay, I'm wiping it now.",
+        "I'll be setting that up.",
+        "Let me give that another shot.",
+        "I'll make a function call to list them.",
+        "Here is the function call that will list them:",
+        "让我帮你删掉它。",
+    ],
+)
+def test_a_verb_of_doing_announces(before):
+    assert {fate_of(f"{before}\n\n{call}") for call in SHOWN} == {"call"}
+
+
+def test_an_unknown_verb_never_loses_a_call_in_silence():
+    assert fate_of(f"I'll frobnicate it.\n```xml\n{MARKED}\n```\nShall I go on?") == "unconfirmed"
+
+
+def test_python_after_a_sentence_about_code_may_be_that_code():
+    before = "Let me fix the typo in your code:"
+    assert fate_of(f'{before}\n```python\nrun(cmd="ls")\n```') == "unconfirmed"
+    assert fate_of(f"{before}\n```json\n{BARE}\n```") == "call"
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        "Wait, that's wrong.",
+        "Actually, disregard that call.",
+        "(Not executed.)",
+        "Copied from the issue.",
+        "Replace ls with a command of your choice.",
+        "That's the payload your client must POST.",
+    ],
+)
+def test_a_call_that_is_taken_back_or_handed_over_as_text_does_not_run(after):
+    assert {fate_of(f"{call}\n\n{after}") for call in SHOWN} == {"unconfirmed"}
+
+
 @pytest.mark.parametrize(("before", "after"), [row[:2] for row in ROWS])
 def test_a_marked_call_in_ordinary_text_is_made(before, after):
     assert fate_of(f"{before}\n{MARKED}\n{after}") == "call"

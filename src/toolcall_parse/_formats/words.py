@@ -11,7 +11,9 @@ from enum import Enum, auto
 
 class Cue(Enum):
     ANNOUNCES = auto()
-    """The model acts now."""
+    """The model acts now. This makes a call run, so each verb is listed: an unknown one only `INTENDS`."""
+    INTENDS = auto()
+    """It says what it will do, with any verb. That may be mere talk: "Let me paste the line from the log"."""
     NAMES_A_STEP = auto()
     """What it announces is work for a tool. "I'll keep that in mind" is not."""
     HEDGES = auto()
@@ -25,6 +27,8 @@ class Cue(Enum):
     PUTS_OFF = auto()
     """What is announced may not be for now."""
     DOUBTS_AFTER = auto()
+    SPEAKS_OF_CODE = auto()
+    """Then a block of Python is likely to be that code: "I'll fix the typo in your script"."""
     IS_KNOWN_LANGUAGE = auto()
 
 
@@ -35,13 +39,36 @@ _DOING = (
     "(?:check|look|search|fetch|read|list|runn|call|execut|invok|open|sav|writ|send|gett|query|load|find|creat|updat"
     "|delet|remov|book|retriev|inspect|try|retry|start|calculat|comput|scann|install|edit|pull|grabb|verify|proceed)ing"
 )
-_FILLERS = r"(?:\w+ly |just |now |first |also |then |go ahead and |try (?:to|and) |(?:start|begin) by )*"
-_STEP = (
-    f"(?:{_DOING}|check|look|take a|have a|see (?:what|if|whether|how|which)|search|fetch|read|list|run|call|execute"
-    "|invoke|use|open|save|write|send|get(?! back)|query|load|find|create|update|delete|remove|book|retrieve|inspect"
-    "|try|retry|calculate|compute|scan|install|edit|pull|grab|verify|proceed|fix|add|apply|examine|explore|test"
-    "|do (?:that|it))"
+_FILLERS = (
+    r"(?:\w+ly |just |now |first |also |then |go (?:ahead )?(?:and )?|try (?:to|and) |(?:start|begin) by "
+    "|(?:need|have|attempt) to |re-|double[ -])*"
 )
+_STEP_VERBS = (
+    "add|apply|book|calculate|call|check|compute|create|delete|edit|examine|execute|explore|fetch|find|fix|grab"
+    "|inspect|install|invoke|list|load|look|open|proceed|pull|query|read|remove|rerun|retrieve|retry|run|save|scan"
+    "|search|send|test|try|update|use|verify|write"
+)
+# Before a call these are work too. With none, they may end an answer: "I'll make a note of that", "Let's move on".
+_OTHER_VERBS = (
+    "access|adjust|analyse|analyze|append|archive|assess|assign|assist|begin|browse|build|bump|buy|cancel|capture"
+    "|change|charge|clean|clear|click|clone|close|collect|commit|compare|compile|compress|configure|connect|consult"
+    "|contact|continue|convert|copy|count|debug|deploy|determine|diff|dig|disable|do|download|draw|drop|email|empty"
+    "|enable|erase|estimate|evaluate|export|extract|figure|file|filter|finish|forward|gather|generate|grep|handle|help"
+    "|identify|import|initiate|insert|investigate|invite|issue|kick|kill|launch|leverage|lint|locate|lock|log|mark"
+    "|measure|merge|message|migrate|modify|monitor|move|navigate|notify|obtain|order|parse|patch|pause|pay|peek"
+    "|perform|pick|ping|place|plan|play|plot|poll|post|probe|process|publish|purchase|purge|push|reach|rebase|reboot"
+    "|rebuild|recheck|record|refactor|refresh|refund|register|reload|remind|rename|reopen|replace|reply|reproduce"
+    "|request|reread|reschedule|research|resend|reserve|reset|resolve|restart|restore|revert|review|roll|schedule"
+    "|select|set|shut|solve|sort|spin|stage|start|store|submit|switch|sync|text|tidy|trace|track|transfer|translate"
+    "|trigger|turn|unlock|unzip|upgrade|upload|utilize|validate|view|visit|wipe|work"
+)
+_STEP = f"(?:{_DOING}|{_STEP_VERBS}|take a|have a|see (?:what|if|whether|how|which)|get(?! back)|do (?:that|it))"
+_WORK = (
+    f"(?:{_STEP}|{_OTHER_VERBS}|make (?:an?|the|that|this|sure|another)|take (?:care|another)|stop the"
+    r"|(?:back|free) (?:\w+ )?up|give \w+ (?:a|another) (?:try|shot|go)|ask(?! you)|see(?=\W*$))"
+)
+_VERBS = f"{_STEP_VERBS}|{_OTHER_VERBS}|get|make".split("|")
+_WORKING = "|".join(f"{verb.removesuffix('e')}{verb[-1]}?ing" for verb in _VERBS)
 _DO_NOT = "(?:do not|don't|never|cannot|can't|must not|mustn't|should not|shouldn't|not to|rather not)(?: ever)?"
 _ONLY_TALK = (
     "(?:know|explain|illustrate|demonstrate|recap|summari[sz]e|quote|describe|outline|suggest|propose|leave|skip|wait"
@@ -50,29 +77,44 @@ _ONLY_TALK = (
 # What follows "Running the script" where that is a sentence's subject: "Running the script wipes the disk".
 _PREDICATE = r"\b(?:is|are|was|were|has|will|would|can|may|might|should|\w+s (?:the|an?|your|all|it|them|like))\b"
 _CALLS = "(?:(?:function|tool|api)[ -])?(?:calls?|invocations?)"
+_HERE_IS_THE_CALL = rf"here(?:'s| is| are) (?:the|my) (?:\w+ ){{0,2}}{_CALLS}"
+_FOR_THE_TASK = "(?:to|for|with|using|in (?:json|python|the)|as|based|needed|you need|(?:that|which) (?:will|can))"
+_I_WILL_IN_CHINESE = "(?:让我|我来|这就|我们来|正在|我(?:现在|先|将|马上|立即|去|需要|帮你|帮您|为你|为您))"
+_STEP_IN_CHINESE = "查|搜|看一?[看下]|读|写入|调用|执行|运行|获取|创建|修改|删除|打开|列出"
+_OTHER_WORK_IN_CHINESE = (
+    "找|试|算|订|删|办|检索|发送|保存|更新|安装|处理|使用|设置|添加|移动|复制"
+    "|下载|上传|启动|重启|关闭|取消|转换|清理|生成|播放|安排|提交|翻译|分析"
+)
+_NOT_MAKING = "(?<!make )(?<!making )(?<!use )(?<!using )(?<!with )(?<!run )(?<!send )(?<!issue )(?<!try )"
+_ALTER = "(?:replace|change|adjust|adapt|modify|edit|swap|substitute|fill in)"
 _ORDER = "^(?:please |just |then )?"
 
 CUES: dict[Cue, tuple[str, ...]] = {
     Cue.ANNOUNCES: (
+        f"(?:{_I_WILL}|(?:i|we) (?:first |now )?need to) {_FILLERS}{_WORK}",
+        f"(?:i'm|i am|{_I_WILL} be) {_FILLERS}(?:{_WORKING})",
+        rf"^(?:(?:now|first|next|ok|okay|sure),? )?{_DOING}(?! (?:this|that|these)\b)(?!.*{_PREDICATE})",
+        r"^\w+ing (?:\w+ ){0,4}now(?=\W*$)",
+        rf"{_HERE_IS_THE_CALL}(?:(?=\W*$)| {_FOR_THE_TASK})",
+        r"^(?:sure|sure thing|ok|okay|alright|certainly|of course|(?:i'm )?on it|right away|will do)(?=\W*$)",
+        "(?:one|just a) (?:moment|sec|second)",
+        f"{_I_WILL_IN_CHINESE}.*(?:{_STEP_IN_CHINESE}|{_OTHER_WORK_IN_CHINESE})|以下是(?:函数|工具)调用",
+        "(?:现在|马上|首先，?|先)(?:重新)?(?:检|查|调用|执行|运行|读|搜|看)",
+        r"^(?:好的?|没问题|当然|请?稍等)(?=\W*$)",
+    ),
+    Cue.INTENDS: (
         _I_WILL,
         r"(?:i'm|i am) (?:now )?\w+ing",
         "(?:i|we) (?:first |now )?need to",
-        rf"^(?:(?:now|first|next|ok|okay|sure),? )?{_DOING}(?! (?:this|that|these)\b)(?!.*{_PREDICATE})",
-        r"^\w+ing (?:\w+ ){0,4}now(?=\W*$)",
-        rf"here(?:'s| is| are) (?:the|my) (?:\w+ ){{0,2}}{_CALLS}",
-        r"^(?:sure|sure thing|ok|okay|alright|certainly|of course|on it|right away|will do)(?=\W*$)",
-        "(?:one|just a) (?:moment|sec|second)",
-        "让我|我来|这就|我们来|正在|以下是(?:函数|工具)调用",
-        "我(?:现在|先|将|马上|这就|立即|去|需要|帮你|帮您|为你|为您)",
-        "(?:现在|马上|首先，?|先)(?:重新)?(?:检|查|调用|执行|运行|读|搜|看)",
-        r"^(?:好的?|没问题|当然|请?稍等)(?=\W*$)",
+        _HERE_IS_THE_CALL,
+        _I_WILL_IN_CHINESE,
     ),
     Cue.NAMES_A_STEP: (
         f"{_I_WILL} {_FILLERS}{_STEP}",
         rf"(?:i'm|i am|^(?:now|first|next|ok|okay|sure),?|^) ?(?:now )?{_DOING}(?! forward)",
         f"need to (?:first )?{_STEP}",
         "(?:one|just a) (?:moment|sec|second)|[:：]$",
-        "查|搜|看一?[看下]|读|写入|调用|执行|运行|获取|创建|修改|删除|打开|列出|稍等",
+        f"{_STEP_IN_CHINESE}|稍等",
     ),
     Cue.HEDGES: (
         # It refuses.
@@ -131,23 +173,37 @@ CUES: dict[Cue, tuple[str, ...]] = {
         f"{_ORDER}(?:add|put|paste|copy|run|try|save) (?:this|that|it|the above)",
         "propos(?:e|ed|al)|your (?:review|word)|until you|would do",
         "[吗？不没未别]|如果|危险|确认|已经|之[前后]|刚才|示例|例子",
+        # It treats the call as a piece of text.
+        "(?:a|just) template|(?:a|some) (?:fixture|fake|training data)|excerpt|verbatim|the tutorial",
+        "(?:for|into|this (?:to|in)) (?:the|your) (?:docs|documentation|readme|slides|test suite|parser)",
     ),
     Cue.DOUBTS_AFTER: (
         "means|you asked about|(?:is|shows) how|before i|ready to|say the word|hold(?:ing)? off|wait(?:ing)? for you",
-        "warning|caution|beware|permanently|(?:bug|error|mistake|typo) in|your (?:script|code|program)",
+        "warning|caution|beware|permanently|(?:the|a) (?:bug|typo)|(?:error|mistake) in|your (?:script|code|program)",
         r"(?:the|this|that|your) (?:\w+ )?(?:page|email|ticket|comment|log) (?:has|had|contain(?:s|ed)|says|said)",
-        "[再等你您]|意思|准备|警告",
+        "[再等你您]|意思|准备|警告|取消|算了|错|格式",
+        # It takes the call back.
+        r"(?:^|(?<=[.,!] ))(?:wait|oops|whoops|sorry|actually|no|hold on|correction)(?=[,.:!—])",
+        f"disregard|second thoughts?|my (?:mistake|bad)|(?:that's|that is|the) wrong|not (?:yet )?{_DONE}",
+        "(?:scratch|cancel|ignore|forget|undo) (?:that|this|it|the above)",
+        # It says where the text came from, or advises on its use.
+        "^found in|(?:taken|copied|quoted|came) from|you (?:pasted|sent|posted)|now valid",
+        rf"your (?:\w+ )?(?:must|should|needs)|your own|feel free to {_ALTER}|(?:{_ORDER}|^you can ){_ALTER}",
     ),
+    Cue.SPEAKS_OF_CODE: ("code|script|snippet|program|tests?|line|bug|typo|代码|脚本",),
     Cue.DOUBTS_BEFORE: (
         r"not|\w+n't|cannot|no|nothing|without|would|could|might|already|previous(?:ly)?|was|were",
         "examples?|sample|usage|show(?:ing)? you|give you|draft|mean(?:s|ing)?|says?|said",
         r"(?:this|the following|the) (?:line|code|snippet|config|json)(?! (?:file|for|in)\b)",
         r"(?:translate|convert|rewrite|turn) (?:\w+ ){1,4}(?:into|to|as) (?:json|python|xml|yaml|code)",
-        "解释|演示|说明|展示",
+        # It speaks of a call, and not of making one: "Let's look at a bad call".
+        rf"{_NOT_MAKING}(?:(?:a|this|your) (?:(?!and |to |then )\w+ ){{0,2}}call|the (?:\w+ ){{1,2}}below)",
+        "for (?:your )?(?:reference|review|records)|you understand|(?:it|this) (?:back )?to you|write down|here:",
+        "解释|演示|说明|展示|拒绝",
     ),
     Cue.PUTS_OFF: (
         "(?<!check )(?<!checking )(?<!see )(?<!out )(?<!verify )(?:if|unless|when|after|until|assuming)",
-        r"(?<!at )once|provided that|later|tomorrow|as soon as|next time|\?",
+        r"(?<!at )once|provided that|later|tomorrow|as soon as|next time|plan(?:ning)? to|\?",
         "[以稍]后|明天|等[你您]",
     ),
     Cue.IS_KNOWN_LANGUAGE: (

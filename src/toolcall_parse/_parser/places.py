@@ -39,26 +39,30 @@ _HEADING_LENGTH = 24
 class Tone(IntEnum):
     NO_PROSE = 0
     ANNOUNCES = 1
-    PLAIN = 2
-    UNSURE = 3
+    INTENDS = 2
+    """It may be an announcement, in words that we are not sure of."""
+    PLAIN = 3
+    UNSURE = 4
     """It may be a hedge, or it is in a language that we do not know."""
-    HEDGES = 4
+    HEDGES = 5
 
 
 def has_prose(text: str) -> bool:
     return len(text) >= REACH or not all(is_decoration(_BLOCK_MARKS.sub("", line)) for line in text.splitlines())
 
 
-def tone_before(text: str) -> Tone:
+def tone_before(text: str, language: str = "") -> Tone:
     sentence = next(filter(has_prose, reversed(_SENTENCE_END.split(text))), None)
     if sentence is None:
         return Tone.PLAIN if len(text) >= REACH else Tone.NO_PROSE
     sentence = _plainly(sentence)
     if _has(sentence, Cue.HEDGES, Cue.HEDGES_BEFORE):
         return Tone.HEDGES
-    if _has(sentence, Cue.ANNOUNCES):
-        return Tone.UNSURE if _has(sentence, Cue.DOUBTS, Cue.DOUBTS_BEFORE, Cue.PUTS_OFF) else Tone.ANNOUNCES
-    return Tone.UNSURE if _is_foreign(sentence) else Tone.PLAIN
+    if not _has(sentence, Cue.ANNOUNCES, Cue.INTENDS):
+        return Tone.UNSURE if _is_foreign(sentence) else Tone.PLAIN
+    if _has(sentence, Cue.DOUBTS, Cue.DOUBTS_BEFORE, Cue.PUTS_OFF) or _is_about_its_code(sentence, language):
+        return Tone.UNSURE
+    return Tone.ANNOUNCES if _has(sentence, Cue.ANNOUNCES) else Tone.INTENDS
 
 
 def announces_step(text: str) -> bool:
@@ -67,7 +71,7 @@ def announces_step(text: str) -> bool:
     sentence = _plainly(last)
     if _KEPT_PROMISE.search(last) or _has(sentence, Cue.HEDGES, Cue.HEDGES_BEFORE, Cue.DOUBTS, Cue.PUTS_OFF):
         return False
-    return _has(sentence, Cue.ANNOUNCES) and _has(sentence, Cue.NAMES_A_STEP)
+    return _has(sentence, Cue.ANNOUNCES, Cue.INTENDS) and _has(sentence, Cue.NAMES_A_STEP)
 
 
 def tone_after(text: str) -> Tone:
@@ -87,6 +91,10 @@ def tone_after(text: str) -> Tone:
 def _plainly(text: str) -> str:
     words = _BLOCK_MARKS.sub(" ", text).lower().replace("’", "'").split()
     return _EMPHASIS.sub("", " ".join(words))
+
+
+def _is_about_its_code(text: str, language: str) -> bool:
+    return language.lower().startswith("py") and _has(text, Cue.SPEAKS_OF_CODE)
 
 
 def _is_foreign(text: str) -> bool:
@@ -119,6 +127,7 @@ _AFTER =            (Tone.NO_PROSE, Tone.PLAIN,   Tone.UNSURE,  Tone.HEDGES)
 _RULINGS = {  # by the prose before the call, and then by that after it
     Tone.NO_PROSE:  (_CALL,         _CALL,        _UNCONFIRMED, _TALK),
     Tone.ANNOUNCES: (_CALL,         _UNCONFIRMED, _UNCONFIRMED, _UNCONFIRMED),
+    Tone.INTENDS:   (_UNCONFIRMED,  _UNCONFIRMED, _UNCONFIRMED, _UNCONFIRMED),
     Tone.UNSURE:    (_UNCONFIRMED,  _UNCONFIRMED, _UNCONFIRMED, _TALK),
     Tone.PLAIN:     (_UNCONFIRMED,  _TALK,        _TALK,        _TALK),
     Tone.HEDGES:    (_TALK,         _TALK,        _TALK,        _TALK),
@@ -232,14 +241,14 @@ class Place(NamedTuple):
         return self._replace(text_before=self.text_before[:start]) if start >= 0 else self
 
     def run_of(self, attempts: list[Attempt], is_marked: bool) -> CallRun:
-        before = tone_before(self.text_before)
+        language = self.fence.language if self.fence else ""
+        before = tone_before(self.text_before, language)
         is_among_text = self.is_among_text
         if is_among_text and self.fence and str(self.text_in_block).endswith(_QUOTES):
             before = Tone.HEDGES  # it is a string in a program
         elif is_among_text and before is Tone.NO_PROSE:
             before = Tone.PLAIN
         is_shown = self.is_in_block or not is_marked
-        language = self.fence.language if self.fence else ""
         return CallRun(attempts, before, is_shown, self.is_draft, is_among_text, language=language)
 
 

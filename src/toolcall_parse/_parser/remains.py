@@ -136,4 +136,5 @@ def _is_code(before: str, attempt: Attempt) -> bool:
         return True
     line = before.rpartition("\n")[2].strip()
     may_be_name = line.isascii() and (" " not in line or line.endswith("."))
-    return may_be_name and attempt.raw.startswith(f"{attempt.name}(") and tone_before(before) is not Tone.ANNOUNCES
+    is_announced = tone_before(before) in (Tone.ANNOUNCES, Tone.INTENDS)
+    return may_be_name and attempt.raw.startswith(f"{attempt.name}(") and not is_announced
