@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field
 from tests.support import exact, hermes, tool
 from toolcall_parse import Toolset, extract
 from toolcall_parse._tools.patterns import SchemaPattern
+from toolcall_parse._tools.plain import Budget, OverBudgetError
 
 LETTERS_ONLY = {"allOf": [{"patternProperties": {r"^\p{L}+$": True}}], "unevaluatedProperties": False}
 EITHER_KEY = {
@@ -49,6 +50,19 @@ def test_keywords(schema, good, bad, message):
 def test_the_limit_for_patterns_covers_unevaluated_properties():
     schema = {"unevaluatedProperties": False, "patternProperties": {"^(a|a)+$": True}}
     assert "limit of 1 s" in problem(schema, {"a" * 60 + "!": 1})
+
+
+def test_a_search_that_times_out_just_short_of_the_limit_gets_only_what_is_left(monkeypatch):
+    clock = [0.0]
+
+    def never_ends(timeout):
+        clock[0] += timeout * 0.99
+        raise TimeoutError
+
+    monkeypatch.setattr(time, "thread_time", lambda: clock[0])
+    with pytest.raises(OverBudgetError):
+        Budget().search(never_ends)
+    assert 1 <= clock[0] < 1.1
 
 
 def test_work_without_patterns_has_a_limit():

@@ -30,15 +30,15 @@ class Budget:
     def search(self, is_found_within: Callable[[float], bool]) -> bool:
         """Run a pattern's search. `regex` counts no steps, so the CPU time of this thread stands in for them.
 
-        Its own timeout also counts what other threads do. So a search that times out is tried again, for longer.
+        Its own timeout also counts what other threads do. So a search that times out is tried again, with more slack.
         """
-        timeout = float(MAX_PATTERN_SECONDS)
+        slack = 1
         while self._pattern_seconds < MAX_PATTERN_SECONDS:
             start = time.thread_time()
             try:
-                return is_found_within(timeout)
+                return is_found_within((MAX_PATTERN_SECONDS - self._pattern_seconds) * slack)
             except TimeoutError:
-                timeout *= 2
+                slack *= 2
             finally:
                 self._pattern_seconds += time.thread_time() - start
         raise OverBudgetError(f"matching their patterns takes more than the limit of {MAX_PATTERN_SECONDS} s of CPU")
