@@ -18,13 +18,13 @@ test: .venv/.dev  ## Lint, check types, and run the tests
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --dist worksteal
 
 conformance: .venv/.conformance  ## Run the public canitoolcall suite
 	$(BIN)/python scripts/conformance.py
 
 fuzz: .venv/.fuzz  ## Run the properties at length, then the coverage-guided fuzzer
-	HYPOTHESIS_PROFILE=long $(BIN)/pytest -q -n auto tests/parser/test_properties.py
+	HYPOTHESIS_PROFILE=long $(BIN)/pytest -q -n auto --dist worksteal tests/parser/test_properties.py
 	$(BIN)/python scripts/fuzz.py -max_total_time=$(or $(FUZZ_SECONDS),600)
 
 safety: .venv/.dev  ## Measure repair fidelity, false calls and the cost of hostile input

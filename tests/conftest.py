@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -21,6 +22,12 @@ def pytest_configure():
     """
     os.environ.pop("SSL_CERT_FILE", None)
     os.environ["SSL_CERT_DIR"] = os.path.dirname(__file__)  # a folder is read only on demand
+
+
+def pytest_collection_finish():
+    """The SDKs' types and the tests themselves last to the end, so the collector need not keep visiting them."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture

@@ -58,7 +58,7 @@ class Server(ThreadingHTTPServer):
         self.props = None
         self.connections = 0
         self.hung_up = threading.Event()
-        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+        threading.Thread(target=self.serve_forever, args=[0.002], daemon=True).start()
 
     def play(self, *replies):
         self.replies = list(replies)

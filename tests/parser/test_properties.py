@@ -1,5 +1,6 @@
 """What must hold for every reply, in every format."""
 
+import functools
 import re
 
 import pytest
@@ -7,7 +8,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tests.support import TOOLS, calls_of, exact, outcome, parse_both_ways, stream
-from toolcall_parse import extract
+from toolcall_parse import Toolset, extract
 from toolcall_parse._formats import FORMATS
 from toolcall_parse._formats.markers import CHANNELS, END_TOKENS
 from toolcall_parse._text.templates import fill
@@ -19,6 +20,7 @@ fewer = settings(max_examples=settings().max_examples // 3)
 more = settings(max_examples=settings().max_examples * 20)
 finish_reasons = st.sampled_from([None, "stop", "length"])
 
+TOOLSET = Toolset(TOOLS)
 REPLIES = {format: replies(TOOLS, [format]) for format in FORMATS}
 SAMPLES = [render([("run", {"cmd": "ls", "timeout": 5}), ("ping", {})], format) for format in FORMATS]
 # Any punctuation, but none of the letters that markers and the tools' names need.
@@ -49,6 +51,12 @@ def test_rendered_calls_read_back_under_any_chunking(format, data):
     assert (result.content, result.rejected) == (reply.content, [])
 
 
+@functools.lru_cache(maxsize=20_000)  # the replies of one format begin alike
+def read_cut(text, finish_reason):
+    result = extract(text, TOOLSET, finish_reason=finish_reason)
+    return list(map(exact, calls_of(result))), len(result.tool_calls) + len(result.rejected)
+
+
 @every_format
 @fewer
 @given(data=st.data(), finish_reason=finish_reasons)
@@ -57,12 +65,12 @@ def test_a_cut_reply_has_no_call_that_the_whole_one_lacks(format, data, finish_r
     if FORMATS[format].body.kind == "tagged values" and re.search("</|/>|<[|｜]", exact(reply.calls)):
         # A raw value that is cut right after a closer in it reads like one whose own closer is missing.
         finish_reason = "length"
+    meant = list(map(exact, reply.calls))
     for end in range(len(reply.text)):
-        result = extract(reply.text[:end], TOOLS, finish_reason=finish_reason)
-        found = calls_of(result)
+        found, attempts = read_cut(reply.text[:end], finish_reason)
         # An earlier call may be missing only if a rejection stands for it.
-        expected = iter(map(exact, reply.calls[: len(found) + len(result.rejected)]))
-        assert all(exact(call) in expected for call in found), reply.text[:end]
+        expected = iter(meant[:attempts])
+        assert all(call in expected for call in found), reply.text[:end]
 
 
 @every_format

@@ -3,7 +3,7 @@
 from typing import Annotated, Literal
 
 import pytest
-from hypothesis import find, given
+from hypothesis import Phase, find, given, settings
 from pydantic import BaseModel, Field
 
 from tests.support import TOOLS, calls_of
@@ -31,7 +31,8 @@ def test_chunks_join_to_the_text(chunks):
 
 
 def test_damage_calls_for_repairs():
-    found = find(replies(TOOLS, ["hermes"]).flatmap(damaged), lambda reply: "'name'" in reply.text)
+    unshrunk = settings(max_examples=2000, phases=[Phase.generate])
+    found = find(replies(TOOLS, ["hermes"]).flatmap(damaged), lambda reply: "'name'" in reply.text, settings=unshrunk)
     assert ("single_quotes",) in [call.repairs for call in extract(found.text, TOOLS).tool_calls]
 
 
