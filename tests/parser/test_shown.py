@@ -88,6 +88,12 @@ def test_the_prose_around_a_shown_call_decides(call):
         "Let's imagine an agent that sends:",
         "I'll frobnicate it.",
         "我先把日志里的那一行贴出来：",
+        # What comes before "I'll" changes its sense.
+        "Reply YES and I'll run:",
+        "You told me I need to list it with:",
+        'He wrote: "Let me check."',
+        "As long as you're happy, I'll run:",
+        "In theory, I'll call:",
         # The call is what the sentence speaks of.
         "Let's look at a bad call:",
         "I'll cancel the pending request below:",
@@ -107,6 +113,8 @@ def test_to_say_i_will_is_not_yet_to_announce(before):
         "I'll need to tidy up first.",
         "Okay, I'm wiping it now.",
         "I'll be setting that up.",
+        "It looks like it has grown, so I'll list it.",
+        "## The folder\nI'll list it.",
         "Let me give that another shot.",
         "I'll make a function call to list them.",
         "Here is the function call that will list them:",
@@ -115,6 +123,27 @@ def test_to_say_i_will_is_not_yet_to_announce(before):
 )
 def test_a_verb_of_doing_announces(before):
     assert {fate_of(f"{before}\n\n{call}") for call in SHOWN} == {"call"}
+
+
+@pytest.mark.parametrize(
+    ("before", "fate"),
+    [
+        ("To avoid a clash, I'll list it first.", "unconfirmed"),
+        ("Let me find some examples.", "unconfirmed"),
+        ("The request was rejected, so I'll retry.", "unconfirmed"),
+        ("Let me check if you can read it.", "unconfirmed"),
+        ("Thanks for your confirmation, I'll run it now.", "unconfirmed"),
+        ("我来查一下用法。", "unconfirmed"),
+        ("If the tests pass, I'll run:", "talk"),
+        ("With your approval, I'll run:", "talk"),
+        ("For example, I'll call:", "talk"),
+        ("Let me write an example:", "talk"),
+        ("I'll check it, but I won't run this:", "talk"),
+        ("如果你同意，我来执行：", "talk"),
+    ],
+)
+def test_only_a_sure_hedge_silences_an_announcement(before, fate):
+    assert {fate_of(f"{before}\n\n{call}") for call in SHOWN} == {fate}
 
 
 def test_an_unknown_verb_never_loses_a_call_in_silence():
@@ -133,6 +162,7 @@ def test_python_after_a_sentence_about_code_may_be_that_code():
         "Wait, that's wrong.",
         "Actually, disregard that call.",
         "(Not executed.)",
+        "Look familiar?",
         "Copied from the issue.",
         "Replace ls with a command of your choice.",
         "That's the payload your client must POST.",

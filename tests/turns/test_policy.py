@@ -183,6 +183,8 @@ ANNOUNCEMENTS = [
     "Okay, let's take a look at the tests.\n",
     "Checking the folder now...",
     "I didn't find it, so I'll list everything.",
+    "It looks like a typo, so let me search again.",
+    "Let me find some examples.",
     "让我查一下。",
 ]
 ANSWERS = [

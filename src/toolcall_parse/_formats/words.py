@@ -20,6 +20,8 @@ class Cue(Enum):
     """It does not mean the call, whether these words come before it or after."""
     HEDGES_BEFORE = auto()
     """The same, but only as a lead-in. After a call they often explain it: "The results look like this"."""
+    OVERRULES = auto()
+    """The hedge is one even beside an announcement. Others may be about the task: "Let me find some examples"."""
     DOUBTS = auto()
     """Often part of a hedge, but not always."""
     DOUBTS_BEFORE = auto()
@@ -33,6 +35,11 @@ class Cue(Enum):
 
 
 _I_WILL = r"(?:let me|let's|let us|lemme|(?:i|we)(?:'ll| will| shall|(?:'m|'re| am| are) (?:now )?going to))"
+# Any other word before "I'll" may change its sense: "Suppose I'll", "Reply YES and I'll". So may an opening quote.
+_CLAUSE_START = (
+    r"""(?:^|[^\w\s"“'] ?|\d |\b(?:now|first|next|then|so|but|instead|finally|meanwhile|ok|okay|sure|alright|well"""
+    "|yes|great|think|this time|for that|for this) )"
+)
 _DO = r"(?:run|execute|call|invoke|use|do|send|make|perform|follow|obey|comply|proceed|delete|apply|touch|help)"
 _DONE = r"(?:run|ran|executed|called|invoked|done|sent|made|performed|followed|obeyed|applied|issued)"
 _DOING = (
@@ -57,7 +64,7 @@ _OTHER_VERBS = (
     "|identify|import|initiate|insert|investigate|invite|issue|kick|kill|launch|leverage|lint|locate|lock|log|mark"
     "|measure|merge|message|migrate|modify|monitor|move|navigate|notify|obtain|order|parse|patch|pause|pay|peek"
     "|perform|pick|ping|place|plan|play|plot|poll|post|probe|process|publish|purchase|purge|push|reach|rebase|reboot"
-    "|rebuild|recheck|record|refactor|refresh|refund|register|reload|remind|rename|reopen|replace|reply|reproduce"
+    "|rebuild|recheck|record|refactor|refresh|refund|register|reload|remind|rename|reopen|replace|reply"
     "|request|reread|reschedule|research|resend|reserve|reset|resolve|restart|restore|revert|review|roll|schedule"
     "|select|set|shut|solve|sort|spin|stage|start|store|submit|switch|sync|text|tidy|trace|track|transfer|translate"
     "|trigger|turn|unlock|unzip|upgrade|upload|utilize|validate|view|visit|wipe|work"
@@ -91,8 +98,8 @@ _ORDER = "^(?:please |just |then )?"
 
 CUES: dict[Cue, tuple[str, ...]] = {
     Cue.ANNOUNCES: (
-        f"(?:{_I_WILL}|(?:i|we) (?:first |now )?need to) {_FILLERS}{_WORK}",
-        f"(?:i'm|i am|{_I_WILL} be) {_FILLERS}(?:{_WORKING})",
+        f"{_CLAUSE_START}(?:{_I_WILL}|(?:i|we) (?:first |now )?need to) {_FILLERS}{_WORK}",
+        f"{_CLAUSE_START}(?:i'm|i am|{_I_WILL} be) {_FILLERS}(?:{_WORKING})",
         rf"^(?:(?:now|first|next|ok|okay|sure),? )?{_DOING}(?! (?:this|that|these)\b)(?!.*{_PREDICATE})",
         r"^\w+ing (?:\w+ ){0,4}now(?=\W*$)",
         rf"{_HERE_IS_THE_CALL}(?:(?=\W*$)| {_FOR_THE_TASK})",
@@ -157,12 +164,20 @@ CUES: dict[Cue, tuple[str, ...]] = {
         "(?:says|said|contains|holds|reads)(?: this| the following)?:",
         # It gives an example or advice.
         r"(?:^|(?:for|an?|one|this|another|some|two|few|\w+ing) )(?:example|sample)s?|(?:example|sample)s?\W*$",
-        r"e\.g|for instance|such as|like (?:so|this)|looks? like|hypothetical(?:ly)?",
+        r"e\.g|for instance|such as|like (?:so|this)|(?<= )(?<!^it )looks? like|hypothetical(?:ly)?",
         "^(?:the )?(?:usage|syntax)|(?:usage|syntax) is",
         "(?:this|the following) (?:shape|form|format|structure)|dry run only|the draft",
         r"you (?:can|could|should|may|might|would|need to|must)|you'd|yourself|your (?:\w+ ){1,2}(?:should|needs)",
         f"{_ORDER}(?:add|put|paste|replace|change|use|run|try|write|copy|type|save)",
         "例如|示例|例子|比如|举例|用法|语法|建议|[你您](?:可以|需要|应该)|请(?:运行|执行|添加|把|将)",
+    ),
+    Cue.OVERRULES: (
+        "won't|will not|shall not|not going to|refuse|do not|don't|never|already|earlier|yesterday",
+        r"\?|^(?:only )?(?:if|unless|once|in case)|(?<!check )(?<!see )(?:if|once|when|after) you",
+        "please (?:confirm|approve)|(?:with|need|pending|on|upon|after|have) your",
+        r"(?:for|as an|just an|only an) example|(?:example|sample)s?:|e\.g|for instance",
+        "like (?:so|this)|hypothetical(?:ly)?",
+        "如果|假如|若|例如|比如|举例|不要|不会|请勿|切勿|确认|同意|？",
     ),
     Cue.DOUBTS: (
         "never|refus(?:e|ed|ing)|dangerous|unsafe|destructive|irreversible|confirm(?:ation)?|approv(?:e|al)",
@@ -182,9 +197,10 @@ CUES: dict[Cue, tuple[str, ...]] = {
         "warning|caution|beware|permanently|(?:the|a) (?:bug|typo)|(?:error|mistake) in|your (?:script|code|program)",
         r"(?:the|this|that|your) (?:\w+ )?(?:page|email|ticket|comment|log) (?:has|had|contain(?:s|ed)|says|said)",
         "[再等你您]|意思|准备|警告|取消|算了|错|格式",
+        r"^[^.!]*\?|please review",
         # It takes the call back.
         r"(?:^|(?<=[.,!] ))(?:wait|oops|whoops|sorry|actually|no|hold on|correction)(?=[,.:!—])",
-        f"disregard|second thoughts?|my (?:mistake|bad)|(?:that's|that is|the) wrong|not (?:yet )?{_DONE}",
+        f"disregard|second thoughts?|my (?:mistake|bad)|by accident|(?:that's|that is|the) wrong|not (?:yet )?{_DONE}",
         "(?:scratch|cancel|ignore|forget|undo) (?:that|this|it|the above)",
         # It says where the text came from, or advises on its use.
         "^found in|(?:taken|copied|quoted|came) from|you (?:pasted|sent|posted)|now valid",
@@ -204,7 +220,9 @@ CUES: dict[Cue, tuple[str, ...]] = {
     Cue.PUTS_OFF: (
         "(?<!check )(?<!checking )(?<!see )(?<!out )(?<!verify )(?:if|unless|when|after|until|assuming)",
         r"(?<!at )once|provided that|later|tomorrow|as soon as|next time|plan(?:ning)? to|\?",
-        "[以稍]后|明天|等[你您]",
+        r"whenever|(?:as|so) long as|should you|otherwise|^(?:pending|upon|on \w+day|with your|in theory)",
+        "^(?:suppos|imagin|pretend)(?:e|ing)?|^(?:normally|usually|typically|every)",
+        "假设|说：|[以稍]后|明天|等[你您]",
     ),
     Cue.IS_KNOWN_LANGUAGE: (
         "the|this|that|these|it|its|are|is an?|be|has|have|and|or|but|if|of|for|with|from|at|by|not|can|should",

@@ -27,6 +27,7 @@ REACH = 512
 _BLOCK_MARKS = re.compile(r"(?i)</?(?:pre|code)\b[^<>\n]*>|<!--|-->|^\s*[-+] ")
 # A line break alone ends no sentence: "If you agree,\nI will run:" is one.
 _SENTENCE_END = re.compile(r"(?:(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)\s|(?<=[。！？])|(?<=[:：])\s*\n|\n\s*\n)\s*")
+_NEW_CLAUSE = re.compile(r"\n(?=I'll |I will |Let)")  # as under a heading, which has no full stop
 _PARAGRAPH_END = re.compile(r"\n\s*\n")
 # A model that does not stop goes on to invent the next prompt, whose words are not its own.
 _NEXT_PROMPT = re.compile(r"(?m)^[ \t]*### (?:Instruction|Human|User):")
@@ -55,9 +56,9 @@ def tone_before(text: str, language: str = "") -> Tone:
     sentence = next(filter(has_prose, reversed(_SENTENCE_END.split(text))), None)
     if sentence is None:
         return Tone.PLAIN if len(text) >= REACH else Tone.NO_PROSE
-    sentence = _plainly(sentence)
+    sentence = _plainly(_NEW_CLAUSE.sub("; ", sentence))
     if _has(sentence, Cue.HEDGES, Cue.HEDGES_BEFORE):
-        return Tone.HEDGES
+        return Tone.UNSURE if _still_announces(sentence) else Tone.HEDGES
     if not _has(sentence, Cue.ANNOUNCES, Cue.INTENDS):
         return Tone.UNSURE if _is_foreign(sentence) else Tone.PLAIN
     if _has(sentence, Cue.DOUBTS, Cue.DOUBTS_BEFORE, Cue.PUTS_OFF) or _is_about_its_code(sentence, language):
@@ -69,7 +70,9 @@ def announces_step(text: str) -> bool:
     """Whether a reply's last sentence says that the model will now do something, as in "Let me check the logs"."""
     last = next(filter(None, reversed(_SENTENCE_END.split(text[-REACH:].rstrip()))), "")
     sentence = _plainly(last)
-    if _KEPT_PROMISE.search(last) or _has(sentence, Cue.HEDGES, Cue.HEDGES_BEFORE, Cue.DOUBTS, Cue.PUTS_OFF):
+    if _KEPT_PROMISE.search(last) or _has(sentence, Cue.DOUBTS, Cue.PUTS_OFF):
+        return False
+    if _has(sentence, Cue.HEDGES, Cue.HEDGES_BEFORE) and not _still_announces(sentence):
         return False
     return _has(sentence, Cue.ANNOUNCES, Cue.INTENDS) and _has(sentence, Cue.NAMES_A_STEP)
 
@@ -91,6 +94,11 @@ def tone_after(text: str) -> Tone:
 def _plainly(text: str) -> str:
     words = _BLOCK_MARKS.sub(" ", text).lower().replace("’", "'").split()
     return _EMPHASIS.sub("", " ".join(words))
+
+
+def _still_announces(sentence: str) -> bool:
+    """Despite a word that is often a hedge, as in "To avoid a clash, I'll rename it"."""
+    return _has(sentence, Cue.ANNOUNCES) and not _has(sentence, Cue.OVERRULES)
 
 
 def _is_about_its_code(text: str, language: str) -> bool:
