@@ -4,12 +4,13 @@ from typing import Annotated, Literal
 
 import pytest
 from hypothesis import Phase, find, given, settings
+from hypothesis import strategies as st
 from pydantic import BaseModel, Field
 
 from tests.support import TOOLS, calls_of
 from toolcall_parse import extract
 from toolcall_parse._formats import FORMATS
-from toolcall_parse.testing import calls, chunkings, damaged, render, replies
+from toolcall_parse.testing import Reply, calls, chunkings, damaged, render, replies
 
 
 class Node(BaseModel):
@@ -34,6 +35,13 @@ def test_damage_calls_for_repairs():
     unshrunk = settings(max_examples=2000, phases=[Phase.generate])
     found = find(replies(TOOLS, ["hermes"]).flatmap(damaged), lambda reply: "'name'" in reply.text, settings=unshrunk)
     assert ("single_quotes",) in [call.repairs for call in extract(found.text, TOOLS).tool_calls]
+
+
+@given(st.data())
+def test_damage_leaves_a_closer_that_is_part_of_a_value(data):
+    made = [{"name": "save", "arguments": {"path": "a", "body": "0</arg_value>0"}}]
+    reply = Reply(render(made, "glm-47"), "glm-47", made, None)
+    assert "0</arg_value>0" in data.draw(damaged(reply)).text
 
 
 def test_render_takes_calls_in_any_shape():

@@ -239,6 +239,10 @@ def _body_slips(format: FormatSpec, text: str, start: int) -> Iterator[tuple[int
 def _lost_closers(body: Tags, text: str, start: int) -> Iterator[tuple[int, int, str]]:
     """Only of plain values: without its closer, one that holds a tag or ends a line has other readings."""
     block = "\n" if body.newlines == "padding" else ""
-    element = f"{body.any_opener.source}{block}[^<>\n]*[^<>\\s]({block}{body.any_closer.source})"
+    opener = body.any_opener.source
+    closer = body.any_closer.source
+    # In `a</parameter>b</parameter>` the first is part of the value, which no slip may touch.
+    is_last_closer = f"(?!(?:(?!{opener})[\\s\\S])*{closer})"
+    element = f"{opener}{block}[^<>\n]*[^<>\\s]({block}{closer}){is_last_closer}"
     for match in re.compile(element).finditer(text, start):
         yield *match.span(1), ""
