@@ -138,3 +138,9 @@ def test_a_bracket_that_ends_a_stream_is_part_of_the_cut_call():
 def test_a_closer_that_is_also_an_opener_begins_the_next_call(first):
     result = parse_both_ways(first + '<|python_end|>{"name": "ping", "parameters": {}}')
     assert [call.name for call in result.tool_calls] == ["run", "ping"]
+
+
+@pytest.mark.parametrize("text", ["call:ping{<", "<|tool_call>call:ping{<|", '<|tool_call>call:run{cmd:<|"|>ls<|"|><|'])
+def test_the_start_of_a_delimiter_that_ends_a_stream_is_part_of_the_cut_call(text):
+    result = parse_both_ways(text, finish_reason="length")
+    assert [(rejection.reason, rejection.raw) for rejection in result.rejected] == [("truncated", text)]

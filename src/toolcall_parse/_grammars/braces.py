@@ -132,8 +132,8 @@ class _BracesReader:
         if char == closer:
             buffer.skip(1)
             return False
-        if char == "<" and buffer.ends_within(DELIMITER):  # not the start of the call's closer, though it looks like it
-            call.cut()
+        if char == "<" and not (yield from buffer.match(DELIMITER)) and buffer.ends_within(DELIMITER):
+            call.cut()  # it is not the start of the call's closer, though it looks like it
             raise _UnreadableError
         if (yield from context.at_edge(char)) or (char == "}" and closer == "]"):
             yield from self._end_without_closer(char, is_empty=is_first)
