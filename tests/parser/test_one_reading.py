@@ -122,7 +122,17 @@ def test_an_invalid_escape_is_read_by_the_strings_evidence(written, meant):
     assert arguments_of(in_json(written)) == ["malformed" if meant is None else {"body": meant}]
 
 
-@pytest.mark.parametrize(("written", "meant"), [(r"a\nb\d", "a\nb\\d"), (r"C:\temp\new", r"C:\temp\new")])
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        (r"a\nb\d", "a\nb\\d"),
+        (r"C:\temp\new", r"C:\temp\new"),
+        (r"C:\x64\bin", r"C:\x64\bin"),
+        (r"C:\temp\u1234", r"C:\temp\u1234"),
+        (r"A:\u597d", "A:好"),
+        (r"A:\U0001F30A", "A:🌊"),
+    ],
+)
 def test_a_python_string_means_what_it_does_in_python_unless_it_is_a_windows_path(written, meant):
     assert arguments_of(f'[save(body="{written}")]') == [{"body": meant}]
 

@@ -102,6 +102,7 @@ def test_most_damaged_replies_are_recovered():
 @every_format
 @given(path=strings, body=strings)
 @example(path="\n", body="a\n")
+@example(path="A:\tyes", body="A:\x1f")
 def test_any_string_survives_where_the_format_can_represent_it(format, path, body):
     calls = [{"name": "save", "arguments": {"path": path, "body": body}}]
     try:

@@ -13,6 +13,7 @@ from .base import CallMarkers, CallToRender, Context, Grammar
 from .builder import CallBuilder, WellFormed, WellFormedBody
 from .literals import NOTHING, python_value_at
 from .sequence import read_sequence, well_formed_sequence
+from .strings import is_plain_path
 from .values import next_token, read_value, skip_rest
 
 _LETTER = r"[^\x00-,./:-@\[-^`{-\x7f]"  # ASCII punctuation is out, apart from - and _
@@ -147,4 +148,12 @@ def _literal(value: Any) -> str:
         return f"{{{', '.join(f'{_literal(key)}: {_literal(item)}' for key, item in value.items())}}}"
     if isinstance(value, list):
         return f"[{', '.join(map(_literal, value))}]"
-    return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else repr(value)
+    return _string(value) if isinstance(value, str) else repr(value)
+
+
+def _string(value: str) -> str:
+    written = json.dumps(value, ensure_ascii=False)
+    if not is_plain_path(written[1:-1]):
+        return written
+    # "A:", a tab and "yes" would read as a drive and a folder, so the tab is written as its code.
+    return written.replace(written[3:5], f"\\u{ord(value[2]):04x}", 1)

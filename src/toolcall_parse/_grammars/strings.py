@@ -32,7 +32,8 @@ _LETTERS = {"a": "\a", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v
 _DRIVE = r"(?<![\w\\])[A-Za-z]:(?=\\(?![\"']|n|r\\n))|(?:^[a-z]|(?<![\w\\])[A-Z]):(?=\\n[a-z])"
 _UNC = r"(?<![^\s\"'=])\\\\(?=[\w.-]+\\[\w$])"
 _WINDOWS_PATH = re.compile(rf"""(?:{_DRIVE}|(?P<unc>{_UNC}))(?:[^"'<>|*?\\]|\\(?!["']))*""")
-_PLAIN_DRIVE_PATH = re.compile(r"[A-Za-z]:(?:\\\w[\w .()-]*)+")
+# In "A:\u597d" a character's code follows the colon, and no folder.
+_PLAIN_DRIVE_PATH = re.compile(r"[A-Za-z]:(?!\\(?:u|U00[0-9a-fA-F]{2})[0-9a-fA-F]{4})(?:\\\w[\w .()-]*)+")
 
 # Half of a surrogate pair waits for the other.
 _UNFINISHED = re.compile(
@@ -53,14 +54,18 @@ def unescape(text: str, notes: Notes, *, python: bool) -> str:
     if "\\" not in text:
         return text
     escape = _PYTHON_ESCAPE if python else _JSON_ESCAPE
-    is_plain_path = python and _PLAIN_DRIVE_PATH.fullmatch(text) and _WINDOWS_PATH.fullmatch(text)
-    if all(map(_is_valid, escape.finditer(text))) and not is_plain_path:
+    if all(map(_is_valid, escape.finditer(text))) and not (python and is_plain_path(text)):
         return _decode(text, escape)
     notes.repair("invalid_escape")
     value = _read_by_evidence(text, escape, python=python)
     if value is None:
         notes.fail("a string mixes valid and invalid escapes, so its backslashes can be read in two ways")
     return value or ""
+
+
+def is_plain_path(text: str) -> bool:
+    r"""Whether a Python string's inside is a path such as `C:\temp\new`, though each escape in it is valid."""
+    return bool(_PLAIN_DRIVE_PATH.fullmatch(text) and _WINDOWS_PATH.fullmatch(text))
 
 
 def _is_valid(escape: re.Match[str]) -> bool:
