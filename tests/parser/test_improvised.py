@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support import calls_of, exact, parse_both_ways
+from tests.support import calls_of, exact, parse_both_ways, tool
 from toolcall_parse import Toolset, extract, normalize
 
 STRING = {"type": "string"}
@@ -303,3 +303,9 @@ def test_code_blocks_read_alike_whole_and_streamed(parts, line_break):
 def test_gemmas_bare_words_are_read_alike_whatever_follows_the_call():
     text = "call:plan-trip{home:{town:null}}"
     assert calls_of(parse_both_ways(text + "call")) in ([], calls_of(parse_both_ways(text)))
+
+
+@pytest.mark.parametrize("text", ["<ping>{[5{\n})", "call:ping{[[5[[}"])
+def test_a_value_in_a_keys_place_is_malformed(text):
+    result = parse_both_ways(text, [tool("ping")])
+    assert (result.tool_calls, [rejection.reason for rejection in result.rejected]) == ([], ["malformed"])

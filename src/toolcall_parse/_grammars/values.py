@@ -288,10 +288,10 @@ class Skeleton:
             members: dict[str, Any] = {}
             for slot, item in node.items():
                 key = self._restore(slot, tokens)
+                if not isinstance(key, str):
+                    raise TypeError("the mending has put a value in a key's place")
                 tokens.append(":")
                 self._notes.put(members, key, self._restore(item, tokens))
-                if not isinstance(key, str):
-                    self._notes.fail(_UNREADABLE)
             tokens.append("}")
             return members
         tokens.append(f'"{node}"')
