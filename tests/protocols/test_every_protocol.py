@@ -3,7 +3,9 @@
 import json
 import threading
 
+import anthropic
 import httpx
+import openai
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -220,3 +222,16 @@ def test_a_client_that_wrap_does_not_know_is_refused():
 
     with pytest.raises(TypeError, match=r"OpenAI, Anthropic or Ollama.*not Client"):
         wrap(Client())
+
+
+@pytest.mark.parametrize("method", ["with_options", "copy"])
+@pytest.mark.parametrize("api", ["chat", "messages"])
+def test_a_copy_with_another_http_client_stays_wrapped(server, api, method):
+    server.play(LEAK)
+    seen = []
+    sdk = anthropic if api == "messages" else openai
+    hooks = {"request": [lambda request: seen.append(request.method)]}
+    with sdks.client_for(api, server.url) as original, sdk.DefaultHttpxClient(event_hooks=hooks) as mine:
+        client = getattr(wrap(original).with_options(timeout=9), method)(http_client=mine)
+        assert sdks.ask(api, client, sdks.request_for(api), is_streamed=False).calls == [("run", {"cmd": "ls"})]
+    assert (type(client), client.timeout, seen[-1]) == (type(original), 9, "POST")

@@ -6,12 +6,10 @@ import importlib.util
 import json
 import threading
 
-import anthropic
 import openai
 import pydantic
 import pytest
 
-from tests import sdks
 from tests.server import BREAK, DONE, chunk, chunks, completion
 from tests.support import TOOLS, hermes
 from toolcall_parse import ToolCallError, wrap
@@ -37,20 +35,7 @@ def test_it_is_the_same_type_and_the_original_is_untouched(original):
     assert original.chat.completions.create(**ASK).choices[0].message.content == LS
 
 
-@pytest.mark.parametrize("method", ["with_options", "copy"])
-@pytest.mark.parametrize("api", ["chat", "messages"])
-def test_a_copy_with_another_http_client_stays_wrapped(server, api, method):
-    server.play(LS)
-    seen = []
-    sdk = anthropic if api == "messages" else openai
-    hooks = {"request": [lambda request: seen.append(request.method)]}
-    with sdks.client_for(api, server.url) as original, sdk.DefaultHttpxClient(event_hooks=hooks) as mine:
-        client = getattr(wrap(original).with_options(timeout=9), method)(http_client=mine)
-        assert sdks.ask(api, client, sdks.request_for(api), is_streamed=False).calls == [("run", {"cmd": "ls"})]
-    assert (type(client), client.timeout, seen[-1]) == (type(original), 9, "POST")
-
-
-def test_the_same_for_an_async_copy(server):
+def test_an_async_copy_with_another_http_client_stays_wrapped(server):
     async def ask():
         original = openai.AsyncOpenAI(base_url=server.url, api_key="key")
         async with original, openai.DefaultAsyncHttpxClient() as mine:
