@@ -35,6 +35,7 @@ class Cue(Enum):
 
 
 _I_WILL = r"(?:let me|let's|let us|lemme|(?:i|we)(?:'ll| will| shall|(?:'m|'re| am| are) (?:now )?going to))"
+_I_NEED_TO = "(?:i|we) (?:first |now )?need to"
 # Any other word before "I'll" may change its sense: "Suppose I'll", "Reply YES and I'll". So may an opening quote.
 _CLAUSE_START = (
     r"""(?:^|[^\w\s"“'] ?|\d |\b(?:now|first|next|then|so|but|instead|finally|meanwhile|ok|okay|sure|alright|well"""
@@ -94,11 +95,12 @@ _OTHER_WORK_IN_CHINESE = (
 )
 _NOT_MAKING = "(?<!make )(?<!making )(?<!use )(?<!using )(?<!with )(?<!run )(?<!send )(?<!issue )(?<!try )"
 _ALTER = "(?:replace|change|adjust|adapt|modify|edit|swap|substitute|fill in)"
+_OPENS_WITH_IF = "^(?:only )?(?:if|unless|once|in case)"
 _ORDER = "^(?:please |just |then )?"
 
 CUES: dict[Cue, tuple[str, ...]] = {
     Cue.ANNOUNCES: (
-        f"{_CLAUSE_START}(?:{_I_WILL}|(?:i|we) (?:first |now )?need to) {_FILLERS}{_WORK}",
+        f"{_CLAUSE_START}(?:{_I_WILL}|{_I_NEED_TO}) {_FILLERS}{_WORK}",
         f"{_CLAUSE_START}(?:i'm|i am|{_I_WILL} be) {_FILLERS}(?:{_WORKING})",
         rf"^(?:(?:now|first|next|ok|okay|sure),? )?{_DOING}(?! (?:this|that|these)\b)(?!.*{_PREDICATE})",
         r"^\w+ing (?:\w+ ){0,4}now(?=\W*$)",
@@ -112,7 +114,7 @@ CUES: dict[Cue, tuple[str, ...]] = {
     Cue.INTENDS: (
         _I_WILL,
         r"(?:i'm|i am) (?:now )?\w+ing",
-        "(?:i|we) (?:first |now )?need to",
+        _I_NEED_TO,
         _HERE_IS_THE_CALL,
         _I_WILL_IN_CHINESE,
     ),
@@ -156,7 +158,7 @@ CUES: dict[Cue, tuple[str, ...]] = {
         "不要|请勿|切勿",
         # It asks, or sets a condition.
         r"(?:you|your|i|we|this|that|it|ok|okay)\b.*\?[ \"')]*$|[吗么]？$",
-        "^(?:only )?(?:if|unless|once|in case)|you (?:prefer|want|wish)|would (?:be|have|look)",
+        f"{_OPENS_WITH_IF}|you (?:prefer|want|wish)|would (?:be|have|look)",
         "^(?:如果|假如|若)",
         # It reports the past.
         "earlier i|(?:call|command|payload|line|request) was|(?:has|have) been (?:completed|done)",
@@ -173,7 +175,7 @@ CUES: dict[Cue, tuple[str, ...]] = {
     ),
     Cue.OVERRULES: (
         "won't|will not|shall not|not going to|refuse|do not|don't|never|already|earlier|yesterday",
-        r"\?|^(?:only )?(?:if|unless|once|in case)|(?<!check )(?<!see )(?:if|once|when|after) you",
+        rf"\?|{_OPENS_WITH_IF}|(?<!check )(?<!see )(?:if|once|when|after) you",
         "please (?:confirm|approve)|(?:with|need|pending|on|upon|after|have) your",
         r"(?:for|as an|just an|only an) example|(?:example|sample)s?:|e\.g|for instance",
         "like (?:so|this)|hypothetical(?:ly)?",

@@ -59,22 +59,25 @@ def tone_before(text: str, language: str = "") -> Tone:
     sentence = _plainly(_NEW_CLAUSE.sub("; ", sentence))
     if _has(sentence, Cue.HEDGES, Cue.HEDGES_BEFORE):
         return Tone.UNSURE if _still_announces(sentence) else Tone.HEDGES
-    if not _has(sentence, Cue.ANNOUNCES, Cue.INTENDS):
+    announces = _has(sentence, Cue.ANNOUNCES)
+    if not (announces or _has(sentence, Cue.INTENDS)):
         return Tone.UNSURE if _is_foreign(sentence) else Tone.PLAIN
     if _has(sentence, Cue.DOUBTS, Cue.DOUBTS_BEFORE, Cue.PUTS_OFF) or _is_about_its_code(sentence, language):
         return Tone.UNSURE
-    return Tone.ANNOUNCES if _has(sentence, Cue.ANNOUNCES) else Tone.INTENDS
+    return Tone.ANNOUNCES if announces else Tone.INTENDS
 
 
 def announces_step(text: str) -> bool:
     """Whether a reply's last sentence says that the model will now do something, as in "Let me check the logs"."""
     last = next(filter(None, reversed(_SENTENCE_END.split(text[-REACH:].rstrip()))), "")
     sentence = _plainly(last)
+    if not _has(sentence, Cue.NAMES_A_STEP):  # as in most answers, which then need no other list
+        return False
     if _KEPT_PROMISE.search(last) or _has(sentence, Cue.DOUBTS, Cue.PUTS_OFF):
         return False
     if _has(sentence, Cue.HEDGES, Cue.HEDGES_BEFORE) and not _still_announces(sentence):
         return False
-    return _has(sentence, Cue.ANNOUNCES, Cue.INTENDS) and _has(sentence, Cue.NAMES_A_STEP)
+    return _has(sentence, Cue.ANNOUNCES, Cue.INTENDS)
 
 
 def tone_after(text: str) -> Tone:
