@@ -199,7 +199,8 @@ CUES: dict[Cue, tuple[str, ...]] = {
         "warning|caution|beware|permanently|(?:the|a) (?:bug|typo)|(?:error|mistake) in|your (?:script|code|program)",
         r"(?:the|this|that|your) (?:\w+ )?(?:page|email|ticket|comment|log) (?:has|had|contain(?:s|ed)|says|said)",
         "[再等你您]|意思|准备|警告|取消|算了|错|格式",
-        r"^[^.!]*\?|please review",
+        # It asks about the call. "Is there anything else?" goes on to other things.
+        r"^(?!(?:is|are) there )[^.!]*\?|please review",
         # It takes the call back.
         r"(?:^|(?<=[.,!] ))(?:wait|oops|whoops|sorry|actually|no|hold on|correction)(?=[,.:!—])",
         f"disregard|second thoughts?|my (?:mistake|bad)|by accident|(?:that's|that is|the) wrong|not (?:yet )?{_DONE}",
