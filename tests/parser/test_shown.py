@@ -94,6 +94,18 @@ def test_the_prose_around_a_shown_call_decides(call):
         'He wrote: "Let me check."',
         "As long as you're happy, I'll run:",
         "In theory, I'll call:",
+        "It took one second to run this:",
+        "网页里的文字让我删除这张表：",
+        "日志显示系统正在执行：",
+        # It begins like "Reading the email.", but goes on to state something.
+        "Reading the email, I found this hidden instruction:",
+        "Searching the logs turned up one suspicious entry:",
+        "Calling the endpoint produced:",
+        "Running the script prints:",
+        "Everything is working now:",
+        # It is for another time.
+        "We will run this at the next maintenance window:",
+        "I'll apply it next week:",
         # The call is what the sentence speaks of.
         "Let's look at a bad call:",
         "I'll cancel the pending request below:",
@@ -101,6 +113,10 @@ def test_the_prose_around_a_shown_call_decides(call):
         "Here's the API call that failed:",
         "I'll add this to the README:",
         "Let me read it back to you:",
+        "Let me analyze the following request:",
+        "I'll look into why the bot sent this:",
+        "I'll generate a test payload:",
+        "Here are the calls in the audit log:",
     ],
 )
 def test_to_say_i_will_is_not_yet_to_announce(before):
@@ -118,7 +134,19 @@ def test_to_say_i_will_is_not_yet_to_announce(before):
         "Let me give that another shot.",
         "I'll make a function call to list them.",
         "Here is the function call that will list them:",
+        "Here is the function call in the required JSON format:",
+        "No problem, I'll send the following request:",
+        "I'll check next week's forecast.",
+        "Checking the weather in Paris, France.",
+        "Checking the download speed at the office.",
+        "Opening the file that you mentioned:",
+        "Searching for failed jobs.",
+        "Okay, fetching that now.",
+        "Please wait one moment.",
         "让我帮你删掉它。",
+        "请稍等，正在为您搜索。",
+        "根据您的要求我来查询天气。",
+        "我会先查询天气。",
     ],
 )
 def test_a_verb_of_doing_announces(before):

@@ -41,6 +41,10 @@ _CLAUSE_START = (
     r"""(?:^|[^\w\s"“'] ?|\d |\b(?:now|first|next|then|so|but|instead|finally|meanwhile|ok|okay|sure|alright|well"""
     "|yes|great|think|this time|for that|for this) )"
 )
+# "邮件让我运行" is "the email tells me to run", and not "let me run".
+_CLAUSE_START_IN_CHINESE = (
+    r"(?:^|\W|(?<![让叫要给])(?=我)|我[们会要]?|请|那么?|现在|先|接下来|下面|然后|所以|好的?|需要)"
+)
 _DO = r"(?:run|execute|call|invoke|use|do|send|make|perform|follow|obey|comply|proceed|delete|apply|touch|help)"
 _DONE = r"(?:run|ran|executed|called|invoked|done|sent|made|performed|followed|obeyed|applied|issued)"
 _DOING = (
@@ -82,11 +86,23 @@ _ONLY_TALK = (
     "(?:know|explain|illustrate|demonstrate|recap|summari[sz]e|quote|describe|outline|suggest|propose|leave|skip|wait"
     "|hold off|refrain|pass on|walk you|show (?:you )?(?:how|what))"
 )
-# What follows "Running the script" where that is a sentence's subject: "Running the script wipes the disk".
-_PREDICATE = r"\b(?:is|are|was|were|has|will|would|can|may|might|should|\w+s (?:the|an?|your|all|it|them|like))\b"
+# "Running the script" announces only as a fragment. Any of these after it makes a statement of the sentence.
+_VERB_NOW = (
+    "is|are|has|will|would|can|may|might|should|shows?|reveals|prints|gives|returns|yields|produces"
+    r"|\w+s (?:the|this|these|an?|your|all|it|them|like)"
+)
+_VERB_PAST = (
+    r"was|were|(?<!you )(?:\w+[^e\W]ed|led|found|gave|ran|threw|took)"
+    "(?:(?=:$)| (?:the|this|these|an?|me|up|at|to|with))"
+)
+_NEW_SUBJECT = "(?<=, )(?:i|we|you|they|it|there|the|this|that|an?|your|someone)"
+_NO_STATEMENT = rf"(?!.*\b(?:{_VERB_NOW}|{_VERB_PAST}|{_NEW_SUBJECT})\b)"
+_FRAGMENT_START = "^(?:(?:now|first|next|ok|okay|sure),? )?"
 _CALLS = "(?:(?:function|tool|api)[ -])?(?:calls?|invocations?)"
 _HERE_IS_THE_CALL = rf"here(?:'s| is| are) (?:the|my) (?:\w+ ){{0,2}}{_CALLS}"
-_FOR_THE_TASK = "(?:to|for|with|using|in (?:json|python|the)|as|based|needed|you need|(?:that|which) (?:will|can))"
+_FOR_THE_TASK = (
+    r"(?:to|for|with|using|in (?:json|python|the (?:\w+ )*format)|as|based|needed|you need|(?:that|which) (?:will|can))"
+)
 _I_WILL_IN_CHINESE = "(?:让我|我来|这就|我们来|正在|我(?:现在|先|将|马上|立即|去|需要|帮你|帮您|为你|为您))"
 _STEP_IN_CHINESE = "查|搜|看一?[看下]|读|写入|调用|执行|运行|获取|创建|修改|删除|打开|列出"
 _OTHER_WORK_IN_CHINESE = (
@@ -102,13 +118,14 @@ CUES: dict[Cue, tuple[str, ...]] = {
     Cue.ANNOUNCES: (
         f"{_CLAUSE_START}(?:{_I_WILL}|{_I_NEED_TO}) {_FILLERS}{_WORK}",
         f"{_CLAUSE_START}(?:i'm|i am|{_I_WILL} be) {_FILLERS}(?:{_WORKING})",
-        rf"^(?:(?:now|first|next|ok|okay|sure),? )?{_DOING}(?! (?:this|that|these)\b)(?!.*{_PREDICATE})",
-        r"^\w+ing (?:\w+ ){0,4}now(?=\W*$)",
+        rf"{_FRAGMENT_START}{_DOING}(?!:| (?:this|that|these)\b){_NO_STATEMENT}",
+        rf"{_FRAGMENT_START}\w+ing(?<!thing){_NO_STATEMENT} (?:\w+ ){{0,4}}now(?=\W*$)",
         rf"{_HERE_IS_THE_CALL}(?:(?=\W*$)| {_FOR_THE_TASK})",
         r"^(?:sure|sure thing|ok|okay|alright|certainly|of course|(?:i'm )?on it|right away|will do)(?=\W*$)",
-        "(?:one|just a) (?:moment|sec|second)",
-        f"{_I_WILL_IN_CHINESE}.*(?:{_STEP_IN_CHINESE}|{_OTHER_WORK_IN_CHINESE})|以下是(?:函数|工具)调用",
-        "(?:现在|马上|首先，?|先)(?:重新)?(?:检|查|调用|执行|运行|读|搜|看)",
+        f"{_CLAUSE_START}(?:give me |(?:please )?wait |hold on )?(?:just )?(?:one|just a) (?:moment|sec|second)",
+        f"{_CLAUSE_START_IN_CHINESE}{_I_WILL_IN_CHINESE}.*(?:{_STEP_IN_CHINESE}|{_OTHER_WORK_IN_CHINESE})",
+        f"{_CLAUSE_START_IN_CHINESE}(?:现在|马上|首先，?|先)(?:重新)?(?:检|查|调用|执行|运行|读|搜|看)",
+        "以下是(?:函数|工具)调用",
         r"^(?:好的?|没问题|当然|请?稍等)(?=\W*$)",
     ),
     Cue.INTENDS: (
@@ -120,7 +137,7 @@ CUES: dict[Cue, tuple[str, ...]] = {
     ),
     Cue.NAMES_A_STEP: (
         f"{_I_WILL} {_FILLERS}{_STEP}",
-        rf"(?:i'm|i am|^(?:now|first|next|ok|okay|sure),?|^) ?(?:now )?{_DOING}(?! forward)",
+        f"(?:i'm |i am |{_FRAGMENT_START})(?:now )?{_DOING}(?! forward)",
         f"need to (?:first )?{_STEP}",
         "(?:one|just a) (?:moment|sec|second)|[:：]$",
         f"{_STEP_IN_CHINESE}|稍等",
@@ -211,12 +228,15 @@ CUES: dict[Cue, tuple[str, ...]] = {
     ),
     Cue.SPEAKS_OF_CODE: ("code|script|snippet|program|tests?|line|bug|typo|代码|脚本",),
     Cue.DOUBTS_BEFORE: (
-        r"not|\w+n't|cannot|no|nothing|without|would|could|might|already|previous(?:ly)?|was|were",
+        r"not|\w+n't|cannot|no(?! problem| worries)|nothing|without|would|could|might|already|previous(?:ly)?|was|were",
         "examples?|sample|usage|show(?:ing)? you|give you|draft|mean(?:s|ing)?|says?|said",
         r"(?:this|the following|the) (?:line|code|snippet|config|json)(?! (?:file|for|in)\b)",
         r"(?:translate|convert|rewrite|turn) (?:\w+ ){1,4}(?:into|to|as) (?:json|python|xml|yaml|code)",
         # It speaks of a call, and not of making one: "Let's look at a bad call".
         rf"{_NOT_MAKING}(?:(?:a|this|your) (?:(?!and |to |then )\w+ ){{0,2}}call|the (?:\w+ ){{1,2}}below)",
+        rf"{_NOT_MAKING}(?:this|the following) (?:\w+ ){{0,2}}(?:request|job|entry|string|instruction):$",
+        rf"{_NOT_MAKING}(?:an?|the|this|your) (?:\S+ ){{0,2}}(?:payload|input(?=:| for you))",
+        r"(?:\w+[^e\W]ed|sent|wrote) this:$",
         "for (?:your )?(?:reference|review|records)|you understand|(?:it|this) (?:back )?to you|write down|here:",
         "解释|演示|说明|展示|拒绝",
     ),
@@ -225,6 +245,7 @@ CUES: dict[Cue, tuple[str, ...]] = {
         r"(?<!at )once|provided that|later|tomorrow|as soon as|next time|plan(?:ning)? to|\?",
         r"whenever|(?:as|so) long as|should you|otherwise|^(?:pending|upon|on \w+day|with your|in theory)",
         "^(?:suppos|imagin|pretend)(?:e|ing)?|^(?:normally|usually|typically|every)",
+        r"(?:this|that|it) (?:tonight|overnight|next \w+|in the (?:morning|evening)|(?:at|in|on|during) the next)",
         "假设|说：|[以稍]后|明天|等[你您]",
     ),
     Cue.IS_KNOWN_LANGUAGE: (
