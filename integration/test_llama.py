@@ -110,6 +110,6 @@ def test_the_coding_agent_reads_and_then_writes(tmp_path):
     with running_llama("-m", ROOT / ".build/granite.gguf", "--temp", "0", "-n", "200") as base_url:
         task = "Read the file todo.txt, and do what it says."
         command = [sys.executable, ROOT / "examples/coding_agent.py", base_url, "granite", tmp_path, task]
-        shown = subprocess.check_output(command, text=True, timeout=DEADLINE)
-    assert "[read_file todo.txt]\nblue heron\n[write_file bird.txt]" in shown
+        shown = subprocess.check_output(command, input="y\n", text=True, timeout=DEADLINE)
+    assert "[read_file todo.txt]\nblue heron\n[write_file bird.txt]\nSave 'bird.txt'?" in shown
     assert (tmp_path / "bird.txt").read_text() == "blue heron"
