@@ -123,7 +123,8 @@ endef
 .build/model.gguf: SOURCE := HuggingFaceTB/SmolLM2-1.7B-Instruct
 .build/small.gguf: SOURCE := HuggingFaceTB/SmolLM2-135M-Instruct
 .build/granite.gguf: SOURCE := ibm-granite/granite-4.0-350m
-$(MODELS): | .venv/.dev
+.build/smollm3.gguf: SOURCE := HuggingFaceTB/SmolLM3-3B
+$(MODELS) .build/smollm3.gguf: | .venv/.dev
 	@mkdir -p .build
 	$(RUN) --with gguf --with safetensors --with huggingface_hub \
 		python scripts/to_gguf.py $(SOURCE) $@.part

@@ -1,4 +1,4 @@
-"""Download a SmolLM2 or Granite 4.0 model and write it as a Q8_0 GGUF file: to_gguf.py MODEL OUTPUT.
+"""Download a SmolLM2, SmolLM3 or Granite 4.0 model and write it as a Q8_0 GGUF file: to_gguf.py MODEL OUTPUT.
 
 conda-forge's llama.cpp comes without a converter. Of Granite, only the dense models will do: those with neither Mamba
 layers nor experts.
@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 import sys
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +18,9 @@ import numpy as np
 import safetensors
 from huggingface_hub import snapshot_download
 
-FILES = ["config.json", "tokenizer*.json", "chat_template.jinja", "model.safetensors"]
+FILES = ["config.json", "tokenizer*.json", "chat_template.jinja", "model*.safetensors"]
 # For each `model_type`, llama.cpp's names for the architecture and for the way that text is split into words.
-FAMILIES = {"llama": ("llama", "smollm"), "granitemoehybrid": ("granite", "dbrx")}
+FAMILIES = {"llama": ("llama", "smollm"), "smollm3": ("smollm3", "smaug-bpe"), "granitemoehybrid": ("granite", "dbrx")}
 
 
 def add_settings(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
@@ -54,7 +55,8 @@ def add_tokenizer(writer: gguf.GGUFWriter, folder: Path, splitter: str) -> None:
 
 def read_weights(folder: Path) -> Iterator[tuple[str, np.ndarray]]:
     """Each tensor, under the name that it has in a Llama model."""
-    for name, tensor in safetensors.deserialize((folder / "model.safetensors").read_bytes()):
+    shards = (safetensors.deserialize(path.read_bytes()) for path in sorted(folder.glob("model*.safetensors")))
+    for name, tensor in chain.from_iterable(shards):
         raw = np.frombuffer(tensor["data"], np.uint8)
         weights = gguf.dequantize(raw, gguf.GGMLQuantizationType.BF16).reshape(tensor["shape"])
         if "shared_mlp.input_linear" in name:  # Granite stacks two matrices in one
@@ -79,7 +81,7 @@ def main(model: str, output: str) -> None:
     folder = Path(snapshot_download(model, allow_patterns=FILES))
     config = json.loads((folder / "config.json").read_bytes())
     if config["model_type"] not in FAMILIES or "mamba" in config.get("layer_types", ()):
-        sys.exit(f"{model} is neither a SmolLM2 nor a dense Granite model")
+        sys.exit(f"{model} is neither a SmolLM nor a dense Granite model")
     architecture, splitter = FAMILIES[config["model_type"]]
     writer = gguf.GGUFWriter(output, architecture)
     add_settings(writer, config)
