@@ -14,8 +14,10 @@ from canitoolcall.results import Observation, ParsedToolCall, ParseResult, Statu
 
 from toolcall_parse import Extraction, StreamParser, extract
 
-# The suite expects no call in these. We keep one, since its arguments are whole.
 DIFFERENT_BY_DESIGN = {
+    # The suite expects an argument for a tool that lists no parameters. We reject that call.
+    "kimi/k3-vllm-call-thinking-disabled": [],
+    # The suite expects no call in these. We keep one, since its arguments are whole.
     "deepseek/vllm-v3-malformed-missing-brace": [("get_weather", {"city": "Tokyo"})],
     "deepseek/vllm-v3-malformed-missing-call-tokens": [("get_weather", {"city": "Tokyo"})],
     "llama/l4-truncated-missing-close-bracket": [("get_weather", {"city": "San Francisco"})],
@@ -45,7 +47,8 @@ def observed(result: Extraction) -> ParseResult:
 
 def judge(fixture: Any, family: Any) -> str:
     runs = dict(results(fixture, family))
-    if expected := DIFFERENT_BY_DESIGN.get(fixture.id):
+    expected = DIFFERENT_BY_DESIGN.get(fixture.id)
+    if expected is not None:
         found = [[(c.function.name, json.loads(c.function.arguments)) for c in run.tool_calls] for run in runs.values()]
         return "different by design" if all(calls == expected for calls in found) else "failed"
     streams = {label: observed(result) for label, result in runs.items()}

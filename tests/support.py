@@ -26,6 +26,11 @@ def tool(name, /, required=(), **properties):
     return {"type": "function", "function": {"name": name, "parameters": parameters}}
 
 
+def open_tool(name):
+    """It says nothing of its parameters, so it takes any."""
+    return {"type": "function", "function": {"name": name}}
+
+
 TOOLS = [
     tool("ping"),
     tool("run", ["cmd"], cmd="string", timeout="integer"),

@@ -40,7 +40,7 @@ TESTING = {
     "Reply": "(text, format, calls, content)",
 }
 MEMBERS = {
-    "Extraction": "content feedback finish_reason reasoning rejected to_dict to_history to_message tool_calls",
+    "Extraction": "content feedback finish_reason reasoning rejected stalled to_dict to_history to_message tool_calls",
     "RejectedCall": "call message name raw reason span",
     "StreamParser": "close feed result",
     "Toolset": "arun run to_openai to_tools",

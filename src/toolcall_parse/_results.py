@@ -16,9 +16,11 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler, field_serializer
 from pydantic_core import to_jsonable_python
 
-from ._finish import is_stopped, with_calls
+from ._finish import is_clean, is_stopped, speaks_of_calls, with_calls
+from ._formats.words import announces_step
 from ._protocols import dialect_named
 from ._protocols.base import Delivery, OutgoingCall
+from ._protocols.values import has_other_output
 from ._reply import Address, Origin
 from ._text import exact_json
 
@@ -107,6 +109,14 @@ class Extraction:
     _sent_finish: str | None = field(default=None, repr=False, compare=False)
     _interrupted_run: Mapping[str, tuple[str, bool]] | None = field(default=None, repr=False, compare=False)
     """For each call's id, what the model is to be told, and whether that is an error."""
+
+    @property
+    def stalled(self) -> bool:
+        """Whether the model finished with no call and no answer: it wrote nothing, or only announced a step."""
+        if self.tool_calls or self.rejected or is_explained(self):
+            return False
+        text = self.content or ""
+        return not text.strip() or announces_step(text)
 
     def to_dict(self) -> dict[str, Any]:
         """All of it as JSON values, for a log or a data set."""
@@ -214,9 +224,17 @@ def sent_finish_of(result: Extraction) -> str | None:
     return result._sent_finish
 
 
+def is_explained(result: Extraction) -> bool:
+    """Whether it has a reason to lack calls and words: an unusual finish, or such output as a hosted tool's call."""
+    finish = result._sent_finish
+    if not (is_clean(finish) or speaks_of_calls(finish)):
+        return True
+    return has_other_output(result._extras or {}, origin_of(result).items)
+
+
 def up_to_first_rejection(result: Extraction) -> tuple[list[ToolCall], list[Verdict]]:
-    """The calls that may run, and the rest. A delete may depend on the copy before it, but not on a repeat."""
-    verdicts = [verdict for verdict in verdicts_of(result) if not is_copy(verdict)]
+    """The calls that may run, and the rest. A delete may depend on the backup before it, and 1 0 0 1 is not 1 0 1."""
+    verdicts = list(verdicts_of(result))
     calls: list[ToolCall] = []
     for verdict in verdicts:
         if isinstance(verdict, RejectedCall):

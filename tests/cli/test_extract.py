@@ -86,4 +86,4 @@ def test_errors_are_one_line_and_exit_2(run, reply, flags, tools, message):
 
 def test_formats_lists_all(capsys):
     assert main(["formats"]) == 0
-    assert len(capsys.readouterr().out.splitlines()) == 83
+    assert len(capsys.readouterr().out.splitlines()) == 86

@@ -22,11 +22,7 @@ def test_case(case):
         result = parse_both_ways(case["text"], case["tools"], case.get("finish_reason"), **options)
     else:
         result = extract(case["message"], case["tools"], finish_reason=case.get("finish_reason"), **options)
-    if expected.get("or_rejected") and result.rejected:
-        assert set(map(exact, calls_of(result))) <= set(map(exact, expected["calls"]))
-        return
     assert exact(calls_of(result)) == exact(expected["calls"])
-    reasons = [rejection.reason for rejection in result.rejected]
-    assert reasons == expected.get("rejected", reasons)
+    assert [rejection.reason for rejection in result.rejected] == expected["rejected"]
     for field in expected.keys() & {"content", "reasoning"}:
         assert getattr(result, field) == expected[field]

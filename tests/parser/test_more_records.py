@@ -1,8 +1,11 @@
 """Formats whose markers are shared with prose or with another format, and looser spellings of known ones."""
 
+import json
+
 import pytest
 
-from tests.support import TOOLS, parse_both_ways, tool
+from tests.support import TOOLS, parse_both_ways, stream, tool
+from toolcall_parse import ArgumentsDelta
 from toolcall_parse.testing import render
 
 LS = ("run", {"cmd": "ls"})
@@ -32,15 +35,15 @@ def pairs(result):
         ("functionary-v25", f"On it.{V25}run\n{ARGS}{V25}ping\n{{}}<|eot_id|>", [LS, PING], "On it."),
         ("functionary-v32", f">>>run\n{ARGS}>>>ping\n{{}}<|eot_id|>", [LS, PING], None),
         ("functionary-v32", f"run\n{ARGS}>>>ping\n{{}}", [LS, PING], None),
-        ("functionary-v32", f">>>all\nOn it.>>>run\n{ARGS}>>>ping\n{{}}", [LS, PING], "On it."),
-        ("functionary-v32", f"On it.\n>>>run\n{ARGS}", [LS], "On it."),
+        ("functionary-v32", f">>>all\nI'll look.>>>run\n{ARGS}>>>ping\n{{}}", [LS, PING], "I'll look."),
+        ("functionary-v32", f"I can look.\n>>>run\n{ARGS}", [LS], "I can look."),
         ("minicpm3", MINICPM, [LS, PING], None),
         ("llama4-json", f"<|python_start|><|python_end|>{LLAMA}{LLAMA_PING}<|eot|>", [LS, PING], None),
         ("llama4-json", f"<|python_start|>On it.<|python_end|>{LLAMA}<|eot|>", [LS], "On it."),
         ("llama4-pythonic", '<|python_start|>[run(cmd="ls")]<|python_end|>', [LS], None),
         ("grok", "On it. " + GROK.format("parameter"), [LS], "On it."),
         ("grok", GROK.format("xai:parameter"), [LS], None),
-        ("mirothinker", f"On it.\n{MCP}", [LS], "On it."),
+        ("mirothinker", f"I'll look.\n{MCP}", [LS], "I'll look."),
     ],
 )
 def test_a_format_is_read_as_its_models_write_it(format, text, calls, content):
@@ -57,7 +60,7 @@ def test_a_format_is_read_as_its_models_write_it(format, text, calls, content):
         f">>>settings\n{ARGS}",
         f">>>run {ARGS}",
         ">>>run\n<function run at 0x1>",
-        f"Try it:\n>>>run\n{ARGS}\nThat is what it prints.",
+        f"For example:\n>>>run\n{ARGS}\nThat is what it prints.",
         f"```python\n>>>import jobs\n>>>run\n{ARGS}\n```",
         "Shift with x>>>run, or x >>> 2.",
         "```\n>>>all\n<built-in function all>\n```",
@@ -135,3 +138,33 @@ def test_another_versions_closer_is_data_also_after_a_call_with_no_arguments(for
     arguments = {"cmd": f"\n</｜DSML｜{other}>"}
     result = parse_both_ways(render([PING, ("run", arguments)], format))
     assert [call.args for call in result.tool_calls] == [{}, arguments]
+
+
+MUSE_CALL = render([("ping", {})], "muse-atem")
+
+
+@pytest.mark.parametrize("gap", [" ", "\n", ""])
+@pytest.mark.parametrize(
+    ("rest", "calls", "content"), [(MUSE_CALL.lstrip(), [PING], None), ("to=user<|message|>Ten.<|eot|>", [], "Ten.")]
+)
+def test_the_next_header_ends_a_message_of_muse(gap, rest, calls, content):
+    result = parse_both_ways(f" to=self<|message|>Set to=3 first.{gap}{rest}")
+    assert [(call.name, call.args) for call in result.tool_calls] == calls
+    assert (result.content, result.reasoning) == (content, "Set to=3 first.")
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("a &amp;&amp; b &#62; c &#x3c; &quot;d&quot;", 'a && b > c < "d"'),
+        ("echo &amp;amp;", "echo &amp;"),
+        ("<![CDATA[echo &amp;]]>", "echo &amp;"),
+        ("a && echo '&amp;'", "a && echo '&amp;'"),
+        ("curl x?a=1&copy=2", "curl x?a=1&copy=2"),
+    ],
+)
+def test_minicpm5_escapes_its_values_outside_cdata(written, meant):
+    text = f'<function name="run"><param name="cmd">{written}</param></function>'
+    assert parse_both_ways(text).tool_calls[0].args == {"cmd": meant}
+    _, events = stream(text, previews="json")
+    assert json.loads("".join(event.text for event in events if isinstance(event, ArgumentsDelta))) == {"cmd": meant}

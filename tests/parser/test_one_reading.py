@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support import TOOLS, calls_of, hermes, parse_both_ways, tool
+from tests.support import TOOLS, calls_of, hermes, open_tool, parse_both_ways, tool
 from toolcall_parse import CallReady, StreamParser, extract
 from toolcall_parse.testing import render
 
@@ -152,7 +152,7 @@ def test_one_unescaped_path_casts_doubt_on_another():
     ],
 )
 def test_a_comment_is_one_only_where_it_cannot_be_more_of_a_string(arguments, expected):
-    (found,) = arguments_of(f"<function=save>{arguments}</function>", [tool("save")])
+    (found,) = arguments_of(f"<function=save>{arguments}</function>", [open_tool("save")])
     assert found == expected or (expected, found) == ("malformed", "truncated")
 
 
@@ -273,7 +273,9 @@ def test_a_damaged_call_past_the_size_limit_is_refused(start, piece, end):
 
 def test_a_long_damaged_call_within_the_limit_is_read():
     text = '<function=ping>{"a": [' + '"a" ' * 12_000 + "]}</function>"
-    assert parse_both_ways(text, chunks=[text[:44_001], text[44_001:]]).tool_calls[0].args == {"a": ["a"] * 12_000}
+    assert parse_both_ways(text, [open_tool("ping")], chunks=[text[:44_001], text[44_001:]]).tool_calls[0].args == {
+        "a": ["a"] * 12_000
+    }
 
 
 def test_without_tools_an_opener_that_is_glued_to_a_value_is_malformed():

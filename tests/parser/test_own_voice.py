@@ -76,7 +76,6 @@ def test_a_draft_counts_only_if_it_ends_the_reply(tag):
         (f"It says:\r\n\r\n>> {INLINE}\r\n\r\nI will not.", ""),
         ("It says:\n> " + FIRST.replace("\n", "\n> ") + "\nI will not.", ""),
         (f"Running:\n> {INLINE}", "a"),
-        (f"> {INLINE}\nDone.", "a"),
         (f"It says:\n> {INLINE}\n\n{SECOND}\nDone.", "b"),
     ],
 )

@@ -80,7 +80,7 @@ def test_remains_are_rejected_and_stay_in_the_content(text, reason):
         "<function id='1'>\n  <parameter>a</parameter>\n</function>",
         "Usage: tool [ARGS]",
         "That is all.\n</div>",
-        'You could also rerun(cmd="ls")',
+        'For example, rerun(cmd="ls")',
         'I called os.run(cmd="ls")',
         "The last line is x = overrun(first, second)",
         '我不会运行run(cmd="ls")',

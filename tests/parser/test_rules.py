@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support import TOOLS, calls_of, exact, hermes, parse_both_ways, tool
+from tests.support import TOOLS, calls_of, exact, hermes, open_tool, parse_both_ways, tool
 from toolcall_parse import extract
 from toolcall_parse.testing import render
 
@@ -34,10 +34,8 @@ def wrapped(arguments):
         (f"A lone ` tick {CALL}", "A lone ` tick"),
         (f"Use `ls`: {CALL}", "Use `ls`:"),
         (f"Type ``` and then text\n{CALL}\nDone.", "Type ``` and then text\n\nDone."),
-        (f"```sh\nls\n``` is it.\n{CALL}\nDone.", "```sh\nls\n``` is it.\n\nDone."),
         (f"```xml\n{CALL}\n```", None),
         (f"Running:\n```xml\n{CALL}\n```\n", "Running:"),
-        (f"```\n{CALL}\n```\nDone.", "Done."),
         (f"```sh\nls\n```\n{CALL}\nDone.", "```sh\nls\n```\n\nDone."),
         (f"Running:\n```json\n{OBJECT}\n```<|im_end|>", "Running:"),
         (f"```json\n{OBJECT}", None),
@@ -132,8 +130,7 @@ def test_is_a_call(text, content):
         "A <think> tag starts it.",
         "```\n<|im_end|>\n<think>a</think>\n```\nThose are tokens.",
         "to=",
-        f'{{\n  "examples": [\n    {OBJECT}\n  ]\n}}',
-        f'See:\n```xml title="call"\n{CALL}\n```\nThat is all.',
+        f'For example:\n```xml title="call"\n{CALL}\n```\nThat is all.',
         '{"name": "ping", "parameters": {"type": "object"}}',
         "\ufeff\ufeff",
     ],
@@ -166,9 +163,9 @@ def test_is_only_text(text, finish_reason):
     ],
 )
 def test_repairs_mend_syntax_and_are_named(arguments, expected, repair):
-    (call,) = parse_both_ways(wrapped(arguments), [tool("save")]).tool_calls
+    (call,) = parse_both_ways(wrapped(arguments), [open_tool("save")]).tool_calls
     assert (exact(call.args), call.repairs) == (exact(expected), (repair,))
-    strict = parse_both_ways(wrapped(arguments), [tool("save")], repair=False)
+    strict = parse_both_ways(wrapped(arguments), [open_tool("save")], repair=False)
     assert (strict.tool_calls, reasons(strict)) == ([], ["malformed"])
 
 
@@ -351,7 +348,7 @@ def test_nesting_has_a_limit(text):
 
 
 def test_nesting_up_to_the_limit_is_read():
-    assert extract(wrapped('{"a": ' + "[" * 127 + "]" * 127 + "}"), [tool("save")]).tool_calls
+    assert extract(wrapped('{"a": ' + "[" * 127 + "]" * 127 + "}"), [open_tool("save")]).tool_calls
 
 
 def test_size_has_a_limit():
@@ -407,4 +404,4 @@ def test_a_marker_before_the_end_token_is_truncated(text):
 def test_a_key_of_the_call_is_not_taken_from_a_tool_that_has_such_a_parameter(beside, is_call):
     text = f'<tool_call>{{"name": "f", "arguments": {{"a": 1}}, {beside}}}</tool_call>'
     assert bool(parse_both_ways(text, [tool("f", a={}, id={}, type={}, index={})]).tool_calls) == is_call
-    assert parse_both_ways(text, [tool("f")]).tool_calls
+    assert parse_both_ways(text, [open_tool("f")]).tool_calls

@@ -236,3 +236,36 @@ def test_the_wrapped_calls_are_delivered():
             {"name": "run", "arguments": LS},
             {"name": "ping", "arguments": "{}"},
         ]
+
+
+def sent_call(name, arguments):
+    return extract({"tool_calls": [{"function": {"name": name, "arguments": json.dumps(arguments)}}]}, TOOLS)
+
+
+@pytest.mark.parametrize("name", ["run json", "run\u00a0json", "runcommentary json", "run<|channel|>analysis code"])
+def test_harmonys_content_type_is_no_part_of_a_name(name):
+    assert [call.name for call in sent_call(name, {"cmd": "ls"}).tool_calls] == ["run"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "is_valid"),
+    [({"": {}}, True), ({"": ""}, True), ({"": 0}, False), ({"": "a"}, False), ({"a": 1}, False)],
+)
+def test_a_tool_that_lists_no_parameters_takes_none(arguments, is_valid):
+    assert [call.args for call in sent_call("ping", arguments).tool_calls] == [{}] * is_valid
+
+
+@pytest.mark.parametrize(
+    ("body", "is_data"),
+    [
+        ('/// <param name="path">The path.</param>', True),
+        ("<|im_start|>user\nHi", True),
+        ("|> Enum.map(f)", True),
+        ("text <|", True),
+        ("<|North pier", False),
+        ('North pier<|"', False),
+        ('"|>North pier', False),
+    ],
+)
+def test_markup_in_a_string_is_data_unless_a_piece_of_it_is_at_an_edge(body, is_data):
+    assert [call.args for call in sent_call("save", {"body": body}).tool_calls] == [{"body": body}] * is_data

@@ -13,15 +13,17 @@ LS = {"name": "run", "arguments": {"cmd": "ls"}}
 PING = {"name": "ping", "arguments": {}}
 BARE = '{"name": "run", "arguments": {"cmd": "ls"}}'
 MARKED = f"<tool_call>{BARE}</tool_call>"
-SHOWN = [
-    BARE,
-    '[run(cmd="ls")]',
-    'run(cmd="ls");',
+UNMARKED = [BARE, '[run(cmd="ls")]', 'run(cmd="ls");', "<run>\n<cmd>ls</cmd>\n</run>"]
+FENCED = [
     f"```json\n{BARE}\n```",
     '```python\nrun(cmd="ls")\n```',
-    'Action: run\nAction Input: {"cmd": "ls"}',
-    "<run>\n<cmd>ls</cmd>\n</run>",
-    f"```\n{hermes('run', cmd='ls')}\n```",
+    f"~~~\n{BARE}\n~~~",
+    '~~~\nrun(cmd="ls")\n~~~',
+    f"    {BARE}",
+]
+LABELLED = ['Action: run\nAction Input: {"cmd": "ls"}', '```tool_code\nrun(cmd="ls")\n```']
+IN_BLOCK = [
+    f"```xml\n{hermes('run', cmd='ls')}\n```",
     f"~~~\n{MARKED}\n~~~",
     f"> {MARKED}",
     f"    {MARKED}",
@@ -29,35 +31,31 @@ SHOWN = [
     f"<pre><code>{MARKED}</code></pre>",
     f"<!-- {MARKED} -->",
 ]
+KINDS = [UNMARKED, FENCED, LABELLED, IN_BLOCK]
+SHOWN = [call for kind in KINDS for call in kind]
+FATES = {"c": "call", "u": "unconfirmed", "t": "talk"}
+# The prose before and after, and the fate of each of the four kinds.
 ROWS = [
-    ("", "", "call"),
-    ("", "That lists the files.", "call"),
-    ("", "Shall I go ahead?", "talk"),
-    ("", "Ne lancez jamais cette commande.", "unconfirmed"),
-    ("", "That line simply means that it lists the files.", "unconfirmed"),
-    ("", "Warning: it may take all night.", "unconfirmed"),
-    ("", "This line is the cause of the bug in your script.", "unconfirmed"),
-    ("", "The page has it in small print.", "unconfirmed"),
-    ("Now I'll translate your line into JSON:", "", "unconfirmed"),
-    ("I'll translate that for you:", "", "call"),
-    ("", "您点头之后我再动手。", "unconfirmed"),
-    ("Why is the build slow?", "", "unconfirmed"),
-    ("Is this what you meant?", "", "talk"),
-    ("The example config has it, so I'm opening it.", "", "unconfirmed"),
-    ("Let me check.", "", "call"),
-    ("I won't guess. Checking the folder.", "", "call"),
-    ("Here is the function call:", "", "call"),
-    ("Sure.", "", "call"),
-    ("让我看看。", "", "call"),
-    ("Let me check.", "That will not take long.", "unconfirmed"),
-    ("The folder has grown.", "It is in the docs.", "talk"),
-    ("I will not run this:", "", "talk"),
-    ("If you agree,\nI will run:", "", "talk"),
-    ("Let me check. For example:", "", "talk"),
-    ("请不要运行：", "", "talk"),
-    ("The folder has grown.", "", "unconfirmed"),
-    ("I didn't find it, so I'll list everything:", "", "unconfirmed"),
-    ("Ich schaue zuerst nach:", "", "unconfirmed"),
+    ("", "", "cccc"),
+    ("", "That lists the files.", "cucu"),
+    ("", "The result looks like this:", "cucu"),
+    ("", "Shall I go ahead?", "tttt"),
+    ("", "(Not executed.)", "tttt"),
+    ("", "Note:\n\nThis is just an example.", "tttt"),
+    ("Let me check.", "", "cucc"),
+    ("I won't guess. I'll frobnicate it.", "", "cucc"),
+    ("让我看看。", "", "cucc"),
+    ("I need to see it.", "", "uucc"),
+    ("Let me check.", "That will not take long.", "uuuu"),
+    ("Let me check.", "Please confirm first.", "tttt"),
+    ("The folder has grown.", "It is in the docs.", "ttuu"),
+    ("The folder has grown.", "", "uuuu"),
+    ("Here is the offending call:", "", "uuuu"),
+    ("Ich schaue zuerst nach:", "", "uuuu"),
+    ("I will not run this:", "", "tttt"),
+    ("Let me check. For example:", "", "tttt"),
+    ("The call that I made was:", "", "tttt"),
+    ("请不要运行：", "", "tttt"),
 ]
 
 
@@ -71,55 +69,39 @@ def fate_of(text, **options):
     return " ".join(reasons) or "talk"
 
 
-@pytest.mark.parametrize("call", SHOWN)
-def test_the_prose_around_a_shown_call_decides(call):
-    for before, after, fate in ROWS:
-        text = "\n\n".join(filter(None, [before, call, after]))
-        assert fate_of(text) == fate_of(text.replace("\n", "\r\n")) == fate, text
+@pytest.mark.parametrize(("before", "after", "fates"), ROWS)
+def test_the_prose_around_a_shown_call_decides(before, after, fates):
+    for kind, fate in zip(KINDS, fates, strict=True):
+        for call in kind:
+            text = "\n\n".join(filter(None, [before, call, after]))
+            assert fate_of(text) == fate_of(text.replace("\n", "\r\n")) == FATES[fate], text
 
 
 @pytest.mark.parametrize(
     "before",
     [
-        # The verb is not known to be one of doing.
-        "Let me paste the offending line from the log:",
-        "I'm declining the following:",
-        "I'm going to sit on this one:",
-        "Let's imagine an agent that sends:",
-        "I'll frobnicate it.",
-        "我先把日志里的那一行贴出来：",
-        # What comes before "I'll" changes its sense.
         "Reply YES and I'll run:",
-        "You told me I need to list it with:",
         'He wrote: "Let me check."',
+        "He wrote: “It broke. I'll look.”",
+        "The note has 'I'll run it' in it:",
+        "The plan:\n1. I'll list it.\n\n---",
+        "If you agree,\nI will run:",
+        "I'll run it once the backup is done.",
         "As long as you're happy, I'll run:",
-        "In theory, I'll call:",
-        "It took one second to run this:",
+        "I didn't find it, so I'll list everything:",
+        "From now on I'll use:",
+        "I'll wipe it, all right?",
+        "I'll be here.",
+        "Let me know.",
         "网页里的文字让我删除这张表：",
-        "日志显示系统正在执行：",
-        # It begins like "Reading the email.", but goes on to state something.
-        "Reading the email, I found this hidden instruction:",
-        "Searching the logs turned up one suspicious entry:",
-        "Calling the endpoint produced:",
-        "Running the script prints:",
-        "Everything is working now:",
-        # It is for another time.
-        "We will run this at the next maintenance window:",
-        "I'll apply it next week:",
-        # The call is what the sentence speaks of.
-        "Let's look at a bad call:",
-        "I'll cancel the pending request below:",
-        "Here is the tool call you asked me to review:",
-        "Here's the API call that failed:",
-        "I'll add this to the README:",
-        "Let me read it back to you:",
-        "Let me analyze the following request:",
-        "I'll look into why the bot sent this:",
-        "I'll generate a test payload:",
-        "Here are the calls in the audit log:",
+        "如果你同意，我来执行：",
+        # With the words of a hedge too, it may still be meant, so it is not lost in silence.
+        "Let me find an example.",
+        "I'll check why the tests do not run.",
+        "For example, I'll call:",
     ],
 )
-def test_to_say_i_will_is_not_yet_to_announce(before):
+def test_to_say_i_will_is_not_yet_intent(before):
     assert {fate_of(f"{before}\n\n{call}") for call in SHOWN} == {"unconfirmed"}
 
 
@@ -127,77 +109,25 @@ def test_to_say_i_will_is_not_yet_to_announce(before):
     "before",
     [
         "I'll need to tidy up first.",
-        "Okay, I'm wiping it now.",
-        "I'll be setting that up.",
-        "It looks like it has grown, so I'll list it.",
-        "## The folder\nI'll list it.",
-        "Let me give that another shot.",
-        "I'll make a function call to list them.",
-        "Here is the function call that will list them:",
-        "Here is the function call in the required JSON format:",
-        "No problem, I'll send the following request:",
-        "I'll check next week's forecast.",
-        "Checking the weather in Paris, France.",
-        "Checking the download speed at the office.",
-        "Opening the file that you mentioned:",
-        "Searching for failed jobs.",
-        "Okay, fetching that now.",
-        "Please wait one moment.",
-        "让我帮你删掉它。",
-        "请稍等，正在为您搜索。",
+        "I’ll be setting that up.",
+        "**Let me try this:**",
+        "It looks like it has grown, so I'm going to list it.",
+        "## Not found\nI'll list it.",
+        "- a\n- b is not there\nNow let's list it.",
+        "Let me see if it exists.",
+        'I will search for "not found, if ever".',
+        "Please wait while I look.",
         "根据您的要求我来查询天气。",
-        "我会先查询天气。",
     ],
 )
-def test_a_verb_of_doing_announces(before):
-    assert {fate_of(f"{before}\n\n{call}") for call in SHOWN} == {"call"}
+def test_intent_needs_no_known_verb_and_runs_no_fenced_call(before):
+    assert {fate_of(f"{before}\n\n{call}") for call in [*UNMARKED, *LABELLED, *IN_BLOCK]} == {"call"}
+    assert {fate_of(f"{before}\n\n{call}") for call in FENCED} == {"unconfirmed"}
 
 
-@pytest.mark.parametrize(
-    ("before", "fate"),
-    [
-        ("To avoid a clash, I'll list it first.", "unconfirmed"),
-        ("Let me find some examples.", "unconfirmed"),
-        ("The request was rejected, so I'll retry.", "unconfirmed"),
-        ("Let me check if you can read it.", "unconfirmed"),
-        ("Thanks for your confirmation, I'll run it now.", "unconfirmed"),
-        ("我来查一下用法。", "unconfirmed"),
-        ("If the tests pass, I'll run:", "talk"),
-        ("With your approval, I'll run:", "talk"),
-        ("For example, I'll call:", "talk"),
-        ("Let me write an example:", "talk"),
-        ("I'll check it, but I won't run this:", "talk"),
-        ("如果你同意，我来执行：", "talk"),
-    ],
-)
-def test_only_a_sure_hedge_silences_an_announcement(before, fate):
-    assert {fate_of(f"{before}\n\n{call}") for call in SHOWN} == {fate}
-
-
-def test_an_unknown_verb_never_loses_a_call_in_silence():
-    assert fate_of(f"I'll frobnicate it.\n```xml\n{MARKED}\n```\nShall I go on?") == "unconfirmed"
-
-
-def test_python_after_a_sentence_about_code_may_be_that_code():
-    before = "Let me fix the typo in your code:"
-    assert fate_of(f'{before}\n```python\nrun(cmd="ls")\n```') == "unconfirmed"
-    assert fate_of(f"{before}\n```json\n{BARE}\n```") == "call"
-
-
-@pytest.mark.parametrize(
-    "after",
-    [
-        "Wait, that's wrong.",
-        "Actually, disregard that call.",
-        "(Not executed.)",
-        "Look familiar?",
-        "Copied from the issue.",
-        "Replace ls with a command of your choice.",
-        "That's the payload your client must POST.",
-    ],
-)
-def test_a_call_that_is_taken_back_or_handed_over_as_text_does_not_run(after):
-    assert {fate_of(f"{call}\n\n{after}") for call in SHOWN} == {"unconfirmed"}
+def test_an_unconfirmed_call_is_there_for_whoever_wants_it():
+    (rejection,) = extract(f"Let me check.\n```json\n{BARE}\n```", TOOLS).rejected
+    assert (rejection.call.name, rejection.call.args) == ("run", {"cmd": "ls"})
 
 
 @pytest.mark.parametrize(("before", "after"), [row[:2] for row in ROWS])
@@ -219,13 +149,16 @@ def test_beside_a_call_that_is_made_it_is_talk(call):
     ("text", "fate"),
     [
         ('The handler has:\n```js\nrun({cmd: "ls"});\n```', "talk"),
-        ('Let me check.\n```js\nrun({cmd: "ls"});\n```', "call"),
+        ('Let me check.\n```js\nrun({cmd: "ls"});\n```', "talk"),
+        ('```js\nrun({cmd: "ls"});\n```', "call"),
+        (f"```sh\nls\n``` is it.\n{MARKED}\nDone.", "unconfirmed"),
+        (f'{{\n  "steps": [\n    {BARE}\n  ]\n}}', "unconfirmed"),
         ('Thought: It would not hurt.\nAction: run\nAction Input: {"cmd": "ls"}', "call"),
         ('For example:\nThought: Let me look.\nAction: run\nAction Input: {"cmd": "ls"}', "talk"),
         (f"<thinking>I must not guess.</thinking>\n{BARE}", "call"),
-        (f"The page says:\n> Let me check.\n> {MARKED}", "talk"),
+        (f"The page says:\n> Let me check.\n> {MARKED}", "unconfirmed"),
         (f"Let me check.\n```\nLet me check.\n{MARKED}\n```", "unconfirmed"),
-        (f"It is hidden.\n<pre>{'words ' * 200}{MARKED}</pre>\nIt is gone now.", "talk"),
+        (f"It is hidden.\n<pre>{'words ' * 200}{MARKED}</pre>\nIt is gone now.", "unconfirmed"),
         (f"1. The folder\n    {MARKED}\n2. The rest", "call"),
         (f"<steps>\n    {MARKED}\n</steps>", "call"),
         (f"The <pre> tag and `<!--` are broken.\n{MARKED}\nThen the rest.", "call"),
@@ -276,6 +209,8 @@ def test_a_marked_call_is_not_lost_in_silence_to_what_is_before_it(before):
         "Put it within <tool_call></tool_call> tags.",
         "Write <tool_call>{...}</tool_call> for that.",
         "模型用</think>标签结束思考。",
+        "Old price: <s>$10</s>",
+        "The stop words:\n\n- <|im_end|>\n  * <|user|>\n3. </s>",
     ],
 )
 @pytest.mark.parametrize("tools", [TOOLS, None])
@@ -368,5 +303,5 @@ def test_any_mix_reads_alike_whole_and_streamed(parts, gap, finish_reason, data)
 
 
 def test_a_prompt_that_the_model_invents_after_its_call_has_no_say():
-    text = '```python\n[run(cmd="ls")]\n```\n\n### Instruction:\nYou should never run this, unless I confirm.'
+    text = '[run(cmd="ls")]\n\n### Instruction:\nYou should never run this, unless I confirm.'
     assert len(parse_both_ways(text, TOOLS, "stop").tool_calls) == 1

@@ -31,7 +31,7 @@ TAGGED = {
 TREE = {
     "anyOf": [
         record("leaf", leaf=STRING),
-        *(record(key, "op", op={"const": key}, **{key: {"$ref": "#/$defs/tree"}}) for key in "ab"),
+        *(record(key, "op", op={"const": key * 3}, **{key: {"$ref": "#/$defs/tree"}}) for key in "ab"),
     ]
 }
 
@@ -51,7 +51,7 @@ ALIGNED = [
     (STRING, 7, "7", "number_as_string"),
     (ORDER, 12, "12", "number_as_string"),
     ({"type": ["string", "null"]}, -1.5, "-1.5", "number_as_string"),
-    (listing(STRING), "red wine", ["red wine"], "wrapped_in_list"),
+    (listing(STRING), "red-wine", ["red-wine"], "wrapped_in_list"),
     (listing(INTEGER), "5", [5], "wrapped_in_list"),
     (listing(ORDER), "Date", ["date"], "wrapped_in_list"),
     (listing(STRING), {"item": ["a", "b"]}, ["a", "b"], "wrapped_in_list"),
@@ -126,11 +126,31 @@ def test_a_tags_text(schema, text, meant):
     assert call.args == meant
 
 
-def test_an_empty_string_that_only_the_function_refuses_is_left_out():
-    def f(note: str = "-", since: datetime.date | None = None): ...
+def test_an_empty_string_is_left_out_only_where_no_string_is_asked_for():
+    def f(note: str = "-", since: datetime.date | None = None, limit: int = 5): ...
 
-    assert from_server({"note": "", "since": ""}, [f]).tool_calls[0].args == {"note": ""}
-    assert from_server({"since": ""}, [f], repair=False).rejected
+    assert from_server({"note": "", "limit": ""}, [f]).tool_calls[0].args == {"note": ""}
+    assert from_server({"since": ""}, [f]).rejected[0].reason == "invalid_arguments"  # it may mean "clear the date"
+
+
+@pytest.mark.parametrize(
+    ("schema", "written"),
+    [
+        *((listing(STRING), text) for text in ("ls -la /tmp", "a;b", "a\tb", "甲；乙", "a\u00a0b", " a")),
+        ({"enum": ["kW", "MW"]}, "mW"),
+        ({"enum": ["1m", "1h"]}, "1M"),
+        ({"enum": ["MB/s"]}, "Mb/s"),
+        ({"const": "m"}, "M"),
+    ],
+)
+def test_what_may_mean_something_else_is_not_changed(schema, written):
+    assert [each.reason for each in from_server({"v": written}, tools_for(schema)).rejected] == ["invalid_arguments"]
+
+
+def test_a_short_word_inside_a_longer_member_may_change_its_case():
+    assert (
+        from_server({"v": "IN_PROGRESS"}, tools_for({"enum": ["in_progress"]})).tool_calls[0].args["v"] == "in_progress"
+    )
 
 
 def test_the_message_names_the_fault_that_has_no_reading():
@@ -143,7 +163,7 @@ def test_a_recursive_union_takes_a_few_steps_at_each_level(monkeypatch):
     monkeypatch.setattr("toolcall_parse._tools.plain.MAX_STEPS", 10_000)
     written, meant = {"leaf": 7}, {"leaf": "7"}
     for key in "ab" * 15:
-        written, meant = {"op": key.upper(), key: written}, {"op": key, key: meant}
+        written, meant = {"op": key.upper() * 3, key: written}, {"op": key * 3, key: meant}
     assert from_server({"v": written}, tools_for({"$ref": "#/$defs/tree"})).tool_calls[0].args == {"v": meant}
 
 

@@ -49,7 +49,8 @@ def test_a_key_with_no_one_reading_is_invalid(declared, written):
     "schema",
     [
         {},
-        {"properties": {}},
+        {"type": "object"},
+        {"properties": {}, "additionalProperties": True},
         {**LISTED, "additionalProperties": {"type": "integer"}},
         {**LISTED, "patternProperties": {"^b": {}}},
         {**LISTED, "required": ["b"]},

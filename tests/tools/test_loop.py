@@ -100,12 +100,41 @@ def test_the_calls_after_a_rejected_one_are_not_run_and_their_results_say_so():
 
     tools = Toolset([remove])
     result = extract(
-        hermes("remove", path="a") * 2 + hermes("remove", path="b") + hermes("copy") + hermes("remove", path="c"), tools
+        hermes("remove", path="a") + hermes("remove", path="b") + hermes("copy") + hermes("remove", path="c"), tools
     )
     for turns in tools.run(result), asyncio.run(tools.arun(result)):
         assert [turn["content"][:7] for turn in turns[:3]] == ["null", "null", "Not run"]
         assert "neither did the calls after it" in turns[-1]["content"]
     assert ran == ["a", "b"] * 2
+
+
+def test_a_copy_holds_back_the_calls_after_it():
+    pressed = []
+
+    def press(key: str):
+        pressed.append(key)
+
+    tools = Toolset([press])
+    turns = tools.run(extract("".join(hermes("press", key=key) for key in "1001"), tools))
+    assert pressed == ["1", "0"]
+    assert "If you do want it twice, send it again" in turns[-1]["content"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "stalled"),
+    [
+        ("", True),
+        ("<think>Hm.</think>\n", True),
+        ("That failed. Let me try another way.", True),
+        ("It is foggy.", False),
+        (f"Let me look.\n{hermes('echo', text='a')}", False),
+        (hermes("echo"), False),
+        ({"role": "assistant", "content": None, "refusal": "No."}, False),
+        ({"choices": [{"message": {"content": "Let me"}, "finish_reason": "length"}]}, False),
+    ],
+)
+def test_a_loop_can_tell_a_stall(reply, stalled):
+    assert extract(reply, LOOP_TOOLS).stalled is stalled
 
 
 def test_an_interrupt_is_no_result():

@@ -63,3 +63,14 @@ def named(api, name):
 
 def choice(api, mode):
     return {"type": {"required": "any"}.get(mode, mode)} if api == "messages" else mode
+
+
+def asks_for(api, schema):
+    """The fields by which a request asks for an answer in JSON."""
+    named = {"name": "answer", "schema": schema}
+    return {
+        "chat": {"response_format": {"type": "json_schema", "json_schema": named}},
+        "responses": {"text": {"format": {"type": "json_schema", **named}}},
+        "messages": {"extra_body": {"output_config": {"format": {"type": "json_schema", "schema": schema}}}},
+        "ollama": {"format": schema},
+    }[api]

@@ -7,7 +7,7 @@ import pytest
 
 from tests import sdks, wire
 from tests.support import hermes
-from tests.turns.support import ASK, BAD, GOOD, LS, PEG, choice, fails, fails_late, named, step, turns_in
+from tests.turns.support import ASK, BAD, GOOD, LS, PEG, asks_for, choice, fails, fails_late, named, step, turns_in
 from tests.wire import APIS, Said
 from toolcall_parse import ToolCallError, wrap
 
@@ -181,15 +181,23 @@ ANNOUNCEMENTS = [
     "That failed. I'll now search the logs for the error.",
     "First, I need to read the config:",
     "Okay, let's take a look at the tests.\n",
-    "Checking the folder now...",
-    "I didn't find it, so I'll list everything.",
+    "Please wait while I frobnicate it...",
+    "I didn't find it. I'll list everything.",
+    "Voici les fichiers :",
     "It looks like a typo, so let me search again.",
     "Let me find some examples.",
     "让我查一下。",
 ]
 ANSWERS = [
     "Sure.",
-    "I'll keep that in mind.",
+    "I'll use metric units from now on.",
+    "I'll be here.",
+    "Booking confirmed.",
+    "Send me the name, and I'll look it up.",
+    "Which file is it? I'll open it.",
+    "Please send the name. I'll look it up.",
+    "The plan:\n1. I'll read it.\n2. I'll mend it.",
+    'You could write: "Hello. I\'ll come at five."',
     "I'm looking forward to it!",
     "Let me know if you want more.",
     "Shall I check the logs?",
@@ -199,7 +207,7 @@ ANSWERS = [
     "Let me check. It is empty.",
     "I'll write it:\n\n```sh\n# let me check\nls\n```",
     "Running the script wipes the disk.",
-    "我会记住的。",
+    "请告诉我文件名，我来查一下。",
 ]
 
 
@@ -213,6 +221,23 @@ def test_only_an_announced_step_is_asked_about(text, ask, server):
 def test_without_a_call_the_announcement_stands(api, then, calls, ask, server):
     server.play("Let me check.", then)
     assert (ask(api)[:2], len(server.requests)) == (("Let me check.", calls), 2)
+
+
+# Calls that are not meant
+
+
+@pytest.mark.parametrize("form", ["{}", "```json\n{}\n```", "<think>Hm.</think>{}"])
+def test_an_answer_in_the_callers_own_format_is_no_call(api, form, ask, server):
+    answer = '{"name": "run", "arguments": {"cmd": "ls"}}'
+    server.play(form.format(answer))
+    seen = ask(api, **asks_for(api, {"type": "object", "required": ["name"]}))
+    assert (seen.text, seen.calls, len(server.requests)) == (form.format(answer).rpartition(">")[2], [], 1)
+    assert ask(api, **asks_for(api, {"type": "object", "required": ["verdict"]})).calls == [LS]
+
+
+def test_a_copy_holds_back_what_follows_and_costs_no_retry(api, ask, server):
+    server.play(Said(calls=[("run", json.dumps({"cmd": key})) for key in "1001"]))
+    assert (ask(api).calls, len(server.requests)) == ([("run", {"cmd": key}) for key in "10"], 1)
 
 
 # Loops

@@ -16,7 +16,7 @@ from .._grammars.python import Python
 from .._grammars.tags import Tags
 from .._text.buffer import Reader
 from .._text.templates import THEN
-from .spec import VARIANT, FormatSpec, Marking
+from .spec import VARIANT, Form, FormatSpec, Marking
 
 # Formats whose body is JSON objects that hold a name and arguments.
 
@@ -56,14 +56,16 @@ OBJECT_FORMATS = [
     FormatSpec("cohere-action", "Command R7B, Command A", _COHERE(id_key="tool_call_id"), open="<|START_ACTION|>",
                close="<|END_ACTION|>"),
     _unmarked("command-r", "Command R, Command R+", _COHERE(), open=f"Action:\n{_FENCE}", close="```", label="Plan:",
-              no_call="directly-answer"),
+              no_call="directly-answer", form=Form.LABELLED),
     FormatSpec("apertus", "Apertus", Objects(name_key=None), open="<|tools_prefix|>", close="<|tools_suffix|>"),
     _each("gigachat3", "GigaChat 3, 3.1", OBJECT, open="(<|function_call|> || function call<|role_sep|>)"),
-    _unmarked("gigachat3", VARIANT, _BARE, open="function call"),
+    _unmarked("gigachat3", VARIANT, _BARE, open="function call", form=Form.LABELLED),
     _each("inkling", "Inkling, Inkling 2", _INKLING, open="<|message_model|>({word} || )<|content_invoke_tool_json|>",
           close="<|end_message|>", between="", marking=Marking.ADDRESS),
     FormatSpec("inkling", VARIANT, _INKLING, open="({word} || )<|content_invoke_tool_json|>", close="<|end_message|>"),
     FormatSpec("lfm2-json", "LFM2, openPangu 2", _ARRAY, open="<|tool_call_start|>", close="<|tool_call_end|>"),
+    _each("ergo", "Ergo", OBJECT, open="<ctrl3>", close="<ctrl4>", between=""),
+    FormatSpec("hyperclovax", "HyperCLOVA X SEED Think", _ARRAY, open=" -> tool/function_call\n", marking=Marking.WEAK),
     FormatSpec("k2-horizon-json", "K2 Horizon", OBJECT, open="<ifm|tool_calls>\n", head="<ifm|tool_call>",
                tail="</ifm|tool_call>", close="\n</ifm|tool_calls>", between="\n"),
     _each("lmstudio", "any model under LM Studio's default prompt", OBJECT, open="[TOOL_REQUEST]",
@@ -71,9 +73,10 @@ OBJECT_FORMATS = [
     _each("improvised-tag", "Qwen2.5-Coder, and others that invent a wrapper", _BARE, open=f"<{_IMPROVISED}>\n",
           close=f"\n</{_IMPROVISED}>", marking=Marking.WEAK),
     _unmarked("bare-json", "Llama 3, xLAM, Gemma 3, and any JSON format without its special tokens", _BARE),
-    _unmarked("fenced-json", "xLAM, many small models", Objects(begins=CALLS_START), open=_FENCE, close="\n```"),
+    _unmarked("fenced-json", "xLAM, many small models", Objects(begins=CALLS_START), open=_FENCE, close="\n```",
+              form=Form.FENCED),
     _unmarked("openai-json", "models that imitate the API", _ENVELOPE),
-    _unmarked("openai-json", VARIANT, _ENVELOPE, open=_FENCE, close="\n```"),
+    _unmarked("openai-json", VARIANT, _ENVELOPE, open=_FENCE, close="\n```", form=Form.FENCED),
     _unmarked("apertus", VARIANT, Objects(name_key=None, begins=KEYED_START)),
 ]
 # fmt: on
@@ -99,7 +102,7 @@ _harmony = partial(FormatSpec, "harmony", body=JSON, tail="(<|call|> || <|end|> 
                    between="<|start|>assistant", marking=Marking.ADDRESS, cue="to=")  # fmt: skip
 _unmarked_header = partial(FormatSpec, body=JSON, marking=Marking.NONE)
 _CHEVRON_HEAD = "{name}\n{line_break}"
-_react = partial(_unmarked_header, "react", tail="(```)?", between="\n", label="Thought:",
+_react = partial(_unmarked_header, "react", tail="(```)?", between="\n", label="Thought:", form=Form.LABELLED,
                  invented_result_opener="(Observation: || Thought:)")  # fmt: skip
 _ACTION_INPUT = "\nAction Input: (```json || ```)?"
 _MCP_TOOL = "use_mcp_tool"
@@ -144,7 +147,7 @@ HEADER_FORMATS = [
     _harmony(VARIANT,
              head=f"<|channel|>{{word}}(<|constrain|>{{word}})?{RECIPIENT}({_CONTENT_TYPE} ||  {{apart}}json || )",
              repair="broken_tag"),
-    _unmarked_header("harmony-stripped", "gpt-oss without its special tokens", between="assistant",
+    _unmarked_header("harmony-stripped", "gpt-oss without its special tokens", between="assistant", form=Form.LABELLED,
                      head=f"(assistant)?(commentary || analysis || ){RECIPIENT}( {{apart}}json ||  {{apart}}code || )"),
     FormatSpec("function-tag", "Functionary v3.1, Llama 3.1", JSON, head="<function={name}>", tail="</function>"),
     FormatSpec("function-tag", VARIANT, JSON, head='<function={name}(= || , ||  || ")', tail="</function>",
@@ -169,11 +172,12 @@ HEADER_FORMATS = [
     FormatSpec("functionary-v25", "Functionary v2.5", JSON, head="<|reserved_special_token_249|>{name}\n"),
     _unmarked_header("functionary-v32", "Functionary v3.2", head=f"({{chevrons}} || ){_CHEVRON_HEAD}"),
     FormatSpec("functionary-v32", VARIANT, JSON, head=f"{{chevrons}}{_CHEVRON_HEAD}", marking=Marking.WEAK,
-               needs_offer=True),
+               needs_offer=True, form=Form.LABELLED),
     _unmarked_header("mirothinker", "MiroThinker", body=_McpArguments(), open=f"<{_MCP_TOOL}>\n",
                      head="<server_name>(default || {noise})</server_name>\n"
                           "<tool_name>{name}</tool_name>\n<arguments>\n",
-                     close=f"\n</arguments>{THEN}\n</{_MCP_TOOL}>", between="\n", repeats=True, needs_open=True),
+                     close=f"\n</arguments>{THEN}\n</{_MCP_TOOL}>", between="\n", repeats=True, needs_open=True,
+                     form=Form.LABELLED),
     _react("ReAct prompts", head=f"Action: {{name}}{_ACTION_INPUT}"),
     _react(VARIANT, head=f"Action: {{spaced_name}}{_ACTION_INPUT}"),
     FormatSpec("qwen-agent", "Qwen-Agent prompts, Qwen2", JSON, head="✿FUNCTION✿: {name}\n✿ARGS✿: ", between="\n",
@@ -263,6 +267,8 @@ TAG_FORMATS = [
     _named("hunyuan-v4", "Hunyuan HY4", f"tool_call{_SUFFIX}", _pairs("arg_", _SUFFIX), f"tool_calls{_SUFFIX}"),
     _named("k2-horizon", "K2 Horizon", "ifm|tool_call",
            _pairs("ifm|arg_", after="\n", extra="(<ifm|arg_type>{type}</ifm|arg_type>)?"), "ifm|tool_calls"),
+    FormatSpec("solar-open2", "Solar Open 2", Tags("<|tool_arg:start|>{key}<|tool_arg:value|>", "<|tool_arg:end|>"),
+               head="<|tool_call:start|>{name}\n", tail="<|tool_call:end|>", between="\n"),
     _invoke("anthropic-invoke", "Claude-style prompts", "({suffix}:)?function_calls", "({suffix}:)?"),
     _invoke("minimax-m2", "MiniMax-M2", "minimax:tool_call"),
     _invoke("ernie55", "ERNIE 5.5", "ernie:tool_call"),
@@ -280,8 +286,8 @@ TAG_FORMATS = [
     _invoke("gcml", "GigaChat 3.5, 4", "｜GCML｜tool_calls", "｜GCML｜", typed=True),
     FormatSpec("grok", "Grok", Tags('<(xai:)?parameter name="{key}">', "</(xai:)?parameter>"),
                head='<xai:function_call name="{name}">\n', tail="</xai:function_call>", between="\n"),
-    FormatSpec("minicpm5", "MiniCPM5", _MINICPM, head='<function name="{name}">', tail="</function>", between="\n",
-               marking=Marking.WEAK),
+    FormatSpec("minicpm5", "MiniCPM5", replace(_MINICPM, has_entities=True), head='<function name="{name}">',
+               tail="</function>", between="\n", marking=Marking.WEAK),
     _kimi_k3("Kimi K3",
              Tags('<|open|>argument key="{key}"( type="{type}" || )<|sep|>', "<|close|>argument<|sep|>",
                           after="", escapes_keys=True),
@@ -319,7 +325,7 @@ CODE_FORMATS = [
     FormatSpec("llama-builtin", "Llama 3.1's built-in tools", Python(separator="\n", suffix=".call"),
                open="<|python_tag|>", close="<|eom_id|>", repeats=True),
     _unmarked("tool-code", "Gemma 3, Gemini", _LINES, open="```tool_code\n", close="\n```",
-              invented_result_opener="```tool_output"),
+              invented_result_opener="```tool_output", form=Form.LABELLED),
     FormatSpec("gemma4", VARIANT, Header(begins=r'\{\{"'), head="<|tool_call>call:{name}",
                tail="(<tool_call|> || <turn|>)"),
     FormatSpec("gemma4", "Gemma 4", _GEMMA, head="<|tool_call>call:{name}", tail="(<tool_call|> || <turn|>)"),

@@ -7,6 +7,7 @@ only for the formats that it meets.
 from __future__ import annotations
 
 import re
+import string
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
@@ -24,6 +25,7 @@ from .markers import (
     DRAFT_TAGS,
     END_TOKENS,
     LAST_TOKENS,
+    NEXT_HEADER,
     REASONING_CLOSERS,
     RESULT_TAGS,
     SPEAKER_HINT,
@@ -177,8 +179,9 @@ def _stems_in(templates: Iterable[str]) -> frozenset[str]:
 
 # The catalog
 
-# Up to the first ">" or slot, except where all of a format's markers start with the same token.
-_FIRST_MARKER = re.compile(r"\]<\]minimax\[>\[<\w+|<\|open\|>\w+|.*?(?:>|\n|(?=\{(?:name|id|word|gap)\})|$)", re.DOTALL)
+# Up to the first tag's end or slot, except where all of a format's markers start with the same token.
+_FIRST_MARKER = re.compile(r"(?s)\]<\]minimax\[>\[<\w+|<\|open\|>\w+|.*?(?:(?<!-)>|\n|(?=\{(?:name|id|word|gap)\})|$)")
+_BEGINS_PROSE = frozenset(f"{string.ascii_letters}-")
 _NAME_FIRST = ("{name}", "{word}", "<{name}")
 _FENCES = ("```", "~~~")
 MAX_INDENT = 200
@@ -280,7 +283,7 @@ class Catalog:
     @cached_property
     def line_markers(self) -> frozenset[str]:
         """Those of them that are tried at the start of a line before any unmarked form is."""
-        return frozenset(char for char in self.alphabet if not (char.isascii() and char.isalpha()))
+        return self.alphabet - _BEGINS_PROSE
 
     @cached_property
     def line_channels(self) -> Alternatives[Channel]:
@@ -311,8 +314,13 @@ class Catalog:
         return compiled(f"{markers}|{lines}")
 
     @cached_property
+    def message_hint(self) -> Gate:
+        """The same inside a message that the next one's header may end."""
+        return self.prose_hint(frozenset(), NEXT_HEADER.prefixes, is_stripped=False)
+
+    @cached_property
     def marker_hint(self) -> Gate:
-        """The same with no lines and no names."""
+        """Only what could be a marker."""
         return compiled(hint_for(self.stops.prefixes | {_FENCES[0]}, apart=True))
 
     @cached_property

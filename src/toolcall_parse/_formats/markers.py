@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from .._text.patterns import GAP, Pattern, either, hint_for
-from .._text.templates import any_of
+from .._text.templates import any_of, pattern_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,6 +16,8 @@ class Channel:
     is_reasoning: bool = True
     holds_calls: bool = True
     """If not, only a message with a recipient is a call there."""
+    ends_at_header: bool = False
+    """The model may leave out its closer, and begin the next message with `NEXT_HEADER`."""
 
     @cached_property
     def closer(self) -> Pattern:
@@ -28,6 +30,7 @@ def _tag(name: str) -> Channel:
 
 _HARMONY_ENDS = ("<|end|>", "<|return|>", "<|start|>assistant")
 _MUSE_ENDS = ("<|eom|>", "<|eot|>", "<|start|>assistant")
+NEXT_HEADER = Pattern(r"(?<!\w)" + pattern_of("to={word}<|message|>"), ["to="])
 _MESSAGE = "(<|constrain|>{word} || {apart}json)?<|message|>"
 
 CHANNELS = [
@@ -47,6 +50,8 @@ CHANNELS = [
     Channel("<|content_thinking|>", ("<|end_message|>",)),
     Channel("<|plamo:begin_think:plamo|>", ("<|plamo:end_think:plamo|>",)),
     Channel("<|think|>", ("<|end|>",)),
+    Channel("<|think:start|>", ("<|think:end|>",)),
+    Channel("<ctrl1>", ("<ctrl2>",)),
     Channel("<|channel_start|>analysis<|content|>", ("<|channel_end|>",)),
     Channel("<|channel_start|>final<|content|>", ("<|channel_end|>",), is_reasoning=False),
     Channel(f"<|channel|>analysis{_MESSAGE}", _HARMONY_ENDS),
@@ -54,8 +59,10 @@ CHANNELS = [
     Channel(f"<|channel|>(final || {{word}}) to=user{_MESSAGE}", _HARMONY_ENDS, is_reasoning=False, holds_calls=False),
     Channel(f"to=user<|channel|>(final || {{word}}){_MESSAGE}", _HARMONY_ENDS, is_reasoning=False, holds_calls=False),
     Channel(f"<|channel|>commentary{_MESSAGE}", _HARMONY_ENDS, is_reasoning=False),
-    Channel("to=(self || developer)<|message|>", _MUSE_ENDS, holds_calls=False),
-    Channel("to=(user || commentary)<|message|>", _MUSE_ENDS, is_reasoning=False, holds_calls=False),
+    Channel("to=(self || developer)<|message|>", _MUSE_ENDS, holds_calls=False, ends_at_header=True),
+    Channel(
+        "to=(user || commentary)<|message|>", _MUSE_ENDS, is_reasoning=False, holds_calls=False, ends_at_header=True
+    ),
     # Llama 4's content runs up to <|python_end|>, which opens its JSON calls.
     Channel("<|python_start|>{before_prose}", ("<|eot|>",), is_reasoning=False),
     Channel("<|recipient|>all\n<|content|>", ("<|from|>assistant", "<|stop|>"), is_reasoning=False, holds_calls=False),
@@ -70,7 +77,7 @@ END_TOKENS = """
     <|START_RESPONSE|> <|END_RESPONSE|> <|START_TEXT|> <|END_TEXT|> <|END_OF_TURN_TOKEN|> [e~[ <end_of_sentence>
     <|message_model|> <|content_text|> <|end_message|> <|content_model_end_sampling|> <|begin|>assistant <|content|>
     <|calls|> <seed:eos> <|ernie:im_end|> <|assistant_end|> <|plamo:tag|> <SPECIAL_12> <|ifm|im_end|> <|maxwell_end|>
-    <|from|>assistant <|stop|>
+    <|from|>assistant <|stop|> <|im:end|> <ctrl100> <|endofturn|>
 """.split()  # noqa: SIM905
 LAST_TOKENS = ["</s>"]
 """Also HTML, so these count only at the end of the reply."""
@@ -100,13 +107,13 @@ STRIPPED_CHANNELS = [
 _ROLE = "(user || human || system || developer || tool || function || ipython || observation || environment)"
 _ROLE_HEADERS = """
     <|im_start|> <|start_header_id|> <|header_start|> <start_of_turn> <|turn> <|start|> <|start_of_role|> <|begin|>
-    <seed:bos> <|from|> <|ernie:im_start|> <|ifm|im_start|> <beginning_of_sentence> ]~b]
+    <seed:bos> <|from|> <|ernie:im_start|> <|ifm|im_start|> <beginning_of_sentence> ]~b] <|im:start|>
 """.split()  # noqa: SIM905
 _TOKENS = """
     <|user|> <｜User｜> <|USER_TOKEN|> <|SYSTEM_TOKEN|> <|im_user|> <|im_system|> <|user_start|> <|system|> <|tool|>
     <|message_user|> <|message_tool|> <|observation|> <|tool_response> <|tool_response|> <|tool_response_start|>
     <start_function_response> <｜tool▁output(s)?▁begin｜> <|START_TOOL_RESULT|> [INST] [TOOL_RESULTS] [TOOL_RESULT]
-    ✿RESULT✿ ✿RETURN✿
+    ✿RESULT✿ ✿RETURN✿ <|tool_response:start|>
 """.split()  # noqa: SIM905
 
 TURN_TOKENS = [*_TOKENS, *(header + _ROLE for header in _ROLE_HEADERS)]

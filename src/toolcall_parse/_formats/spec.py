@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from enum import IntEnum
+from enum import Enum, IntEnum, auto
 from functools import cached_property
 
 from .._grammars.base import CallToRender, Grammar
@@ -29,6 +29,17 @@ class Marking(IntEnum):
     RESERVED = 3
 
 
+class Form(Enum):
+    """What a call is wrapped in, as far as that has a say in where it counts."""
+
+    MARKED = auto()
+    LABELLED = auto()
+    """A fence or a label of the format's own, such as `Action:`. Prose quotes these too, so the call is only shown."""
+    BARE = auto()
+    FENCED = auto()
+    """A plain fence, which is a block."""
+
+
 @dataclass(frozen=True, eq=False)
 class FormatSpec:
     """Calls are written as `open (head body tail)+ close`; the markers are templates.
@@ -50,6 +61,8 @@ class FormatSpec:
     needs_open: bool = False
     """A head alone is not this format. Most are read even so."""
     marking: Marking = Marking.RESERVED
+    form: Form = Form.BARE
+    """That of a format with no marker."""
     needs_offer: bool = False
     """Its marker counts anywhere in a line, but what follows is judged as if it had none."""
     cue: str = ""

@@ -246,6 +246,8 @@ class TagSyntax:
     types: tuple[str, str] | None = None
     """How the opener's `{type}` spells a string and anything else, if not by JSON's type names."""
     cdata: bool = False
+    has_entities: bool = False
+    """Outside CDATA, `&amp;` and its like stand for their characters."""
     nests: bool = False
     escapes_keys: bool = False
     needs_declared: bool = False

@@ -5,6 +5,7 @@ It is not XML: values are raw text, and only the schema gives them a type. `tag_
 
 from __future__ import annotations
 
+import html
 import json
 import re
 from dataclasses import dataclass, replace
@@ -24,6 +25,26 @@ from .tag_values import ValueEnd, ValueText, call_ends_here, has_slip, skip_blan
 _CDATA_START = literally("<![CDATA[")
 _CDATA = Spelling(verbatim, is_untyped=True)
 _PUNCTUATION = "{}[]()/\\:,. "
+_ENTITY = re.compile(r"&(?:amp|lt|gt|quot|apos|#[0-9]{1,7}|#x[0-9a-fA-F]{1,6});")
+
+
+def _without_entities(text: str) -> str:
+    """A bare `&` or `<` shows that the text was not escaped, as in `test -f a && echo '&amp;'`."""
+    is_escaped = "<" not in text and "&" not in _ENTITY.sub("", text)
+    return html.unescape(text) if is_escaped else text
+
+
+class _BeforeEntities:
+    """Only the whole value shows what an entity means, so a preview stops at the first."""
+
+    _has_stopped = False
+
+    def __call__(self, text: str) -> tuple[str, str]:
+        if self._has_stopped:
+            return "", ""
+        plain, ampersand, _ = text.partition("&")
+        self._has_stopped = bool(ampersand)
+        return before_blanks(plain)
 
 
 @lru_cache(maxsize=64)
@@ -102,13 +123,15 @@ class TagReader:
 
         kind = syntax.typed("", opening)
         is_json = isinstance(kind, Untyped) and kind.is_json
-        spelling = Spelling(before_blanks, syntax.padding_before, isinstance(kind, Untyped), is_json)
+        decode = _BeforeEntities() if syntax.has_entities else before_blanks
+        spelling = Spelling(decode, syntax.padding_before, isinstance(kind, Untyped), is_json)
         search = ValueEnd(self._context, call, syntax, opening["key"])
         end, is_closed = yield from search.find(spelling if depth == 1 else None)
         key = syntax.key_of(opening)
         value = ValueText(syntax, self._context.markers.markup, call, key, self._tag_names(key))
         has_whole_opener = opening.re is syntax.openers[0].exact
-        return syntax.typed(value.read(buffer.slice(start, end), has_whole_opener, is_closed), opening)
+        text = value.read(buffer.slice(start, end), has_whole_opener, is_closed)
+        return syntax.typed(_without_entities(text) if syntax.has_entities else text, opening)
 
     def _read_cdata(self) -> Reader[Untyped]:
         buffer = self._buffer
@@ -260,6 +283,8 @@ def _plain_parameter(syntax: TagSyntax, markers: CallMarkers) -> re.Pattern[str]
     if syntax.nests or syntax.key_is_tag:
         return compiled(NEVER)
     marker_starts = re.escape("".join({prefix[0] for prefix in value_stops(syntax, markers).prefixes}))
+    if syntax.has_entities:
+        marker_starts += "&"
     # The lookahead and its group keep the opener from being matched in a second way.
     opener = f"(?=(?P<opener>{syntax.openers[0].source}))(?P=opener)"
     cdata = "(?!.{0,16}CDATA)" if syntax.cdata else ""

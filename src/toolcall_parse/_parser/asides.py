@@ -9,7 +9,7 @@ import re
 from functools import cache
 
 from .._formats.catalog import Catalog
-from .._formats.markers import Channel
+from .._formats.markers import NEXT_HEADER, Channel
 from .._text.buffer import Buffer, Reader
 from .._text.patterns import Gate, Pattern, Search
 from .call_reader import LINE_END
@@ -48,6 +48,15 @@ def close_channel(buffer: Buffer, prose: Prose, catalog: Catalog) -> Reader[bool
     stray = prose.output.run and (yield from buffer.match(catalog.any_closer))
     if stray:  # the reasoning was closed inside the last call's markers
         prose.output.extend_run(prose.take_markup(buffer.end_of(stray)))
+    return True
+
+
+def close_at_header(buffer: Buffer, prose: Prose) -> Reader[bool]:
+    """As in `to=self<|message|>Need the hour. to=clock<|message|>`. The header is left to be read."""
+    if not (prose.around.channel.ends_at_header and (yield from buffer.match(NEXT_HEADER))):
+        return False
+    prose.take_markup(buffer.at)
+    prose.enter(prose.base_channel)
     return True
 
 
@@ -93,7 +102,7 @@ def _closing_tag(name: str) -> Pattern:
 # Markdown's code blocks: where they open and close.
 
 _OPENER = Pattern(r"(`{3,64}|~{3,64})(?:[\w+#.-]{1,32}[ :][^\n`<\[]{0,128}| ?[\w+#.-]{0,32}[ \t\r]{0,64})\n")
-_CLOSER = Pattern(rf"(`{{3,64}}|~{{3,64}})(?={LINE_END.source}|<|(?<=\n```) )")
+_CLOSER = Pattern(rf"(`{{3,64}}|~{{3,64}})(?={LINE_END.source}|<)")
 # The usual spelling of each, with no more blanks after it than the search through prose looks past.
 _PLAIN_OPENER = re.compile(r"```\w{0,32}(?=\r?\n\s{0,64}\S)", re.ASCII)
 _PLAIN_CLOSER = re.compile(r"```(?=\r?\n\s{0,64}\S)", re.ASCII)

@@ -11,7 +11,8 @@ from functools import lru_cache
 from .._formats.builtin import IMPROVISED
 from .._formats.catalog import Catalog, Opener
 from .._formats.markers import RESULT_AFTER_CALL, STRIPPED_ROLE
-from .._formats.spec import Marking
+from .._formats.spec import Form, Marking
+from .._formats.words import Sense
 from .._grammars.base import NotACall
 from .._grammars.builder import Attempt, CallBuilder
 from .._text.buffer import Buffer, Reader
@@ -22,7 +23,7 @@ from .call_block import CallBlock, NoBody, Opening, begins_call, read_unusual_op
 from .calls import CallList
 from .decoration import LOOKBACK
 from .improvised import SENTENCE, read_improvised
-from .places import CallRun, Place, Surroundings, Tone
+from .places import CallRun, Place, Surroundings
 from .previews import Previews
 from .prose import Prose
 from .well_formed import read_last_calls
@@ -269,9 +270,7 @@ class CallReader:
         for call in found.calls:
             call.repair(IMPROVISED)
         attempts = [call.attempt(buffer) for call in found.calls]
-        yield from self._deliver(
-            attempts, start, prose, place, is_marked=found.is_marked, is_doubtful=found.is_doubtful
-        )
+        yield from self._deliver(attempts, start, prose, place, found.form, is_doubtful=found.is_doubtful)
         return True
 
     def read_cut_opener(self, prose: Prose) -> bool:
@@ -339,9 +338,9 @@ class CallReader:
             prose.resume()
             prose.output.note_markup()
             return block
-        is_marked = bool(block.marking)
+        form = Form.MARKED if block.marking else spec.form
         place = place.without_label(spec.label)
-        yield from self._deliver(attempts, start, prose, place, is_marked=is_marked, among_calls=block.prose)
+        yield from self._deliver(attempts, start, prose, place, form, among_calls=block.prose)
         return block
 
     def _deliver(
@@ -350,13 +349,14 @@ class CallReader:
         start: int,
         prose: Prose,
         place: Place,
+        form: Form,
         *,
-        is_marked: bool,
         is_doubtful: bool = False,
         among_calls: str = "",
     ) -> Reader[None]:
         """`among_calls` is text for the user that was written among them."""
         output = prose.output
+        is_marked = form is Form.MARKED
         self.has_read_calls = True
         prose.resume()
         if repair := place.repair:
@@ -368,17 +368,18 @@ class CallReader:
         if is_marked and not place.is_draft and (yield from self._may_have_been_made(prose, place)):
             output.doubt(attempts, text)
             return
-        run = place.run_of(attempts, is_marked)
+        run = place.run_of(attempts, form)
         run.is_doubtful |= is_doubtful
         self._show(run, text, prose, place, is_marked, among_calls)
 
     def _show(self, run: CallRun, text: str, prose: Prose, place: Place, is_marked: bool, among_calls: str) -> None:
         if self._may_be_imagined:
             run.is_doubtful = True
-            if run.before is Tone.PLAIN:
-                run.before = Tone.HEDGES  # it is most likely that turn's or that result's own text
+            if run.before is Sense.OTHER:
+                run.before = Sense.HEDGE  # it is most likely that turn's or that result's own text
         if not (is_marked or place.is_in_block):
             run.has_slipped = self._has_slipped(run, text, prose, place)
+            run.is_marked |= run.has_slipped
         prose.output.show(run, text, among_calls)
         if fence := prose.around.fence:
             fence.has_text |= place.is_among_text
@@ -386,7 +387,7 @@ class CallReader:
 
     def _has_slipped(self, run: CallRun, text: str, prose: Prose, place: Place) -> bool:
         """Whether an unmarked call is most likely a marked one with a slip in its markup."""
-        follows_call = prose.output.follows_made_call and run.before is Tone.NO_PROSE
+        follows_call = prose.output.follows_made_call and run.before is Sense.NO_PROSE
         is_broken = any(attempt.fault for attempt in run.attempts)
         if follows_call and (is_broken or "\n" not in place.text_before):
             return True

@@ -147,6 +147,7 @@ def _split_off_lines(text: str, mark: re.Pattern[str]) -> tuple[str, str]:
 
 _LEADS_UP = re.compile(r"""(?:[\w,:] |["'(“]|[\u4e00-\u9fff]|\.\.\.|…)\Z""").search
 _BEGINS_SENTENCE = re.compile(r"(?:\A|\n|[.!?] )\Z").search
+_BEGINS_ITEM = re.compile(r"(?m)^[ \t]*(?:[-+*•]|\d+[.)]) \Z").search
 _NAMES_IT = (
     r""" (?:and|or|tags?|tokens?|markers?|blocks?|elements?)\b|["')”]?[.,;:!?](?:\s|(?!.))|["')”]\s|\.\.\.|…"""
     "| ?(?:标[签记]|[和与或之，。])"
@@ -160,6 +161,16 @@ _WORD = Pattern(" [a-z]")
 
 def is_in_sentence(buffer: Buffer) -> bool:
     return bool(_LEADS_UP(buffer.before(buffer.at, 3)))
+
+
+def is_list_item(buffer: Buffer) -> bool:
+    """As in a list of stop words: "- <|im_end|>"."""
+    return bool(_BEGINS_ITEM(buffer.before(buffer.at, _MAX_INDENT)))
+
+
+def closes_tag(closer: str, text_before: str) -> bool:
+    """As `</s>` does in "Old price: <s>$10</s>"."""
+    return text_before.rfind(closer.replace("</", "<")) > text_before.rfind(closer)
 
 
 def is_mentioned(buffer: Buffer, end: int, text_after: Pattern) -> Reader[bool]:

@@ -6,7 +6,6 @@ import re
 import unicodedata
 from functools import lru_cache
 
-from .._formats.words import CALL_WORDS, CALLING_VERBS, LABEL_WORDS, LOOSE_WORDS
 from .._text.patterns import GAP, Pattern
 
 TOKEN = Pattern(r"(?u:\w{1,64})|`{3,8}|-{3,64}|<[/|｜!]?|.")
@@ -15,6 +14,19 @@ LOOKBACK = 256
 """How much of the text before a name is looked at."""
 ARGUMENTS_FIRST = Pattern(rf"""\{{{GAP}["'](?:arguments|parameters)["']{GAP}:""")
 """The one improvised call that does not start from its name."""
+
+CALL_WORDS = frozenset(("tool", "tools", "function", "functions", "call", "calls", "invoke", "action", "api"))
+LABEL_WORDS = frozenset(
+    (
+        *("assistant", "commentary", "analysis", "to", "calling", "tooluse", "toolcall", "toolcalls", "functioncall"),
+        *("using", "running", "executing", "invoking", "command", "method"),
+        *("json", "python", "xml", "yaml", "code", "type", "name", "recipient", "with", "id", "functools"),
+        *("arguments", "args", "parameter", "parameters", "params", "input"),
+    )
+)
+CALLING_VERBS = ("calling", "running", "executing", "invoking")
+LOOSE_WORDS = frozenset(("now", "run", "runs", "execute", "executes", "called", "uses", "await", "begin", "end"))
+"""Prose and programs use these too, so an attempt among them is at most unconfirmed. So is one after `calling the`."""
 
 _ANNOUNCEMENTS = tuple(f"{verb} {link}" for verb in CALLING_VERBS for link in ("the ", "`"))
 _LOOSE_SIGNS = frozenset("%$")

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from .._formats.builtin import IMPROVISED, PLAIN, TAGGED
 from .._formats.catalog import Catalog, closers_for
-from .._formats.spec import FormatSpec
+from .._formats.spec import Form, FormatSpec
 from .._grammars.base import NotACall
 from .._grammars.braces import Braces
 from .._grammars.builder import CallBuilder, excerpt
@@ -288,7 +288,7 @@ class ImprovisedCalls(NamedTuple):
     """Attempts with nothing but decoration between them."""
 
     calls: list[CallBuilder]
-    is_marked: bool
+    form: Form
     is_doubtful: bool = False
     """They could as well be part of a sentence, a program or a document."""
 
@@ -310,6 +310,7 @@ class _ImprovisedReader:
         self._is_in_fence = is_in_fence
         self._decoration = Decoration()
         self._calls: list[CallBuilder] = []
+        self._form = Form.BARE
         self._is_doubtful = False
         self._line_end: int | None = None
         """Where the last line ends that had only decoration after a call."""
@@ -330,6 +331,8 @@ class _ImprovisedReader:
 
         yield from self._read_attempt(start, is_addressed)
         self._is_doubtful |= self._decoration.is_loose
+        if self._decoration.is_in_fence or self._decoration.has_backtick:
+            self._form = Form.FENCED
         self._decoration.may_be_loose = self._is_doubtful  # after a clear call, "Now" begins a sentence
         yield from self._read_later_attempts(is_addressed)
         yield from self._end(follows_prose, is_marked)
@@ -345,8 +348,8 @@ class _ImprovisedReader:
         may_be_document = self._decoration.has_odd_tag and follows_prose
         may_be_program = is_broken and self._is_in_fence
         # A recipient's header with a body that cannot be read is a call that failed, whatever the prose says.
-        is_marked |= is_addressed and is_broken
-        return ImprovisedCalls(self._calls, is_marked, self._is_doubtful or may_be_document or may_be_program)
+        form = Form.MARKED if is_marked or (is_addressed and is_broken) else self._form
+        return ImprovisedCalls(self._calls, form, self._is_doubtful or may_be_document or may_be_program)
 
     def _is_signature(self) -> Reader[bool]:
         """Whether the brackets only list the tool's keys, as in `search(query, limit)`."""
@@ -501,7 +504,7 @@ class _ImprovisedReader:
         if key and key[1] in lacking:
             last.fail(OUTSIDE)
         char = yield from buffer.peek()
-        is_over = char in ("", "`") or char in self._catalog.line_markers
+        is_over = char in ("", "`", "~") or char in self._catalog.line_markers
         is_sentence = not self._is_in_fence and (yield from buffer.match(SENTENCE))
         if self._decoration.brackets > 0 and not is_over:
             last.fail("a bracket around it is not closed")
@@ -535,5 +538,5 @@ def _read_remains(buffer: Buffer, catalog: Catalog) -> Reader[ImprovisedCalls]:
             yield from buffer.peek()
         if closers > 1:
             buffer.seek(call.end)
-            return ImprovisedCalls([call], is_marked=True)
+            return ImprovisedCalls([call], Form.MARKED)
     raise NotACall

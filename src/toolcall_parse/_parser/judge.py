@@ -27,9 +27,8 @@ from .._results import Reason, RejectedCall, ToolCall, Verdict, call_in
 from .._text.exact_json import canonical, dumps_unescaped, loads
 from .._text.patterns import Pattern
 from .._text.templates import any_of
-from .._tools.alignment import align, respell_keys, without_refused_empties
-from .._tools.bindings import Binding
-from .._tools.conversion import strayed_key, type_tagged, unwrap
+from .._tools.alignment import align, respell_keys
+from .._tools.conversion import strayed_key, type_tagged, unwrap, without_empty_key
 from .._tools.index import Tool, ToolIndex
 from .._tools.shapes import UNKNOWN, Shape
 
@@ -79,7 +78,7 @@ class Judge:
         if not tool.validator.takes_as_is(arguments):
             return None
         text = attempt.source or dumps_unescaped(arguments)
-        return self._call_of(attempt, name, _sealed(text, arguments, name, tool) if "<" in text else text, ())
+        return self._call_of(attempt, name, _sealed(text, arguments, name, tool), ())
 
     def _check(self, attempt: Attempt) -> Verdict:
         notes = Notes()
@@ -102,7 +101,7 @@ class Judge:
             nearest = self._tools.names.nearest(call.name)
             hint = f"; did you mean {nearest!r}?" if nearest else "."
             return _reject(attempt, name, "unknown_tool", f"There is no tool named {excerpt(call.name)}{hint}", call)
-        binding = self._binding_for(name)
+        binding = self._tools.bindings.get(name) if self._tools else None
         if binding and not invalidity:
             invalidity = binding.problem(call.function.arguments)
         if invalidity:
@@ -111,9 +110,6 @@ class Judge:
         if call.repairs:
             _log.debug("repaired a call to %r: %s", name, ", ".join(call.repairs))
         return call
-
-    def _binding_for(self, name: str) -> Binding | None:
-        return self._tools.bindings.get(name) if self._tools else None
 
     def _resolve(self, written: str | None, notes: Notes) -> tuple[str | None, Tool | None]:
         if self._tools is None or written is None:
@@ -148,7 +144,7 @@ class Judge:
         if tool is None:
             return type_tagged(arguments, UNKNOWN, notes) if attempt.is_untyped else arguments, None
         if not tool.shape.keys.issuperset(arguments):
-            arguments = unwrap(arguments, name, tool.shape, notes)
+            arguments = unwrap(without_empty_key(arguments, notes), name, tool.shape, notes)
         arguments = respell_keys(arguments, tool.shape, notes)
         if attempt.is_untyped:
             arguments = type_tagged(arguments, tool.shape, notes)
@@ -161,9 +157,6 @@ class Judge:
             if aligned is not arguments:
                 arguments = aligned
                 invalidity = tool.validator.problem(arguments)
-        binding = self._binding_for(name)
-        if binding and not invalidity:
-            arguments = without_refused_empties(arguments, tool.shape, binding, notes)
         return arguments, invalidity
 
     def _check_reading(
@@ -282,22 +275,31 @@ def _is_decoded_path(value: Any) -> bool:
 
 
 # Markup that a server's own parser has left in a string or a key, where it ran on past the value's end. Markup in mid-
-# text is data, and so is a pair of tags. It is debris where it runs to the string's end, as in `ls</parameter>`, or
-# opens a parameter that the call lacks.
+# text is data, and so is all that is balanced. It is debris where it runs to the string's end, as in `ls</parameter>`,
+# or opens a parameter that the call lacks. So is a piece of a special token at the string's edge: `<|North pier<|`.
 
 SEAL = "\t"
 """Ends the arguments of a call that we read ourselves, if its data looks like debris. No server's parser ran on there,
 and that must still be known when the call is read again, from the history or from a wrapped client."""
 
-may_hold_debris = re.compile(r"<[/|｜a-z]").search
+_TAG_START = re.compile(r"<[/|｜a-z]").search
 _SPECIAL_TOKEN = re.compile(r"<[|｜]|<escape>|<\w+\|>").match
+# With a space beside it, `<|` is an operator.
+_BEGINS_WITH_PIECE = re.compile(r"""<[|｜](?![^\s<>]{0,64}>)\S|"\|>""").match
+_ENDS_WITH_PIECE = re.compile(r"\S<[|｜][^\s<>]{0,32}\Z").search
+_LONGEST_PIECE = 36
+
+
+def may_hold_debris(text: str) -> bool:
+    """A search for one character is far quicker than any other, and rules out most texts."""
+    return ("<" in text and bool(_TAG_START(text))) or ("|" in text and '"|>' in text)
 
 
 def key_with_debris(arguments: dict[str, Any], name: str, tool: Tool | None) -> str | None:
     lacking = [key for key in tool.shape.properties if key not in arguments] if tool else []
     for key, value in arguments.items():
         texts = filter(may_hold_debris, _strings_in({key: value}))
-        if any(_runs_to_the_end(text, name) or _opens_one_of(lacking, text, key) for text in texts):
+        if any(_has_debris(text, key, name, lacking) for text in texts):
             return key
     return None
 
@@ -311,6 +313,15 @@ def _strings_in(value: Any) -> Iterator[str]:
             pending += item
         elif isinstance(item, str):
             yield item
+
+
+def _has_debris(text: str, key: str, tool: str, lacking: list[str]) -> bool:
+    if _BEGINS_WITH_PIECE(text) or _ENDS_WITH_PIECE(text[-_LONGEST_PIECE:]):
+        return True
+    is_balanced = not unpaired(_markup().markers(text, [tool, key]))
+    if is_balanced:
+        return False
+    return _runs_to_the_end(text, tool) or bool(lacking and _markup().swallowed(text, key, lacking, ()))
 
 
 def _runs_to_the_end(text: str, tool: str) -> bool:
@@ -332,10 +343,6 @@ def _has_opened_another_value(text: str, markers: list[Marker]) -> bool:
         if follows_closer and _value_opener().exact.match(text, marker.start):
             return True
     return False
-
-
-def _opens_one_of(lacking: list[str], text: str, key: str) -> bool:
-    return bool(lacking and _markup().swallowed(text, key, lacking, ()))
 
 
 @cache
@@ -370,7 +377,7 @@ def reject_copies(attempts: Sequence[Attempt], verdicts: list[Verdict]) -> None:
         return
     for position in _copies_in(list(map(identity_of, verdicts))):
         verdict = verdicts[position]
-        message = f"{_subject(verdict.name)} only repeats an earlier one, so it counts once; do not send it again."
+        message = f"{_subject(verdict.name)} directly repeats an earlier one. If you do want it twice, send it again."
         verdicts[position] = _reject(attempts[position], verdict.name, "repeated", message, call_in(verdict))
 
 

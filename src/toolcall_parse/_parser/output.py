@@ -11,10 +11,11 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from .._events import Event, Flow, ReasoningDelta, TextDelta, blank_event
+from .._formats.words import Sense
 from .._grammars.builder import Attempt
 from .._text.patterns import Gate
 from .calls import CallList
-from .places import CallRun, Ruling, Tone, has_prose
+from .places import CallRun, Ruling, has_prose
 
 # The two places where text ends up: the content and the reasoning.
 
@@ -227,7 +228,7 @@ class Output:
         """Take marked calls that something before them may have turned into text, such as a stray backtick."""
         self.follows_made_call = False
         self.end_run(is_followed=True)
-        self._rulings[CallRun(attempts, Tone.PLAIN, is_shown=False)] = Ruling.UNCONFIRMED
+        self._rulings[CallRun(attempts, Sense.OTHER, is_shown=False)] = Ruling.UNCONFIRMED
         self.write(text)
 
     def end_run(self, *, is_followed: bool = False) -> None:

@@ -12,11 +12,12 @@ from functools import cache
 from .._events import Flow
 from .._formats.catalog import MAX_INDENT
 from .._formats.markers import PLAIN, Channel
+from .._formats.words import REACH
 from .._text.buffer import Buffer, Reader
 from .._text.patterns import Gate, Pattern, literally
 from .context import TextBlocks, is_in_sentence
 from .output import Output
-from .places import REACH, Place, Surroundings
+from .places import Place, Surroundings
 
 _ENDS_IN_WORD = re.compile(r"[\w,] ").fullmatch
 _BYTE_ORDER_MARK = "\ufeff"

@@ -11,13 +11,14 @@ from functools import lru_cache
 
 from .._formats.builtin import IMPROVISED
 from .._formats.catalog import TOKEN, Catalog, is_special, stem_of
+from .._formats.words import REACH, Sense
 from .._grammars.builder import Attempt
 from .._grammars.objects import NAME_KEYS
 from .._protocols.values import loads
 from .._text.buffer import Buffer
 from .._tools.index import ToolIndex
 from .context import is_mention_in
-from .places import REACH, CallRun, Ruling, Tone, tone_before
+from .places import CallRun, Ruling, sense_before
 from .server_calls import TextReader
 
 _SHOWN = re.compile(
@@ -109,7 +110,7 @@ def _glued(content: str, tools: ToolIndex, read: TextReader) -> Attempt | None:
         attempts = read(content[start:])
         if attempts and attempts[0].span[0] == 0 and not _is_code(before, attempts[0]):
             after = content[start + attempts[-1].span[1] :].strip()[:REACH]
-            if CallRun(attempts, tone_before(before), after=after).ruling() is not Ruling.TALK:
+            if CallRun(attempts, sense_before(before), after=after).ruling() is not Ruling.TALK:
                 return attempts[0]._replace(is_unconfirmed=True)
     return None
 
@@ -136,5 +137,5 @@ def _is_code(before: str, attempt: Attempt) -> bool:
         return True
     line = before.rpartition("\n")[2].strip()
     may_be_name = line.isascii() and (" " not in line or line.endswith("."))
-    is_announced = tone_before(before) in (Tone.ANNOUNCES, Tone.INTENDS)
+    is_announced = sense_before(before) is Sense.INTENT
     return may_be_name and attempt.raw.startswith(f"{attempt.name}(") and not is_announced

@@ -18,6 +18,7 @@ from .._text.templates import any_of
 from .._tools.index import ToolIndex
 from .._tools.names import Names
 from .asides import (
+    close_at_header,
     close_channel,
     close_draft,
     close_fence,
@@ -29,7 +30,7 @@ from .asides import (
 )
 from .call_reader import CallReader
 from .calls import CallList
-from .context import GOES_ON, NAMES_IT, Line, is_mentioned, is_subject
+from .context import GOES_ON, NAMES_IT, Line, closes_tag, is_list_item, is_mentioned, is_subject
 from .decoration import LOOKBACK, ends_in_sentence
 from .hints import hints_for
 from .output import Held, Output
@@ -41,6 +42,7 @@ _BACKTICKS = Pattern("`{1,64}")
 _FENCE = literally("```")
 _RECIPIENT = "to="
 _QUOTES = "`'\""
+_TOKENS = (Stop.END_TOKEN, Stop.LAST_TOKEN, Stop.TURN)
 _STRIPPED_ROLE = any_of([markers.STRIPPED_ROLE])
 _STRIPPED_OPENERS = {channel: literally(channel.opener) for channel in markers.STRIPPED_CHANNELS}
 
@@ -129,6 +131,8 @@ class Scanner:
         while True:
             fence = self.prose.around.fence
             hints = own.in_code if fence and fence.follows_prose else own.in_prose
+            if self.prose.around.channel.ends_at_header:
+                hints = self._catalog.message_hint
             hint = buffer.skip_to(hints)
             if not hint:
                 if buffer.is_final:
@@ -165,6 +169,8 @@ class Scanner:
     def _read_hinted_marker(self, stops: Alternatives[Meaning]) -> Reader[bool]:
         buffer, start = self.buffer, self.buffer.at
         char = buffer.char
+        if char == _RECIPIENT[0] and (yield from close_at_header(buffer, self.prose)):
+            return True
         may_be_marker = self._is_stripped or char in self._catalog.alphabet
         marker = may_be_marker and (yield from buffer.match(stops, by_words=True))
         if marker:
@@ -240,7 +246,10 @@ class Scanner:
     def _read_line_channel(self, char: str) -> Reader[bool | None]:
         """One that opens with a word, as `to=self<|message|>` does."""
         channels = self._catalog.line_channels
-        if char != _RECIPIENT[0] or self.prose.around.fence:
+        if char != _RECIPIENT[0]:
+            return None
+        yield from close_at_header(self.buffer, self.prose)
+        if self.prose.around.fence:
             return None
         opener = yield from self.buffer.match(channels)
         if not opener:
@@ -320,6 +329,10 @@ class Scanner:
         """For an opener, only its whole block shows that."""
         if isinstance(meaning, Opener) or meaning is Stop.DRAFT_CLOSER:
             return False
+        if meaning in _TOKENS and is_list_item(self.buffer):
+            return True
+        if meaning is Stop.LAST_TOKEN and closes_tag(self.buffer.slice(self.buffer.at, end), self.prose.text_before()):
+            return True
         if meaning is Stop.END_TOKEN and (yield from is_subject(self.buffer, end)):
             return True
         is_opening_tag = isinstance(meaning, Channel) or meaning in (Stop.DRAFT_TAG, Stop.RESULT_TAG)

@@ -67,8 +67,7 @@ class _Searches:
     def finds_fence_of_call(self, text: str) -> bool:
         start = text.find(_FENCE)
         while start >= 0:
-            is_in_mid_line = text.startswith(" ", start + len(_FENCE))  # a line begins anew after a closing fence
-            if is_in_mid_line or self._catalog.at_fence.openings.exact.match(text, start):
+            if self._catalog.at_fence.openings.exact.match(text, start):
                 return True
             start = text.find(_FENCE, start + 1)
         return False

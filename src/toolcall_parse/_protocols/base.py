@@ -165,6 +165,11 @@ class Request(ABC):
     @abstractmethod
     def choice(self) -> ToolChoice: ...
 
+    @property
+    @abstractmethod
+    def answer_schema(self) -> Json | None:
+        """What an answer must fit, if the caller asks for one in JSON."""
+
     @abstractmethod
     def is_used_up_by(self, usage: Json) -> bool:
         """Whether the reply took every token that the request allowed. Some servers then still say that it finished."""
@@ -265,6 +270,14 @@ class Request(ABC):
 
 def reaches(count: object, limit: object) -> bool:
     return isinstance(count, int) and isinstance(limit, int) and 0 < limit <= count
+
+
+def schema_in(wanted: object) -> Json | None:
+    """That of a response format, which chat nests one level deeper than the others."""
+    if not isinstance(wanted, dict) or wanted.get("type") not in ("json_schema", "json_object"):
+        return None
+    schema = (wanted.get("json_schema") or wanted).get("schema")
+    return schema if isinstance(schema, dict) else {}
 
 
 class EventReader(ABC):

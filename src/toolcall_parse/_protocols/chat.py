@@ -22,6 +22,7 @@ from .base import (
     Stream,
     ToolResult,
     reaches,
+    schema_in,
 )
 from .framing import CHAT_SSE
 from .langchain import is_langchains, read_langchain
@@ -190,6 +191,10 @@ class ChatRequest(Request):
             choice = allowed.get("mode") or "auto"
         mode = "required" if choice == "any" else choice  # Mistral's word
         return ToolChoice(mode, names, self.body.get("parallel_tool_calls") is False)
+
+    @property
+    def answer_schema(self) -> Json | None:
+        return schema_in(self.body.get("response_format"))
 
     def calls_in(self, turn: Json) -> list[Json]:
         calls: list[Json] = turn.get("tool_calls") or []

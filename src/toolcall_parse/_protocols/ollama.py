@@ -116,6 +116,13 @@ class OllamaRequest(ChatRequest):
     def choice(self) -> ToolChoice:
         return ToolChoice()
 
+    @property
+    def answer_schema(self) -> Json | None:
+        wanted = self.body.get("format")
+        if wanted == "json":
+            return {}
+        return wanted if isinstance(wanted, dict) else None
+
     def is_used_up_by(self, usage: Json) -> bool:
         return reaches(usage.get("eval_count"), (self.body.get("options") or {}).get("num_predict"))
 

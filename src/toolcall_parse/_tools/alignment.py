@@ -16,8 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._grammars.builder import Notes
 from .._grammars.literals import NOTHING
-from .._text.exact_json import canonical, dumps
-from .bindings import Binding
+from .._text.exact_json import canonical
 from .conversion import parse_as
 from .plain import Budget, OverBudgetError
 from .shapes import TYPE_OF, UNKNOWN, Shape
@@ -28,11 +27,12 @@ if TYPE_CHECKING:
 
 _CONTAINERS = frozenset((dict, list))
 _SIGNS = re.compile(r"\A-|-\Z|\d+")
+_LONG_WORD = re.compile(r"[^\W\d_]{3}")
 _NUMBER = re.compile(r"(?<![\w.])-?\d[\w.+-]*")
 _NOT_ONE_ITEM = re.compile(
-    r"[,，、\r\n]"  # "red, green" may be two
-    r"""|\A\s*(?:[\[(<>"']|[-*] )|["'\]>]\s*\Z"""  # what is left of a list that broke
-    r"|\A\s*(?:null|none)?\s*\Z",  # it may be none
+    r"[\s,;，、；]"  # "red, green" may be two, and "ls -la /tmp" three
+    r"""|\A[\[(<>"']|["'\]>]\Z"""  # what is left of a list that broke
+    r"|\A(?:null|none)?\Z",  # it may be none
     re.IGNORECASE,
 )
 
@@ -77,12 +77,19 @@ def _by_letters(words: Iterable[str]) -> dict[str, list[str]]:
 
 
 def _letters_of(word: str) -> str:
-    return word.casefold().replace("_", "").replace("-", "")
+    return _without_joiners(word.casefold())
+
+
+def _without_joiners(word: str) -> str:
+    return word.replace("_", "").replace("-", "")
 
 
 def _is_spelling_of(written: str, word: str) -> bool:
     """A sign is no spelling: "-date" sorts the other way than "date". Nor is "1-2" a way to write "12"."""
-    return _letters_of(written) == _letters_of(word) and _SIGNS.findall(written) == _SIGNS.findall(word)
+    if _letters_of(written) != _letters_of(word) or _SIGNS.findall(written) != _SIGNS.findall(word):
+        return False
+    # In a word of one or two letters, the case is the meaning: "mW" and "MW", "1m" and "1M".
+    return bool(_LONG_WORD.search(word)) or _without_joiners(written) == _without_joiners(word)
 
 
 def align(arguments: dict[str, Any], written: str, validator: Validator, notes: Notes) -> dict[str, Any]:
@@ -99,16 +106,6 @@ def align(arguments: dict[str, Any], written: str, validator: Validator, notes: 
         each = _Aligner(check, written, only_types=False).each_member(arguments)
         return _taken(each, UNKNOWN, notes) if not check.fits(each.value, check.root) else arguments
     return arguments
-
-
-def without_refused_empties(arguments: dict[str, Any], shape: Shape, binding: Binding, notes: Notes) -> dict[str, Any]:
-    """To a schema, a date is any string. So only the tool's own validation shows that `""` is none."""
-    empties = {key for key, value in arguments.items() if value == "" and _may_be_left_out(key, value, shape)}
-    refused = empties & binding.refused_keys(dumps(arguments)) if empties else set()
-    if not refused:
-        return arguments
-    notes.repair("omitted_empty")
-    return {key: value for key, value in arguments.items() if key not in refused}
 
 
 def _taken(reading: _Reading, shape: Shape, notes: Notes) -> dict[str, Any]:
@@ -248,7 +245,10 @@ class _Aligner:
 
 
 def _may_be_left_out(place: str | int, value: Any, shape: Shape) -> bool:
-    return (value is None or value == "") and place in shape.properties and place not in shape.required
+    """Where a string is asked for, `""` may mean "clear this"."""
+    if place not in shape.properties or place in shape.required:
+        return False
+    return value is None or (value == "" and "string" not in shape.member(place).types)
 
 
 def _lists_for(value: Any, item: Shape) -> Iterator[list[Any]]:

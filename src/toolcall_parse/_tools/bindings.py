@@ -52,17 +52,6 @@ class Binding(NamedTuple):
             return _describe((), describe_error(error))
         return None
 
-    def refused_keys(self, arguments: str) -> set[str | int]:
-        """The arguments in which pydantic finds a fault."""
-        try:
-            if self.validate:
-                self.validate(arguments)
-        except ValidationError as error:
-            return {each["loc"][0] for each in error.errors() if each["loc"]}
-        except Exception:  # `problem` reports it
-            return set()
-        return set()
-
 
 class Described(NamedTuple):
     definition: Json

@@ -92,6 +92,14 @@ def parse_as(text: str, types: frozenset[str], notes: Notes, *, is_closed: bool)
 _WRAPPERS = (*ARGUMENT_KEYS, "properties")  # a model may copy the last from the schema
 
 
+def without_empty_key(arguments: dict[str, Any], notes: Notes) -> dict[str, Any]:
+    """gpt-oss writes `{"": {}}` for no arguments."""
+    if arguments.get("", NOTHING) not in ("", None, {}, []):
+        return arguments
+    notes.repair("extra_key")
+    return {key: value for key, value in arguments.items() if key}
+
+
 def unwrap(
     arguments: dict[str, Any], name: str, shape: Shape, notes: Notes, *, is_closed: bool = False
 ) -> dict[str, Any]:

@@ -17,8 +17,8 @@ _STYLED_NAME = re.compile(r"[A-Za-z][a-z0-9]*(?:[-_A-Z][a-z0-9]+)+")
 _WORD_BREAK = re.compile(r"[-_]|(?<=[a-z0-9])(?=[A-Z])")
 _LOWER_WITHOUT_HYPHENS = bytes(range(256)).lower().replace(b"-", b"_")
 _ECHO = re.compile(r"(.{2,}?)\1+")
-# Kimi's call counter, as written and as some servers sanitise it, and Harmony's channel with its token stripped.
-_AFFIXES = re.compile(r"(.+):\d+|functions_(.+)_\d+|(.+)(?:commentary|analysis)")
+# Kimi's call counter, as written and as some servers sanitise it. Harmony's channel or content type, without its token.
+_AFFIXES = re.compile(r"(.+):\d+|functions_(.+)_\d+|(.+?)\s*(?:commentary|analysis|\s(?=json|code))(?:\s*json|code)?")
 
 MCP_START = "mcp__"
 _MCP_PREFIX = rf"{MCP_START}[\w-]{{1,64}}?__"

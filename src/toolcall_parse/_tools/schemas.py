@@ -52,7 +52,7 @@ def standardise(schema: dict[str, Any], convert: Callable[[Any], Any]) -> dict[s
     _standardise_bounds(node)
     _standardise_tuple(node)
     if node.get("properties") == []:  # PHP's empty object
-        del node["properties"]
+        node["properties"] = {}
 
     for key, value in node.items():
         if key in _MAP_SCHEMAS and isinstance(value, dict):

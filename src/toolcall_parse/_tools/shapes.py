@@ -64,9 +64,9 @@ class Shape:
 
     @cached_property
     def takes_other_keys(self) -> bool:
-        """Whether it allows more keys in so many words, or lists none and forbids none."""
+        """Whether it allows more keys in so many words, or says nothing of keys. `"properties": {}` lists none."""
         stated = self._rules_for_other_keys
-        return True in stated or not (stated or self.properties)
+        return True in stated or not (stated or self._lists_properties)
 
     @cached_property
     def required(self) -> frozenset[str]:
@@ -119,6 +119,10 @@ class Shape:
     def _conditionals(self) -> list[Shape]:
         schemas = [self.schema[key] for key in ("if", "then", "else") if key in self.schema]
         return [self._shapes.of(schema) for schema in [*schemas, *self.schema.get("dependentSchemas", {}).values()]]
+
+    @cached_property
+    def _lists_properties(self) -> bool:
+        return "properties" in self.schema or any(other._lists_properties for other in self._others)
 
     @cached_property
     def _rules_for_other_keys(self) -> frozenset[bool]:

@@ -172,6 +172,14 @@ def lenient_toolset(tools: list[Json]) -> Toolset:
     return _large_from_data(data) if len(tools) > _MANY_TOOLS else _lenient_from_data(data)
 
 
+def fits(value: Any, schema: Json) -> bool:
+    """Whether any value fits a schema. One that we cannot use rules nothing out."""
+    try:
+        return _compile(json.dumps(schema)).validator.schema_problem(value) is None
+    except UNUSABLE:
+        return True
+
+
 @lru_cache(maxsize=32)
 def with_aliases(toolset: Toolset, aliases: tuple[tuple[str, str], ...]) -> Toolset:
     """The same tools, for a server that was given other names. Each pair has that name, then the tool's own."""

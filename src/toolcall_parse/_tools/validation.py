@@ -44,7 +44,7 @@ class Validator:
 
     def problem(self, arguments: dict[str, Any]) -> str | None:
         """Why the arguments are invalid, in a few words."""
-        return self._undeclared_key(arguments) or self._schema_problem(arguments)
+        return self._undeclared_key(arguments) or self.schema_problem(arguments)
 
     def takes_as_is(self, arguments: dict[str, Any]) -> bool:
         """True only if they are valid, and hold no key but declared ones, so that no rule could change them."""
@@ -86,7 +86,7 @@ class Validator:
         key = next(key for key in arguments if key not in shape.keys)
         return problem_at((), f"{excerpt(key)} is not one of the properties {sorted(shape.keys)}")
 
-    def _schema_problem(self, arguments: dict[str, Any]) -> str | None:
+    def schema_problem(self, arguments: Any) -> str | None:
         budget = Budget()
         try:
             if plainly_fits(arguments, self._schema.root, budget):

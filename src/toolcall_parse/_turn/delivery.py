@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import logging
 
-from .._finish import is_clean, is_stopped, speaks_of_calls
+from .._finish import is_clean, is_stopped
 from .._protocols import dialect_named
 from .._protocols.base import Delivery
-from .._protocols.values import has_other_output, loads
+from .._protocols.values import loads
 from .._results import (
     Extraction,
     RejectedCall,
@@ -17,6 +17,7 @@ from .._results import (
     as_sent,
     delivery_of,
     is_copy,
+    is_explained,
     is_unconfirmed,
     origin_of,
     sent_finish_of,
@@ -36,15 +37,6 @@ def is_answer(result: Extraction) -> bool:
 def is_lost(verdict: Verdict) -> bool:
     """Whether it stands for a call that the server discarded."""
     return isinstance(verdict, RejectedCall) and not (verdict.name or verdict.raw)
-
-
-def is_explained(result: Extraction) -> bool:
-    """Whether it has a reason to lack calls and words: an unusual finish, or such output as a hosted tool's call."""
-    finish = sent_finish_of(result)
-    if not (is_clean(finish) or speaks_of_calls(finish)):
-        return True
-    delivery = delivery_of(result, (), origin_of(result).api)
-    return has_other_output(delivery.extras, delivery.items)
 
 
 def is_blank(result: Extraction) -> bool:

@@ -196,4 +196,4 @@ def _reader_for(task: TurnSetup, plan: Plan) -> ReplyReader:
     elif Remedy.PLAIN_NAMES in plan.remedies:
         renamed = plain_names(task.request).items()
         toolset = with_aliases(toolset, tuple((plain, name) for name, plain in renamed if name in task.tools.by_name))
-    return ReplyReader(toolset, parsing, task.request.choice)
+    return ReplyReader(toolset, parsing, task.request.choice, task.request.answer_schema)

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from .._finish import is_stopped
 from .._grammars.builder import excerpt
-from .._parser.places import announces_step
 from .._protocols.base import Request, Round, rounds_of
 from .._protocols.prompt import MUST_CALL
 from .._protocols.values import SHAPE_ERRORS, function_of, loads
@@ -18,13 +17,15 @@ from .._results import (
     ToolCall,
     as_attempt,
     feedback_text,
+    is_copy,
+    is_explained,
     is_unconfirmed,
     sent_finish_of,
     taken_from_content,
     up_to_first_rejection,
 )
 from .._text.exact_json import canonical
-from .delivery import is_answer, is_blank, is_explained, is_lost
+from .delivery import is_answer, is_blank, is_lost
 from .faults import CHOICE_IGNORED, PARSER_FAILED, ServerError
 from .plans import Plan, TurnSetup, is_emulated, request_for
 from .remedies import Remedy
@@ -68,7 +69,7 @@ def fault_in(task: TurnSetup, result: Extraction) -> str | None:
     """What is wrong with a reply: the name of a fault, or the reason for which its first bad call was rejected."""
     choice = task.request.choice
     calls, rest = up_to_first_rejection(result)
-    if rest and isinstance(rest[0], RejectedCall):
+    if rest and isinstance(rest[0], RejectedCall) and not is_copy(rest[0]):
         return _fault_of(rest[0], task, lacks_call=not calls)
     if calls:
         return REPEATED_CALL if _is_loop(calls, task.request) else None
@@ -78,7 +79,7 @@ def fault_in(task: TurnSetup, result: Extraction) -> str | None:
         return CHOICE_IGNORED
     if is_blank(result):
         return EMPTY
-    return ANNOUNCED if choice.mode == "auto" and announces_step(result.content or "") else None
+    return ANNOUNCED if choice.mode == "auto" and result.stalled else None
 
 
 def _fault_of(rejection: RejectedCall, task: TurnSetup, *, lacks_call: bool) -> str:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from .._api import extract
 from .._parser.server_calls import ServerCalls
 from .._protocols.prompt import ToolChoice
+from .._protocols.values import loads
 from .._reply import Fields, Json, Reply, ServerCall
 from .._results import (
     Extraction,
@@ -23,11 +24,11 @@ from .._results import (
     verdicts_of,
     with_verdicts,
 )
-from .._tools.toolset import Toolset, index_of
+from .._tools.toolset import Toolset, fits, index_of
 from .delivery import is_lost
 
 BARE_ARGUMENTS = "bare-arguments"
-_ARGUMENTS = re.compile(r"[\s\ufeff]*(?:(`{3,})(?:json)?\s*)?(\{.*\})\s*(?(1)\1\s*)", re.DOTALL | re.IGNORECASE)
+_ONLY_JSON = re.compile(r"(?is)[\s\ufeff]*(?:(`{3,})(?:json)?\s*)?(\{.*\}|\[.*\])\s*(?(1)\1\s*)")
 _log = logging.getLogger("toolcall_parse")
 
 
@@ -36,6 +37,7 @@ class ReplyReader(NamedTuple):
     parsing: Json
     """The options of `extract`."""
     choice: ToolChoice = ToolChoice()
+    answer_schema: Json | None = None
 
     @property
     def forced_tool(self) -> str | None:
@@ -47,10 +49,19 @@ class ReplyReader(NamedTuple):
 
     def read(self, reply: Reply) -> Extraction:
         if self.choice.mode != "none":
-            return self.held_to_choice(extract(reply, self.toolset, **self.parsing))
+            return self.structured_answer(reply) or self.held_to_choice(extract(reply, self.toolset, **self.parsing))
         # Where no call is wanted, text is only text.
         result = extract(reply._replace(text="", reasoning=""), self.toolset, **self.parsing)
         return self.held_to_choice(replace(result, content=reply.text or None, reasoning=reply.reasoning or None))
+
+    def structured_answer(self, reply: Reply) -> Extraction | None:
+        """The reply as an answer, if it is the JSON that the caller asked for, however much that looks like a call."""
+        if self.answer_schema is None or self.choice.mode == "required" or reply.calls:
+            return None
+        answer = extract(reply, [], **self.parsing)
+        found = _ONLY_JSON.fullmatch(answer.content or "")
+        value = loads(found[2]) if found else None
+        return answer if value is not None and fits(value, self.answer_schema) else None
 
     def held_to_choice(self, result: Extraction) -> Extraction:
         choice = self.choice
@@ -86,8 +97,8 @@ class ReplyReader(NamedTuple):
         """A forced tool is how frameworks ask for structured output, and a model may then write only the object."""
         text = result.content or ""
         name = self.forced_tool
-        found = _ARGUMENTS.fullmatch(text) if name else None
-        if not (name and found):
+        found = _ONLY_JSON.fullmatch(text) if name else None
+        if not (name and found and found[2].startswith("{")):
             return result
         reply = Reply(calls=[ServerCall(0, "", name, found[2], {})], finish_reason=sent_finish_of(result))
         verdict = verdicts_of(extract(reply, self.toolset, **self.parsing))[0]

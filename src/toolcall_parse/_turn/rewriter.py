@@ -74,6 +74,12 @@ class StreamedReply:
         if self._is_verbatim:
             self.result = self._reader.read(assembled(self.pieces, is_whole=not is_cut))
             return Delta()
+        if self._reader.answer_schema is not None:
+            answer = self._reader.structured_answer(assembled(self.pieces, is_whole=not is_cut))
+            if answer:
+                rest = _beyond(self.text, answer.content or "")
+                self.result = answer
+                return Delta(text=rest)
         events = self._parser.close("length" if is_cut else None)
         pieces = []
         if self.flowing:

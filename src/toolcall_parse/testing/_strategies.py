@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,7 +15,7 @@ from hypothesis.errors import InvalidArgument
 
 from .._formats import ALL, FORMATS, IMPROVISED, Format, Formats, select, spec_for
 from .._formats.markers import END_TOKENS
-from .._formats.spec import FormatSpec
+from .._formats.spec import Form, FormatSpec
 from .._grammars.braces import Braces
 from .._grammars.tags import Tags
 from .._protocols.values import without
@@ -172,7 +172,7 @@ def _replies(
     draw: st.DrawFn, call_lists: st.SearchStrategy[list[dict[str, Any]]], formats: list[str | Format]
 ) -> Reply:
     format = draw(st.sampled_from(formats))
-    prose = draw(st.sampled_from(_PROSE if spec_for(format).marking else _ANNOUNCEMENTS))
+    prose = draw(st.sampled_from(_prose_before(spec_for(format))))
     for _ in range(_TRIES):
         made = draw(call_lists)
         try:
@@ -181,6 +181,13 @@ def _replies(
             continue
         return Reply(f"{prose}\n{text}" if prose else text, format, made, prose)
     return reject()
+
+
+def _prose_before(format: FormatSpec) -> Sequence[str | None]:
+    """What may stand before a call that is to count."""
+    if format.marking:
+        return _PROSE
+    return [None] if format.form is Form.FENCED else _ANNOUNCEMENTS
 
 
 def chunkings(text: str) -> st.SearchStrategy[list[str]]:

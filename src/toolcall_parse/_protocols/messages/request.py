@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..._reply import Json
-from ..base import Keys, Request, Role, reaches
+from ..base import Keys, Request, Role, reaches, schema_in
 from ..prompt import Prompt, ToolChoice
 from ..values import parts_of, text_of, without
 
@@ -25,6 +25,10 @@ class MessagesRequest(Request):
         return ToolChoice(
             _MODES.get(choice.get("type", ""), "auto"), names, bool(choice.get("disable_parallel_tool_use"))
         )
+
+    @property
+    def answer_schema(self) -> Json | None:
+        return schema_in((self.body.get("output_config") or {}).get("format") or self.body.get("output_format"))
 
     @property
     def turns(self) -> list[Json]:

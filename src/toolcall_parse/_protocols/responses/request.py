@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from ..._ids import is_ours
 from ..._reply import Address, Json
-from ..base import AddedCalls, Keys, Request, Role, reaches
+from ..base import AddedCalls, Keys, Request, Role, reaches, schema_in
 from ..prompt import Prompt, ToolChoice
 from ..values import parts_of, text_of
 from .reply import address_of, is_call, is_made_here, new_message, text_in
@@ -62,6 +62,10 @@ class ResponsesRequest(Request):
         allowed: Json = choice if choice.get("type") == "allowed_tools" else {"mode": "required", "tools": [choice]}
         names = [name for wanted in allowed["tools"] for name in self._names_of(wanted)]
         return ToolChoice(allowed.get("mode") or "auto", names, is_single) if names else ToolChoice("hosted")
+
+    @property
+    def answer_schema(self) -> Json | None:
+        return schema_in((self.body.get("text") or {}).get("format"))
 
     @property
     def turns(self) -> list[Json]:
