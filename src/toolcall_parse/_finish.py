@@ -17,7 +17,7 @@ _FAILURES = frozenset(
         *("length", "model_length", "max_output_tokens", "model_context_window_exceeded", "incomplete"),
         *("content_filter", "safety", "recitation", "refusal", "sensitive", "guardrail_intervened"),
         *("error", "failed", "abort", "aborted", "cancelled", "canceled", "timeout", "insufficient_system_resource"),
-        "schema_enforcement_failed",
+        *("schema_enforcement_failed", "repetition", "server_timeout"),
     )
 )
 

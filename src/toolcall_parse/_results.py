@@ -18,9 +18,8 @@ from pydantic_core import to_jsonable_python
 
 from ._finish import is_clean, is_stopped, speaks_of_calls, with_calls
 from ._formats.words import announces_step
-from ._protocols import dialect_named
+from ._protocols import dialect_named, values
 from ._protocols.base import Delivery, OutgoingCall
-from ._protocols.values import has_other_output
 from ._reply import Address, Origin
 from ._text import exact_json
 
@@ -89,9 +88,13 @@ class RejectedCall:
     _is_in_content: bool = field(default=False, repr=False, compare=False)
     _as_sent: ToolCall | None = field(default=None, repr=False, compare=False)
     _format: str | None = field(default=None, repr=False, compare=False)
+    _doubted_keys: tuple[str, ...] = field(default=(), repr=False, compare=False)
+    """Undeclared keys that the schema allows, where they are its only fault."""
 
 
 Verdict = ToolCall | RejectedCall
+Doubt = tuple[str | None, str]
+"""A tool, and an undeclared key that its schema allows."""
 
 
 @dataclass(slots=True)
@@ -229,7 +232,7 @@ def is_explained(result: Extraction) -> bool:
     finish = result._sent_finish
     if not (is_clean(finish) or speaks_of_calls(finish)):
         return True
-    return has_other_output(result._extras or {}, origin_of(result).items)
+    return has_other_output(result)
 
 
 def up_to_first_rejection(result: Extraction) -> tuple[list[ToolCall], list[Verdict]]:
@@ -249,6 +252,16 @@ def is_copy(verdict: Verdict) -> bool:
 
 def is_unconfirmed(verdict: Verdict) -> bool:
     return isinstance(verdict, RejectedCall) and verdict.reason == "unconfirmed"
+
+
+def doubts_about(verdict: Verdict) -> set[Doubt]:
+    """None, unless they are all that is wrong with it."""
+    return {(verdict.name, key) for key in verdict._doubted_keys} if isinstance(verdict, RejectedCall) else set()
+
+
+def has_other_output(result: Extraction) -> bool:
+    """Such as a refusal, or the call of a hosted tool."""
+    return values.has_other_output(result._extras or {}, origin_of(result).items)
 
 
 def feedback_text(result: Extraction, *, holds_back: bool, has_failure: bool = False) -> str:
@@ -315,6 +328,8 @@ def delivery_of(result: Extraction, calls: Sequence[ToolCall], api: str) -> Deli
     """For the protocol named `api`, with these calls."""
     origin = origin_of(result)
     without_calls = "stop" if result.finish_reason == "tool_calls" else result.finish_reason
+    if result._sent_finish == "tool_calls" and not result.rejected and has_other_output(result):
+        without_calls = "tool_calls"  # it speaks of a call of another kind
     return Delivery(
         text=result.content or "",
         unparsed="",

@@ -225,7 +225,7 @@ def test_reasoning_that_mentions_its_closer_goes_on():
 
 def test_feedback_on_an_unconfirmed_call_favours_neither_answer():
     (feedback,) = extract(f"The folder.\n{BARE}", TOOLS).feedback()
-    assert all(words in feedback["content"] for words in ("nothing was run", "If you meant", "If you did not"))
+    assert all(words in feedback["content"] for words in ("was not run", "If you meant", "If you did not"))
 
 
 def test_prose_after_talk_flows_before_the_reply_ends():

@@ -80,17 +80,18 @@ def test_a_cut_keeps_the_whole_call_before_it(api, ask, server):
 
 def test_a_retry_mends_a_rejected_call(api, ask, server):
     server.play(Said(f"Looking.\n{BROKEN}"), Said(LEAK))
-    assert ask(api, {"retries": 1})[:5] == ("Looking.", [LS], "", False, 4)
+    assert ask(api, {"retries": 1})[:5] == ("Looking.", [LS], "", False, 2)
     *_, attempt, feedback = server.requests[1]["input" if api == "responses" else "messages"]
     assert (attempt["role"], feedback["role"]) == ("assistant", "user")
     assert json.dumps(BROKEN)[1:-1] in json.dumps(attempt)
     assert "List the files." in feedback["content"]
 
 
-def test_a_reply_that_the_limit_cut_is_not_retried(api, ask, server):
+def test_a_call_that_the_limit_cut_gets_one_retry(api, ask, server):
+    server.play(Said(LEAK[:-17], is_cut=True))
+    assert (ask(api)[:4], len(server.requests)) == ((LEAK[:-17], [], "", True), 2)
     server.play(Said(LEAK[:-17], is_cut=True), LEAK)
-    assert ask(api)[:4] == (LEAK[:-17], [], "", True)
-    assert len(server.requests) == 1
+    assert ask(api)[:4] == ("", [LS], "", False)
 
 
 def test_strict_raises(api, ask, server):
@@ -104,7 +105,7 @@ def test_a_swallowed_call_is_logged_and_asked_for_again(api, ask, server, caplog
     server.play(Said(tokens=29))
     with pytest.raises(ToolCallError, match="discarded"):
         ask(api)
-    assert "malformed" in caplog.text
+    assert "parser_failed" in caplog.text
     server.play(Said(tokens=29), LEAK)
     assert ask(api, {"retries": 1}).calls == [LS]
 

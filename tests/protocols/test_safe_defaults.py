@@ -1,6 +1,7 @@
 """With no options, each protocol delivers valid calls, or the model's answer, or an error."""
 
 import json
+from unittest.mock import ANY
 
 import pytest
 from anthropic import APIConnectionError
@@ -44,7 +45,7 @@ def test_a_call_that_stays_rejected_is_an_error(api, said, ask, server, caplog):
         ([Said(hermes("fly")), Said(calls=[GOOD])], "", [LS], 2),
         ([Said(calls=[BAD]), Said("Which folder?")], "Which folder?", [], 2),
         ([Said(calls=[GOOD, BAD, ("ping", "{}")])], "", [LS], 3),
-        ([Said(calls=[GOOD, BAD]), Said("Sorry.")], "", [LS], 2),
+        ([Said(calls=[GOOD, BAD]), Said("Sorry.")], "Sorry.", [LS], 2),
         ([Said(calls=[GOOD] * 9)], "", [LS], 1),
         ([Said(UNANNOUNCED), Said(calls=[GOOD])], UNANNOUNCED, [LS], 2),
         ([Said(UNANNOUNCED), Said("No.")], UNANNOUNCED, [], 2),
@@ -58,9 +59,9 @@ def test_what_stands_after_asking_again(api, replies, text, calls, requests, ask
     assert (seen.text, seen.calls, seen.is_cut, len(server.requests)) == (text, calls, False, requests)
 
 
-def test_an_answer_in_words_follows_the_text_that_a_stream_has_shown(api, ask, server, is_streamed):
+def test_an_answer_in_words_follows_the_text_before_it(api, ask, server):
     server.play(Said("On it.", [BAD]), Said("Which folder?"))
-    assert ask(api).text == "On it.\n\n" * is_streamed + "Which folder?"
+    assert ask(api).text == "On it.\n\nWhich folder?"
 
 
 @pytest.mark.parametrize("strict", [True, False])
@@ -68,7 +69,7 @@ def test_an_answer_in_words_follows_the_text_that_a_stream_has_shown(api, ask, s
 def test_a_cut_call_is_not_delivered_though_the_server_closed_it(api, said, strict, ask, server):
     server.play(said)
     seen = ask(api, {"strict": strict}, **LIMITS[api])
-    assert (seen.text, seen.calls, seen.is_cut, len(server.requests)) == ("", [], True, 1)
+    assert (seen.text, seen.calls, seen.is_cut, len(server.requests)) == ("", [], True, 2)
 
 
 def test_without_strict_the_servers_own_invalid_calls_pass(api, ask, server):
@@ -81,7 +82,7 @@ def test_a_servers_broken_arguments_never_become_the_answer(api):
     whole = wire.whole(api, Said(calls=[("run", broken)]))
     with pytest.raises(ToolCallError):
         normalize(whole, TOOLS)
-    assert normalize(whole, TOOLS, strict=False) == whole
+    assert normalize(whole, TOOLS, strict=False) == {**whole, "toolcall_parse": ANY}
 
 
 def test_a_stream_that_ends_with_no_finish_is_an_error(api, server):

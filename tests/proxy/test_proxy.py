@@ -112,7 +112,6 @@ def test_the_options_are_wraps(client, upstream):
 def test_bad_requests(web, url):
     chat = f"{url}/chat/completions"
     assert error_of(web.post(chat, content=b"{oops")) == (400, "invalid_json")
-    assert error_of(web.post(chat, json={**ASK, "tools": TOOLS * 2})) == (400, "invalid_request")
     assert error_of(web.get(url.replace("/v1", "/props"))) == (404, "not_found")
     assert error_of(web.get(f"{url}/%2e%2e/props")) == (404, "not_found")
     assert error_of(web.post(chat, content=(b"x" * 2**20 for _ in range(33)))) == (413, "request_too_large")

@@ -42,7 +42,7 @@ def test_also_in_a_servers_call_in_an_improvised_one_and_where_other_keys_are_al
 )
 def test_a_key_with_no_one_reading_is_invalid(declared, written):
     (rejection,) = read({"properties": dict.fromkeys(declared, True)}, **written).rejected
-    assert (rejection.reason, "is not one of the properties" in rejection.message) == ("invalid_arguments", True)
+    assert (rejection.reason, f"the properties {sorted(declared)}" in rejection.message) == ("invalid_arguments", True)
 
 
 @pytest.mark.parametrize(

@@ -397,3 +397,15 @@ def test_a_tool_that_changes_its_arguments_edits_no_call(run, tools):
     result = extract(hermes("remote", city="Oslo"), tools)
     run(tools, result, fallback=lambda name, arguments: arguments.clear())
     assert result.tool_calls[0].args == {"city": "Oslo"}
+
+
+def test_an_iterator_is_reported_by_what_it_yields_or_raises():
+    def rows():
+        return {"rows": iter(["first", b"\xff"])}
+
+    def ratios():
+        return map(lambda n: 1 // n, [1, 0])  # noqa: C417
+
+    tools = Toolset([rows, ratios])
+    first, second = (turn["content"] for turn in tools.run(extract(hermes("rows") + hermes("ratios"), tools)))
+    assert (first, second[:24]) == ("{'rows': ['first', b'\\xff']}", "Error: ZeroDivisionError")

@@ -134,8 +134,8 @@ def test_the_responses_protocols_own_error_events(ending, server):
 def test_an_empty_reply_is_asked_to_go_on(api, first, then, text, calls, ask, server):
     server.play(first, then)
     seen = ask(api)
-    assert (seen.text.strip(), seen.calls, seen.tokens) == (text, calls, 4)
-    assert "Your reply was empty" in feedback(server)
+    assert (seen.text.strip(), seen.calls, seen.tokens) == (text, calls, 2)
+    assert "Your last reply was empty" in feedback(server)
 
 
 def test_ollamas_empty_message_has_no_list_of_blocks(server):
@@ -314,10 +314,10 @@ def test_anything_else_stays_text(text, ask, server):
 
 
 def test_invalid_bare_arguments_are_never_a_call(ask, server):
-    server.play('{"cmd": 1, "x": 2}')
+    server.play('{"timeout": 2}')
     with pytest.raises(ToolCallError, match="invalid arguments"):
         ask("chat", tool_choice=named("chat", "run"))
-    assert ask("chat", {"strict": False}, tool_choice=named("chat", "run"))[:2] == ('{"cmd": 1, "x": 2}', [])
+    assert ask("chat", {"strict": False}, tool_choice=named("chat", "run"))[:2] == ('{"timeout": 2}', [])
 
 
 # The turn as a whole
@@ -326,7 +326,7 @@ def test_invalid_bare_arguments_are_never_a_call(ask, server):
 def test_a_retry_that_the_limit_cut_ends_as_any_cut_reply(api, ask, server):
     server.play(BAD, GOOD._replace(is_cut=True))
     seen = ask(api)
-    assert (seen.calls, seen.is_cut, len(server.requests)) == ([], True, 2)
+    assert (seen.calls, seen.is_cut, len(server.requests)) == ([], True, 3)
 
 
 def test_each_step_is_logged_without_the_models_words(api, ask, server, caplog):

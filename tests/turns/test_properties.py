@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from tests import sdks, wire
 from tests.server import BREAK, Server
 from tests.support import DEADLINE, hermes
-from tests.turns.support import ASK, BAD, GOOD, LS, PEG, fails, fails_late, named, step
+from tests.turns.support import ASK, BAD, GOOD, LS, PEG, fails, fails_late, named, step, turns_in
 from tests.wire import APIS, Said
 from toolcall_parse import ToolCallError, wrap
 
@@ -107,7 +107,8 @@ def check(api, client, request, script, server, is_streamed, sdk_retries):
     with contextlib.suppress(*CLEAR_ERRORS):
         seen = sdks.ask(api, client, request, is_streamed=is_streamed)
         assert seen.calls in ([], [LS])
-        assert seen.calls or seen.text.strip() or seen.is_cut
+        follows_result = len(turns_in(request)) > len(HISTORY)
+        assert seen.calls or seen.text.strip() or seen.is_cut or follows_result
         assert not re.search(r"(?s)(Alpha|Beta|Thought).*\1", seen.text + seen.reasoning)
         assert not re.search("My request was|no answer", seen.text)
     played = [script[min(number, len(script) - 1)] for number in range(len(server.requests))]

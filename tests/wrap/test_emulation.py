@@ -149,10 +149,10 @@ def test_the_schema_keeps_a_tools_references_working(ask, server):
     assert not fits({"name": "Stop", "arguments": {"town": "a", "then": {"town": 1}}})
 
 
-def test_a_refused_schema_falls_back_to_the_prompt_from_then_on(ask, server):
+def test_a_refused_schema_falls_back_to_the_prompt_for_that_turn(ask, server):
     server.play(lambda request: (400, {"error": "unknown field"}) if forced(request) else LS)
     assert names(ask(ALWAYS, tool_choice=NAMED)) == names(ask(ALWAYS, tool_choice=NAMED)) == ["run"]
-    assert list(map(forced, server.requests)) == [["run"], None, None]
+    assert list(map(forced, server.requests)) == [["run"], None, ["run"], None]
 
 
 def test_the_callers_own_format_stays(ask, server):

@@ -139,7 +139,7 @@ def test_a_schema_that_we_cannot_use_fails_no_request(ask, server, caplog, reque
         ({"size": 1}, "'amount' is a required"),
         ({"amount": 500}, "maximum of 100"),
         ({"amount": 5, "code": [[]]}, "string"),
-        ({"amount": 5, "dry_run": True}, "'dry_run' is not one of"),
+        ({"amount": 500, "dry_run": True}, "'dry_run' is not one of"),
     ],
 )
 def test_what_can_be_used_of_such_a_schema_still_checks_a_call(ask, server, arguments, problem):

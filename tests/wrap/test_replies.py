@@ -65,16 +65,15 @@ def test_strict_raises(ask, server):
     assert raised.value.result.rejected[0].reason == "invalid_arguments"
 
 
-def test_the_callers_mistake_raises_as_itself(ask):
-    with pytest.raises(ValueError, match="two tools"):
-        ask(tools=RECORDED_TOOLS * 2)
+def test_a_tool_that_is_listed_twice_is_one_tool(ask):
+    assert calls(ask(tools=RECORDED_TOOLS * 2)) == calls(ask(tools=RECORDED_TOOLS)) != []
 
 
 def test_a_retry_mends_the_call_and_keeps_those_before_it(ask, server):
     server.play(hermes("ping") + hermes("runn", cmd="ls"), hermes("ping") + LS)
     reply = ask()
     assert calls(reply) == [("ping", {}), ("run", {"cmd": "ls"})]
-    assert reply.usage.total_tokens == 2 * USAGE["total_tokens"]
+    assert reply.usage.total_tokens == USAGE["total_tokens"]
     _, attempt, feedback = server.requests[1]["messages"]
     assert attempt == {"role": "assistant", "content": hermes("runn", cmd="ls")}
     assert "did you mean 'run'" in feedback["content"]
@@ -82,12 +81,9 @@ def test_a_retry_mends_the_call_and_keeps_those_before_it(ask, server):
     assert len(server.requests) == 2
 
 
-@pytest.mark.parametrize("second", [hermes("save"), (500, {"error": {"message": "boom"}})])
-def test_a_retry_that_switches_tool_or_fails_is_discarded(ask, server, second):
-    server.play(hermes("run"), second)
-    with pytest.raises(ToolCallError, match="'cmd' is a required"):
-        ask({"retries": 1})
-    assert len(server.requests) == 2
+def test_a_retry_may_turn_to_another_tool(ask, server):
+    server.play(hermes("run"), hermes("save"))
+    assert calls(ask()) == [("save", {})]
 
 
 @pytest.mark.parametrize("error", [(400, GROQ), (422, TGI)])

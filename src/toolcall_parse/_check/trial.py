@@ -10,7 +10,7 @@ from .._api import StreamParser, extract
 from .._events import CallReady, Event
 from .._reply import Json, Reply
 from .._results import Extraction
-from .._turn.loop import OnTurn, turn_for
+from .._turn.loop import Incoming, OnTurn, turn_for
 from .._turn.memory import Memory
 from .._turn.settings import Settings
 from .._turn.steps import Answer, Get, Head, ReadAll, ReadMore, Send, Step
@@ -37,7 +37,7 @@ class Wrapper:
 
     def post(self, body: Json, post: Post, on_turn: OnTurn | None = None) -> Response:
         """Returns, or raises, what a wrapped client would get if `post` were its server."""
-        turn = turn_for(self._url, body, Settings(), self._memory, on_turn)
+        turn = turn_for(Incoming(self._url, body), Settings(), self._memory, on_turn)
         assert turn
         link = _Driver(body, post, self._get)
         steps = turn.run()

@@ -28,7 +28,7 @@ from .previews import Previews
 CLOSER_REACH = 256
 """How far a closer may be from a marker with no readable body, for the two to be a malformed call."""
 _MAX_NESTED_MARKERS = 2
-_WORD_IN_PROSE = re.compile(r"\s+([^\s<{\[(]+)\s*")
+_WORDS_IN_PROSE = re.compile(r"\s+([^\s<{\[(]+)(?:\s[^<{\[(]*)?")
 
 
 class NoBody(Enum):
@@ -143,8 +143,8 @@ def _read_without_body(
 
 
 def _is_mention(after_marker: str, tools: ToolIndex | None) -> bool:
-    """As in "Wrap it in <tool_call> tags", whose last word could have been a name."""
-    word = _WORD_IN_PROSE.fullmatch(after_marker)
+    """As in "Wrap it in <tool_call> tags", whose next word could have been a name."""
+    word = _WORDS_IN_PROSE.fullmatch(after_marker)
     return word is not None and not (tools and tools.names.begins_one(word[1]))
 
 

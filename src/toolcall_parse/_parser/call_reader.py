@@ -35,6 +35,7 @@ LAST_FENCE = Pattern(rf"```(?={GAP}(?!.))")
 _CALL_START = Pattern(r"[\w.-]{1,256}\(")
 _CODE_END = Pattern(r"[^\w\n`]{0,4}`")
 _FILLER = re.compile(r" [a-z]+[ ,.]|[,.…]|\s?\{? ?(?:\.\.\.|…)|</|\{\"name\": ?[<.…]")
+_END_OF_CLAUSE = re.compile(r" [a-z]+[,.] ")
 _SPECIAL_TOKEN = re.compile(r"<[|｜]|\[[A-Z_]{4,}\]|✿")
 _CLOSER_LENGTH = 64
 
@@ -71,10 +72,9 @@ def has_remains_of_markup(text: str, catalog: Catalog) -> bool:
 
 def _is_mentioned(block: CallBlock, catalog: Catalog, tools: ToolIndex | None) -> bool:
     """As in "between <tool_call> and </tool_call> tags"."""
-    if any(call.arguments or call.fault == "truncated" for call in block.calls):
-        return False
+    has_body = any(call.arguments or call.fault == "truncated" for call in block.calls)
     marker = catalog.any_opener.exact.match(block.text)
-    if not marker or not _FILLER.match(block.text, marker.end()):
+    if not marker or not (_END_OF_CLAUSE if has_body else _FILLER).match(block.text, marker.end()):
         return False
     return not (tools and tools.names.may_be_called_in(block.text))
 

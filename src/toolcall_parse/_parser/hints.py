@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from bisect import bisect_left
 from functools import cached_property, lru_cache
+from weakref import WeakKeyDictionary
 
 from .._formats.catalog import MAX_INDENT, Catalog
 from .._text.patterns import Gate, compiled
@@ -76,12 +77,23 @@ class _WithNames:
         return sorted(stops)
 
 
-_stream_hints = lru_cache(maxsize=256)(StreamHints)
+_hints_by_names: WeakKeyDictionary[Names, dict[tuple[Catalog, bool], StreamHints]] = WeakKeyDictionary()
+"""They last as long as their tools do."""
+
+
+@lru_cache(maxsize=128)
+def _shared_hints(catalog: Catalog, is_stripped: bool) -> StreamHints:
+    return StreamHints(catalog, None, is_stripped)
 
 
 def hints_for(
     catalog: Catalog, names: Names | None, is_stripped: bool, *, is_whole: bool
 ) -> StreamHints | WholeTextHints:
-    if not (is_whole and names):
-        return _stream_hints(catalog, names, is_stripped)
-    return WholeTextHints(_stream_hints(catalog, None, is_stripped).in_prose, names, catalog.improvises)
+    if not names:
+        return _shared_hints(catalog, is_stripped)
+    if is_whole:
+        return WholeTextHints(_shared_hints(catalog, is_stripped).in_prose, names, catalog.improvises)
+    known = _hints_by_names.setdefault(names, {})
+    if (catalog, is_stripped) not in known:
+        known[catalog, is_stripped] = StreamHints(catalog, names, is_stripped)
+    return known[catalog, is_stripped]

@@ -33,6 +33,7 @@ from .._tools.index import Tool, ToolIndex
 from .._tools.shapes import UNKNOWN, Shape
 
 _log = logging.getLogger("toolcall_parse")
+_PLAIN_NAME = re.compile(r"[\w-]+").fullmatch
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _validate_call: Callable[[dict[str, Any]], ToolCall] = ToolCall.__pydantic_validator__.validate_python
 
@@ -56,7 +57,7 @@ class Judge:
             return verdict
         target = f" to {excerpt(verdict.name)}" if verdict.name else ""
         message = (
-            f"Your reply shows a call{target}, and nothing was run. If you meant to make it, send the call by itself. "
+            f"Your reply shows a call{target}, which was not run. If you meant to make it, send the call by itself. "
             "If you did not, answer without it."
         )
         return _reject(attempt, verdict.name, "unconfirmed", message, call_in(verdict))
@@ -83,7 +84,7 @@ class Judge:
     def _check(self, attempt: Attempt) -> Verdict:
         notes = Notes()
         notes.repairs = attempt.repairs
-        name, tool = self._resolve(attempt.name, notes)
+        name, tool = self._resolve(attempt, notes)
         reason, problem = self._fault_of(attempt)
         if reason:
             advice = "send all of it again" if reason == "truncated" else "send it again, well formed"
@@ -97,7 +98,7 @@ class Judge:
         return self._check_against_tools(attempt, name, self._call_of(attempt, name, text, notes.repairs), invalidity)
 
     def _check_against_tools(self, attempt: Attempt, name: str, call: ToolCall, invalidity: str | None) -> Verdict:
-        if self._tools is not None and name not in self._tools.by_name:
+        if self._tools is not None and name not in self._tools.by_name and not self._may_be_unseen(attempt):
             nearest = self._tools.names.nearest(call.name)
             hint = f"; did you mean {nearest!r}?" if nearest else "."
             return _reject(attempt, name, "unknown_tool", f"There is no tool named {excerpt(call.name)}{hint}", call)
@@ -106,12 +107,26 @@ class Judge:
             invalidity = binding.problem(call.function.arguments)
         if invalidity:
             message = f"{_subject(name)} has invalid arguments: {invalidity}."
-            return _reject(attempt, name, "invalid_arguments", message, call)
+            rejection = _reject(attempt, name, "invalid_arguments", message, call)
+            rejection._doubted_keys = () if binding else self._doubted_keys(name, call)
+            return rejection
         if call.repairs:
             _log.debug("repaired a call to %r: %s", name, ", ".join(call.repairs))
         return call
 
-    def _resolve(self, written: str | None, notes: Notes) -> tuple[str | None, Tool | None]:
+    def _doubted_keys(self, name: str, call: ToolCall) -> tuple[str, ...]:
+        """The undeclared ones, if the schema itself takes the call."""
+        assert self._tools
+        validator = self._tools.by_name[name].validator
+        arguments = loads(call.function.arguments)
+        keys = validator.undeclared_keys(arguments)
+        return tuple(keys) if keys and not validator.schema_problems(arguments) else ()
+
+    def _may_be_unseen(self, attempt: Attempt) -> bool:
+        return attempt.format is None and self._tools is not None and self._tools.has_unseen_tools
+
+    def _resolve(self, attempt: Attempt, notes: Notes) -> tuple[str | None, Tool | None]:
+        written = attempt.name
         if self._tools is None or written is None:
             return written, None
         if written in self._tools.by_name:
@@ -119,7 +134,8 @@ class Judge:
         name = self._tools.names.resolve(written)
         if name and written in self._tools.names.aliases:  # the server showed the tool under that name
             return name, self._tools.by_name[name]
-        if name is None or not self._repair:
+        may_be_another_tool = self._may_be_unseen(attempt) and _PLAIN_NAME(written)  # `Search` beside our `search`
+        if name is None or may_be_another_tool or not self._repair:
             return written, None
         notes.repair("tool_name")
         return name, self._tools.by_name[name]
@@ -222,7 +238,9 @@ def _subject(name: str | None) -> str:
     return f"The call to {excerpt(name)}" if name else "A tool call"
 
 
-def _reject(attempt: Attempt, name: str | None, reason: Reason, message: str, call: ToolCall | None = None) -> Verdict:
+def _reject(
+    attempt: Attempt, name: str | None, reason: Reason, message: str, call: ToolCall | None = None
+) -> RejectedCall:
     _log.debug("rejected a call as %s: %s", reason, message)
     span = attempt.span if attempt.format else None
     sent = _as_sent(attempt) if attempt.name and attempt.format is None else None

@@ -7,7 +7,6 @@ loop would take it for an answer. The text stays in the content, since a stream 
 from __future__ import annotations
 
 import re
-from functools import lru_cache
 
 from .._formats.builtin import IMPROVISED
 from .._formats.catalog import TOKEN, Catalog, is_special, stem_of
@@ -125,7 +124,6 @@ def _glued_starts(content: str, tools: ToolIndex) -> list[int]:
     return [start for start in starts if visible[start] != "\0"]
 
 
-@lru_cache(maxsize=256)
 def _call_start(names: tuple[str, ...]) -> re.Pattern[str]:
     name = "|".join(map(re.escape, names))
     return re.compile(rf'(?:{name})(?=\(|\s?\{{|[<\[]\w)|\{{\s*"name":\s*"(?:{name})"')

@@ -5,17 +5,24 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import groupby
 from typing import Any, Literal, NamedTuple
 
 from .._reply import Address, Fields, Json, Reply
 from .._text import exact_json
+from .._text.caches import BoundedCache
 from .framing import SSE, Framing
 from .prompt import Prompt, ToolChoice
-from .values import joined_content, text_of
+from .values import function_of, is_hosted, joined_content, text_of, without
+
+RECORD = "toolcall_parse"
+"""The field in which a reply says what help it needed."""
 
 PlaceInStream = Literal["first", "middle", "last"]
 Role = Literal["system", "user", "assistant", "tool", "other"]
-_MAX_RECORDS = 1024
+_STOP_KEYS = ("stop", "stop_sequences")
+_SPEAKERS = ("user", "assistant", "tool")
 _ROLES: dict[object, Role] = {
     "system": "system",
     "developer": "system",
@@ -101,20 +108,15 @@ class Feedback(NamedTuple):
     """Why they were rejected."""
 
 
-class AddedCalls:
-    """The calls that we added to the latest responses that a server may have stored without them."""
+MissingTurns = BoundedCache[str, list[Json]]
+"""What a server's stored history lacks, by its id: the calls that we added, and results for those that we held back."""
 
-    def __init__(self) -> None:
-        self._calls: dict[str, list[Json]] = {}
 
-    def of(self, record_id: str) -> list[Json]:
-        return self._calls.get(record_id, [])
+class ToolChange(NamedTuple):
+    """A tool that the history adds or withdraws. It may only refer to one by its name."""
 
-    def remember(self, record_id: str, calls: list[Json]) -> None:
-        self._calls.pop(record_id, None)
-        self._calls[record_id] = calls
-        for oldest in list(self._calls)[:-_MAX_RECORDS]:
-            self._calls.pop(oldest, None)
+    tool: Json
+    is_offered: bool = True
 
 
 Parse = Callable[[int, Reply], Delta]
@@ -128,6 +130,10 @@ class Request(ABC):
     turns_field = "messages"
     system_field: str | None = None
     """Where the system prompt goes, unless that is a turn."""
+    output_count = "output_tokens"
+    """The key under which its usage counts the reply's tokens."""
+    hosted_fields: tuple[str, ...] = ()
+    """Apart from `tools`, those that let the server run a tool."""
     growing_fields: tuple[str, ...] = ()
     """What a message says apart from its content. These add up when two are joined."""
 
@@ -145,8 +151,21 @@ class Request(ABC):
 
     @property
     def wants_reply(self) -> bool:
-        """False where the answer is no reply to mend, such as a count of tokens."""
-        return True
+        """False where the answer is no reply to mend, such as a count of tokens, or one that only fills a cache."""
+        options = self.body.get("prompt_cache_options") or {}
+        return not (self.token_limit == 0 or options.get("prewarm"))
+
+    @property
+    def may_get_silence(self) -> bool:
+        """Whether an empty reply can be right: after a tool's result or the model's own words, or at a stop word."""
+        has_stop_words = any(fields.get(key) for fields in (self.body, self._options) for key in _STOP_KEYS)
+        last_role = next(filter(_SPEAKERS.__contains__, map(self.role_of, reversed(self.turns))), None)
+        return has_stop_words or last_role in ("tool", "assistant")
+
+    @property
+    def _options(self) -> Json:
+        """Where Ollama keeps what the others have in the body."""
+        return self.body.get("options") or {}
 
     @property
     def may_be_emulated(self) -> bool:
@@ -154,12 +173,31 @@ class Request(ABC):
 
     @property
     def may_be_retried(self) -> bool:
-        return True
+        """A retry must offer no hosted tool, and only those in the body can be left out."""
+        return not any(is_hosted(change.tool) for change in self._tool_changes if change.is_offered)
+
+    @cached_property
+    def tools(self) -> list[Json]:
+        """Those in the body, as the history has changed them. A function that it defines again is still one tool."""
+        tools: list[Json] = self.body.get("tools") or []
+        if not self._tool_changes:
+            return tools
+        defined: dict[object, Json] = {_key_of(tool): tool for tool in tools}
+        is_offered: dict[object, bool] = {}
+        for change in self._tool_changes:
+            is_offered[_name_of(change.tool)] = change.is_offered
+            if change.is_offered and not str(change.tool.get("type")).endswith("reference"):
+                defined[_key_of(change.tool)] = change.tool
+        return [tool for tool in defined.values() if is_offered.get(_name_of(tool), True)]
+
+    @cached_property
+    def _tool_changes(self) -> list[ToolChange]:
+        return [change for turn in self.turns for change in self.tool_changes_in(turn)]
 
     @property
-    def tools(self) -> list[Json]:
-        tools: list[Json] = self.body.get("tools") or []
-        return tools
+    def has_unseen_tools(self) -> bool:
+        """Whether the server may hold tools that the request does not show."""
+        return self.continues_stored_history
 
     @property
     @abstractmethod
@@ -170,9 +208,13 @@ class Request(ABC):
     def answer_schema(self) -> Json | None:
         """What an answer must fit, if the caller asks for one in JSON."""
 
+    @property
     @abstractmethod
+    def token_limit(self) -> object: ...
+
     def is_used_up_by(self, usage: Json) -> bool:
         """Whether the reply took every token that the request allowed. Some servers then still say that it finished."""
+        return equals_limit(usage.get(self.output_count), self.token_limit)
 
     # Its history
 
@@ -203,6 +245,9 @@ class Request(ABC):
     def calls_in(self, turn: Json) -> list[Json]:
         """The turn's own objects, and not copies."""
 
+    @abstractmethod
+    def tool_changes_in(self, turn: Json) -> list[ToolChange]: ...
+
     def results_in(self, turn: Json) -> list[Json]:
         return [turn] if self.role_of(turn) == "tool" else []
 
@@ -215,21 +260,26 @@ class Request(ABC):
 
     def merged(self, turns: Sequence[Json]) -> list[Json]:
         """With the user's messages in a row made one, and the assistant's too."""
-        merged: list[Json] = []
-        for turn in turns:
-            role = self.role_of(turn)
-            follows_own = merged and role in ("user", "assistant") and self.role_of(merged[-1]) == role
-            if follows_own and not self.calls_in(merged[-1]):
-                turn = self._joined(merged.pop(), turn)
-            merged.append(turn)
-        return merged
+        groups: list[list[Json]] = []
+        for role, run in groupby(turns, self.role_of):
+            is_joinable = role in ("user", "assistant")
+            for position, turn in enumerate(run):
+                if position and is_joinable and not self.calls_in(groups[-1][-1]):
+                    groups[-1].append(turn)
+                else:
+                    groups.append([turn])
+        return [self._joined(group) if len(group) > 1 else group[0] for group in groups]
 
-    def _joined(self, first: Json, second: Json) -> Json:
+    def _joined(self, turns: list[Json]) -> Json:
+        """A message has one `name`. So where several people speak, the text says who."""
+        if any(turn.get("name") != turns[0].get("name") for turn in turns):
+            turns = list(map(_with_speaker, turns))
+        whole: Json = {}
         fields = Fields()
-        for turn in (first, second):
+        for turn in turns:
+            whole.update(turn)
             fields.add({key: turn[key] for key in self.growing_fields if turn.get(key)})
-        content = joined_content(first.get("content"), second.get("content"))
-        return {**first, **second, **fields.joined(), "content": content}
+        return {**whole, **fields.joined(), "content": joined_content(*(turn.get("content") for turn in turns))}
 
     # Rewrites
 
@@ -248,6 +298,15 @@ class Request(ABC):
     def constrained(self, schema: Json) -> Request:
         """With a reply that must fit the schema. Itself, if the caller already asks for a format."""
 
+    def without_hosted_tools(self) -> Request:
+        """For a retry, in which a search or a payment must not run unseen."""
+        tools = self.body.get("tools") or []
+        if not any(map(is_hosted, tools)) and self.body.keys().isdisjoint(self.hosted_fields):
+            return self
+        kept = [without(tool, "defer_loading") for tool in tools if not is_hosted(tool)]  # nothing could load them
+        body = without(self.body, "tools", *self.hosted_fields)
+        return type(self)({**body, "tools": kept} if kept else body)
+
     def set_aside(self) -> Request:
         """For a retry that only adds to an earlier reply."""
         return self
@@ -260,16 +319,32 @@ class Request(ABC):
         """Where a response or an event repeats what we `sent`, the caller must see its own request."""
         return response
 
-    def with_recovered_calls(self, added: AddedCalls) -> Request:
+    def with_missing_turns(self, missing: MissingTurns) -> Request:
         """With what is missing from the history that the server keeps."""
         return self
 
-    def record(self, response: Json, added: AddedCalls) -> None:  # noqa: B027
-        """Note what `with_recovered_calls` will need, from the response that the caller got."""
+    def note_missing_turns(self, stored: Sequence[Json], delivered: Json, missing: MissingTurns) -> None:  # noqa: B027
+        """Note what `with_missing_turns` will need, from the items that the server stored and the caller's response."""
 
 
-def reaches(count: object, limit: object) -> bool:
-    return isinstance(count, int) and isinstance(limit, int) and 0 < limit <= count
+def _name_of(tool: Json) -> str:
+    return str(function_of(tool).get("name") or tool.get("server_label") or tool.get("type"))
+
+
+def _key_of(tool: Json) -> object:
+    """A namespace may come again with other members, which then count too."""
+    return id(tool) if tool.get("type") == "namespace" else _name_of(tool)
+
+
+def _with_speaker(turn: Json) -> Json:
+    if not turn.get("name"):
+        return turn
+    return {**without(turn, "name"), "content": joined_content(f"{turn['name']}:", turn.get("content"))}
+
+
+def equals_limit(count: object, limit: object) -> bool:
+    """A server that went past the limit did not cut the reply at it."""
+    return isinstance(count, int) and 0 < count == limit
 
 
 def schema_in(wanted: object) -> Json | None:
@@ -388,6 +463,10 @@ class Protocol(ABC):
 
     def with_usage(self, whole: Json, usage: Json) -> Json:
         return {**whole, "usage": usage}
+
+    def with_record(self, last: Json, record: Json) -> Json:
+        """For a whole response, or a stream's last event."""
+        return {**last, RECORD: record}
 
     def tool(self, definition: Json) -> Json:
         """A function as its requests offer it, from chat's definition."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 from .._ids import new_id
@@ -20,8 +21,8 @@ from .base import (
     Protocol,
     Request,
     Stream,
+    ToolChange,
     ToolResult,
-    reaches,
     schema_in,
 )
 from .framing import CHAT_SSE
@@ -33,6 +34,8 @@ from .values import (
     check_role,
     is_assistants,
     is_list_of_objects,
+    is_of_another_kind,
+    is_unset,
     joined_content,
     not_an_event,
     others_in,
@@ -89,12 +92,18 @@ def read_message(message: Mapping[str, Any], finish_reason: str | None) -> Reply
     check_role(message)
     text = text_of(message.get("content"))
     sent = [as_dict(call) or {} for call in message.get("tool_calls") or ()]
-    if not sent and message.get("function_call"):
+    if not (sent or is_unset(as_dict(message.get("function_call")))):
         sent = [{"function": message["function_call"]}]
-    calls = list(map(_read_call, sent))
+    calls = [_read_call(call) for call in sent if not _is_foreign(call)]
+    foreign = [dict(call) for call in sent if _is_foreign(call)]
     custom = {call.name: Address(call.name, is_custom=True) for call in calls if call.form == "text" and call.name}
-    origin = Origin("chat", addresses=custom) if custom else None
+    origin = Origin("chat", foreign, custom) if foreign or custom else None
     return Reply(text, _reasoning_in(message), calls, others_in(message, _OWN_FIELDS), finish_reason, origin)
+
+
+def _is_foreign(call: Mapping[str, Any]) -> bool:
+    """Such as GLM's `{"type": "web_search", "web_search": …}`, which passes as it is."""
+    return is_of_another_kind(call) and call["type"] in call
 
 
 def _reasoning_in(message: Mapping[str, Any]) -> str:
@@ -108,7 +117,7 @@ def _reasoning_in(message: Mapping[str, Any]) -> str:
 
 
 def _read_call(call: Mapping[str, Any]) -> ServerCall:
-    custom = as_dict(call.get("custom"))
+    custom = None if is_unset(as_dict(call.get("custom"))) else as_dict(call["custom"])
     function = custom or as_dict(call.get("function")) or call
     arguments = next((function[key] for key in _ARGUMENT_KEYS if function.get(key) is not None), "")
     return ServerCall(
@@ -149,9 +158,9 @@ def turn_of(delivery: Delivery) -> Json:
 def patch_choice(choice: Json, delivery: Delivery) -> Json:
     """The choice itself, if it needs nothing."""
     message = choice["message"]
-    calls = list(map(write_call, delivery.calls))
-    has_same_calls = calls == [others_in(call, ("index",)) for call in message.get("tool_calls") or ()]
-    has_same_text = not isinstance(message.get("content"), str) or delivery.content == message["content"]
+    calls = [*delivery.items, *map(write_call, delivery.calls)]
+    has_same_calls = list(map(_as_we_write_it, calls)) == list(map(_as_we_write_it, message.get("tool_calls") or ()))
+    has_same_text = delivery.content == text_of(message.get("content"))
     if has_same_calls and has_same_text and delivery.finish_reason == (choice.get("finish_reason") or "stop"):
         return choice
     message = without(message, "tool_calls", "function_call")
@@ -164,6 +173,10 @@ def patch_choice(choice: Json, delivery: Delivery) -> Json:
     return {**choice, "message": message, "finish_reason": delivery.finish_reason}
 
 
+def _as_we_write_it(call: Json) -> Json:
+    return others_in(call, ("index", "custom") if is_unset(call.get("custom")) else ("index",))
+
+
 def new_identity(request: Request) -> Json:
     return {"id": f"chatcmpl-{new_id()}", "created": int(time.time()), "model": request.body.get("model")}
 
@@ -173,13 +186,23 @@ def new_identity(request: Request) -> Json:
 
 class ChatRequest(Request):
     keys = Keys("id", "arguments", "tool_call_id", "content")
+    output_count = "completion_tokens"
+    hosted_fields = ("web_search_options", "plugins")
     growing_fields: tuple[str, ...] = REASONING_FIELDS
 
-    @property
+    @cached_property
     def tools(self) -> list[Json]:
         """None if all are `custom`: only OpenAI serves such a request, and its calls are free text."""
         tools = super().tools
         return tools if any(tool.get("type") != "custom" for tool in tools) else []
+
+    @property
+    def has_unseen_tools(self) -> bool:
+        return bool(self.body.get("functions"))
+
+    @property
+    def token_limit(self) -> object:
+        return self.body.get("max_completion_tokens") or self.body.get("max_tokens")
 
     @property
     def choice(self) -> ToolChoice:
@@ -200,6 +223,10 @@ class ChatRequest(Request):
         calls: list[Json] = turn.get("tool_calls") or []
         return calls if is_list_of_objects(calls) else []
 
+    def tool_changes_in(self, turn: Json) -> list[ToolChange]:
+        tools = turn.get("tools") if self.role_of(turn) == "system" else None
+        return list(map(ToolChange, parts_of(tools))) if tools else []
+
     def result_for(self, call: Json, text: str) -> Json:
         return {"role": "tool", "tool_call_id": call.get("id"), "content": text}
 
@@ -212,8 +239,7 @@ class ChatRequest(Request):
         return type(self)({**prompt.without_tools(self.body), "messages": turns})
 
     def is_used_up_by(self, usage: Json) -> bool:
-        limit = self.body.get("max_completion_tokens") or self.body.get("max_tokens")
-        return (self.body.get("n") or 1) == 1 and reaches(usage.get("completion_tokens"), limit)
+        return (self.body.get("n") or 1) == 1 and super().is_used_up_by(usage)
 
     def constrained(self, schema: Json) -> Request:
         if (self.body.get("response_format") or {}).get("type", "text") != "text":
@@ -246,7 +272,8 @@ class ChatRequest(Request):
                     names[call.get("id") or ""] = name
                     lines.append(prompt.call(name, arguments))
                 content = "\n".join(filter(None, lines))
-            fields = {key: message[key] for key in self.growing_fields if message.get(key)}
+            kept = self.growing_fields if role != message.get("role") else (*self.growing_fields, "name")
+            fields = {key: message[key] for key in kept if message.get(key)}
             turns.append({**fields, "role": role, "content": content})
         return turns
 
@@ -328,6 +355,9 @@ class ChatStream(Stream):
 
     def _feed_choice(self, sent: Json, chunk_fields: Json, parse: Parse) -> Iterator[Json]:
         index = sent.get("index") or 0
+        if not is_assistants(sent.get("delta") or {}):  # a hosted tool's result
+            yield {**chunk_fields, **self._identity, "choices": [sent]}
+            return
         is_last = bool(sent.get("finish_reason"))
         is_first = index not in self._choices
         yield from self._begin(index, {} if is_last else chunk_fields)
@@ -342,6 +372,7 @@ class ChatStream(Stream):
         others = others_in(sent.get("delta") or {}, _PARSED)
         choice.reasoning_field = next(filter(others.get, REASONING_FIELDS), choice.reasoning_field)
         delta = self._delta(index, parse(index, read_delta(sent)), others)
+        _add_foreign_parts(sent.get("delta") or {}, delta, choice)
         if delta or any(choice_fields.values()):
             yield self._chunk(index, delta, {} if is_first or is_last else chunk_fields, choice_fields)
 
@@ -379,6 +410,17 @@ class ChatStream(Stream):
     def _chunk(self, index: int, delta: Json, fields: Json | None = None, choice_fields: Json | None = None) -> Json:
         choice = {"index": index, "delta": delta, "finish_reason": None, **(choice_fields or {})}
         return {**(fields or {}), **self._identity, "choices": [choice]}
+
+
+def _add_foreign_parts(sent: Json, delta: Json, choice: _StreamedChoice) -> None:
+    """What stands among the text and the calls, and is neither, such as Mistral's `thinking` parts."""
+    if isinstance(sent.get("content"), list):
+        parts = [part for part in parts_of(sent["content"]) if "text" not in part]
+        if parts:
+            delta["content"] = [*parts, *parts_of(delta.get("content"))]
+    for call in filter(_is_foreign, parts_of(sent.get("tool_calls"))):
+        position = choice.positions.setdefault(f"{call['type']} {call.get('index')}", len(choice.positions))
+        delta.setdefault("tool_calls", []).append({**call, "index": position})
 
 
 def _one_for_each_call(pieces: Sequence[CallPiece]) -> list[CallPiece]:

@@ -7,7 +7,7 @@ from datetime import datetime, timezone
 from typing import Any
 
 from .._reply import Json, Origin, Reply, ServerCall
-from .base import Delivery, Delta, EventReader, Parse, PlaceInStream, Protocol, Request, Stream, ToolResult, reaches
+from .base import Delivery, Delta, EventReader, Parse, PlaceInStream, Protocol, Request, Stream, ToolResult
 from .chat import ChatRequest
 from .framing import NDJSON
 from .prompt import ToolChoice
@@ -106,6 +106,7 @@ def new_identity(request: Request | None) -> Json:
 
 
 class OllamaRequest(ChatRequest):
+    output_count = "eval_count"
     growing_fields = ("images", "thinking")
 
     @property
@@ -123,8 +124,9 @@ class OllamaRequest(ChatRequest):
             return {}
         return wanted if isinstance(wanted, dict) else None
 
-    def is_used_up_by(self, usage: Json) -> bool:
-        return reaches(usage.get("eval_count"), (self.body.get("options") or {}).get("num_predict"))
+    @property
+    def token_limit(self) -> object:
+        return self._options.get("num_predict")
 
     def constrained(self, schema: Json) -> Request:
         return self if self.body.get("format") else OllamaRequest({**self.body, "format": schema})

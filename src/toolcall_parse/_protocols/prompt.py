@@ -41,6 +41,10 @@ class ToolChoice(NamedTuple):
     """The only tools that may be called."""
     is_single: bool = False
 
+    @property
+    def is_understood(self) -> bool:
+        return self.mode in ("auto", "none", "required", "hosted")
+
     def allows(self, name: str) -> bool:
         return self.mode not in ("none", "hosted") and (self.names is None or name in self.names)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from .._text import exact_json
 
 SHAPE_ERRORS = (TypeError, ValueError, LookupError, AttributeError, RecursionError)
 """What reading raises where a field has another type than its protocol gives it."""
+_RUN_BY_THE_CALLER = re.compile(r"(?:bash|text_editor|computer|memory|wait)_\d+")  # Anthropic defines these
 _MODEL_ROLES = ("", "assistant", "model", "ai", "chatbot")
 
 
@@ -77,6 +79,21 @@ def function_of(holder: Json) -> Json:
     return function if isinstance(function, dict) else holder
 
 
+def is_of_another_kind(tool: Mapping[str, Any]) -> bool:
+    """Whether the server defines it, as it does a search. Only its `type` tells: some such tools have `parameters`."""
+    return tool.get("type") not in (None, "function", "custom", "namespace") and "function" not in tool
+
+
+def is_hosted(tool: Mapping[str, Any]) -> bool:
+    """Whether it is of another kind, and its calls do not come as a function's do."""
+    return is_of_another_kind(tool) and not _RUN_BY_THE_CALLER.fullmatch(str(tool["type"]))
+
+
+def is_unset(value: object) -> bool:
+    """Snowflake sends each field with every reply, as in `"function_call": {"name": "", "arguments": ""}`."""
+    return not (any(value.values()) if isinstance(value, Mapping) else value)
+
+
 def arguments_as_text(arguments: Any) -> str:
     if isinstance(arguments, str):
         return arguments
@@ -125,15 +142,19 @@ _OTHER_FIELDS = ("refusal", "audio", "images", "executed_tools")
 
 def lost_calls(unexplained_tokens: object, finish_reason: str | None) -> list[ServerCall]:
     """For an empty reply. Ollama discards a call that it cannot read, and only its count of tokens shows that."""
-    has_spoken = isinstance(unexplained_tokens, int) and unexplained_tokens > _TOKENS_OF_SILENCE
-    return [ServerCall("lost", "", "", "", {}, "lost")] if has_spoken and finish_reason in ("stop", "length") else []
+    is_lost = has_spoken(unexplained_tokens) and finish_reason in ("stop", "length")
+    return [ServerCall("lost", "", "", "", {}, "lost")] if is_lost else []
+
+
+def has_spoken(tokens: object) -> bool:
+    return isinstance(tokens, int) and tokens > _TOKENS_OF_SILENCE
 
 
 def has_other_output(extras: Mapping[str, object], items: Sequence[Json]) -> bool:
     """Whether a reply has more than text, reasoning and our calls: a refusal, audio, or a hosted tool's call."""
     parts = [part for item in items if item.get("type") == "message" for part in parts_of(item.get("content"))]
     kinds = {each.get("type") for each in (*items, *parts)}
-    return bool(kinds - _ORDINARY_KINDS) or any(map(extras.get, _OTHER_FIELDS))
+    return bool(kinds - _ORDINARY_KINDS) or not all(is_unset(extras.get(field)) for field in _OTHER_FIELDS)
 
 
 def joined(pieces: Iterable[Reply]) -> Reply:

@@ -14,7 +14,7 @@ from starlette.types import Receive, Scope, Send
 from .._protocols import protocol_at
 from .._protocols.framing import NDJSON, SSE
 from .._protocols.values import loads
-from .._turn.loop import OnTurn, Turn, turn_for
+from .._turn.loop import Incoming, OnTurn, Turn, turn_for
 from .._turn.memory import Memory
 from .._turn.settings import Settings
 from .._wrap.driver import raise_failure
@@ -78,7 +78,7 @@ class Relay:
         body = loads(request.content)
         if not isinstance(body, dict):
             raise ProxyError(400, "invalid_json", "The request's body is not a JSON object.")
-        return turn_for(str(request.url), body, self._settings, self._memory, self._on_turn)
+        return turn_for(Incoming(str(request.url), body, request.headers), self._settings, self._memory, self._on_turn)
 
     async def _relay(self, request: httpx.Request, scope: Scope, receive: Receive, send: Send) -> None:
         response = None

@@ -16,6 +16,7 @@ from .reports import describe_error
 # How a fault in a call's arguments is worded, whichever validator found it.
 
 _MAX_MESSAGE = 200
+MAX_PROBLEMS = 10
 
 
 def problem_at(path: Iterable[str | int], text: str) -> str:
@@ -26,7 +27,6 @@ def problem_at(path: Iterable[str | int], text: str) -> str:
 
 
 _log = logging.getLogger("toolcall_parse.tools")
-_MAX_PROBLEMS = 3
 
 
 class Binding(NamedTuple):
@@ -43,7 +43,7 @@ class Binding(NamedTuple):
             if self.validate:
                 self.validate(arguments)
         except ValidationError as error:
-            return "; ".join(_describe(each["loc"], each["msg"]) for each in error.errors()[:_MAX_PROBLEMS])
+            return "; ".join(_describe(each["loc"], each["msg"]) for each in error.errors()[:MAX_PROBLEMS])
         except (ValueError, ToolError) as error:
             return _describe((), str(error))
         except Exception as error:  # pydantic lets a validator's other errors through, and no model output may raise

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import inspect
-import re
 from collections import Counter
 from collections.abc import Collection, Mapping
 from functools import lru_cache, partial
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple
 
 import pydantic
 
+from .._protocols.values import SHAPE_ERRORS, is_hosted, is_of_another_kind
 from .._reply import Address, Json
 from .bindings import Described
 
@@ -44,7 +44,7 @@ def definition_of(tool: Mapping[str, Any]) -> Json:
     if isinstance(given, Mapping):
         function = copy.copy(given) if hasattr(given, "model") else dict(given)  # the SDK's `parse` needs its class
         definition = {"type": "function", **tool, "function": function}
-    elif tool.get("type") not in (None, "function") and not any(key in tool for key in _SCHEMA_KEYS):
+    elif is_of_another_kind(tool) or (tool.get("type") in ("custom", "namespace") and "input_schema" not in tool):
         return dict(tool)
     else:
         fields = {key: tool.get(key) for key in _PLAIN_KEYS}
@@ -77,8 +77,6 @@ def _describe_object(tool: object) -> Described:
 
 # What a definition lets a model call. To a model every tool is a function, whatever it is on the wire.
 
-# Anthropic defines these, but the caller runs them, so their calls come as any other.
-_DEFINED_BY_SERVER = re.compile(r"(?:bash|text_editor|computer|memory)_\d+")
 _FREE_TEXT = {
     "type": "object",
     "properties": {"input": {"type": "string"}},
@@ -105,7 +103,31 @@ def offers_in(definition: Json) -> list[Offer]:
 
 def name_of_built_in(definition: Json) -> str | None:
     """Of a tool that the caller runs, and whose schema only the server knows."""
-    return definition.get("name") if _DEFINED_BY_SERVER.fullmatch(str(definition.get("type"))) else None
+    return definition.get("name") if is_of_another_kind(definition) and not is_hosted(definition) else None
+
+
+def is_understood(tool: Json) -> bool:
+    """Whether we can tell the name of each call that it leads to."""
+    try:
+        definition = definition_of(tool)
+        return bool(offers_in(definition) or name_of_built_in(definition))
+    except SHAPE_ERRORS:
+        return False
+
+
+def usable_definitions(tools: list[Json]) -> list[Json]:
+    """Less those that cannot be read. A function that is listed with two schemas is checked by neither."""
+    functions: dict[str, Json] = {}
+    others = []
+    for definition in (definition_of(tool) for tool in tools if is_of_another_kind(tool) or is_understood(tool)):
+        function = definition.get("function")
+        if function is None:
+            others.append(definition)
+            continue
+        first = functions.setdefault(function["name"], definition)["function"]
+        if first.get("parameters") != function.get("parameters"):
+            first.pop("parameters", None)
+    return [*functions.values(), *others]
 
 
 def aliases_of(addresses: Mapping[str, Address], names: Collection[str]) -> dict[str, str]:

@@ -13,7 +13,7 @@ import inspect
 import json
 import logging
 import threading
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import Future
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -34,7 +34,7 @@ from .._results import (
     up_to_first_rejection,
 )
 from .index import ToolIndex
-from .reports import Report, report_of_error, report_of_fallback, report_of_value, shortened
+from .reports import Report, consumed, report_of_error, report_of_fallback, report_of_value, shortened
 
 Approve = Callable[[ToolCall], Any]
 Fallback = Callable[[str, Json], Any]
@@ -216,7 +216,7 @@ class Dispatch:
         with self._reporting_errors(job):
             self._check(job.call)
             value = function(job.call)
-            if inspect.isawaitable(value) or inspect.isasyncgen(value):
+            if inspect.isawaitable(value) or isinstance(value, AsyncIterator):
                 return value
             self._end(job, value)
         return None
@@ -232,9 +232,7 @@ class Dispatch:
             raise ToolError(f"invalid arguments: {problem}")
 
     def _end(self, job: _Job, value: object) -> None:
-        if inspect.isgenerator(value):  # its code runs only now, and may raise
-            value = list(value)
-        self._reports[job.call.id] = shortened(job.report_of(value), self._max_chars)
+        self._reports[job.call.id] = shortened(job.report_of(consumed(value)), self._max_chars)
 
     @contextlib.contextmanager
     def _reporting_errors(self, job: _Job) -> Iterator[None]:
@@ -272,7 +270,7 @@ def _needs_arun(what: str) -> TypeError:
 async def _awaited(value: Any) -> object:
     if inspect.isawaitable(value):
         value = await value
-    return [item async for item in value] if inspect.isasyncgen(value) else value
+    return [item async for item in value] if isinstance(value, AsyncIterator) else value
 
 
 def _in_thread(function: Callable[[], _T]) -> Awaitable[_T]:

@@ -42,6 +42,9 @@ def _standardised(schema: Any) -> Any:
 
 
 class ToolIndex:
+    has_unseen_tools = False
+    """The server knows more tools than these, so its own call to another name may be right."""
+
     def __init__(self, definitions: list[Json], compile_tool: Callable[[str, str], Tool]) -> None:
         self.by_name: dict[str, Tool] = {}
         self.functions: list[Json] = []

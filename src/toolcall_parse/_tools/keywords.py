@@ -344,9 +344,8 @@ class Check:
         self._seen: list[Any] = []
         """The memo has its results by id, so each value must outlive it."""
 
-    def problem(self, arguments: dict[str, Any]) -> str | None:
-        error = next(self._validator.iter_errors(arguments), None)
-        return None if error is None else _describe(error)
+    def problems(self, arguments: Any) -> Iterator[str]:
+        return map(_describe, self._validator.iter_errors(arguments))
 
     def fits(self, value: Any, schema: Any) -> bool:
         self._memo.budget.spend()

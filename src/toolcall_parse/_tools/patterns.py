@@ -9,9 +9,10 @@ from __future__ import annotations
 
 import sys
 from dataclasses import dataclass
-from functools import lru_cache
 
 import regex
+
+from .._text.caches import cached
 
 Ranges = list[tuple[int, int]]
 
@@ -81,7 +82,7 @@ class SchemaPattern:
         return self._compiled.search(text, timeout=seconds) is not None
 
 
-compile_pattern = lru_cache(maxsize=1024)(SchemaPattern)
+compile_pattern = cached(SchemaPattern)
 
 
 @dataclass

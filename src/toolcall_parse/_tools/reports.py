@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from pydantic_core import to_json
@@ -15,12 +15,23 @@ _MCP_KEYS = {
     *("content", "isError", "structuredContent", "_meta", "resultType"),
     *("is_error", "structured_content", "meta", "result_type"),
 }
+_MAX_DEPTH = 4
+"""How far into a result iterators are looked for. It may hold itself."""
 _GAP = "\n[… {:,} characters left out …]\n"
 
 
 class Report(NamedTuple):
     text: str
     is_error: bool = False
+
+
+def consumed(value: Any, depth: int = _MAX_DEPTH) -> Any:
+    """With each iterator in it as a list. Its code runs only now, and what that raises is the tool's failure."""
+    if isinstance(value, Iterator) or (depth and type(value) in (list, tuple)):
+        return [consumed(item, max(depth - 1, 0)) for item in value]
+    if depth and type(value) is dict:
+        return {key: consumed(item, depth - 1) for key, item in value.items()}
+    return value
 
 
 def report_of_value(value: object) -> Report:

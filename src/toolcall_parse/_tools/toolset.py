@@ -13,14 +13,14 @@ import logging
 import marshal
 import pickle
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from functools import lru_cache
 from typing import Any, overload
 
 from .._protocols import dialect_named
 from .._reply import Json
 from .._results import Extraction, ToolCall
+from .._text.caches import cached
 from .bindings import Binding, Described
-from .definitions import describe, describe_again
+from .definitions import describe, describe_again, is_understood, usable_definitions
 from .index import UNUSABLE, Tool, ToolIndex
 from .names import Names
 
@@ -122,7 +122,7 @@ class _LenientToolset(Toolset):
         try:
             return _compile(schema)
         except UNUSABLE as error:
-            return _partly_checked(name, schema, str(error))
+            return _partly_checked(json.dumps([name, schema, str(error)]))
 
 
 class _LateTool(Tool):
@@ -158,36 +158,44 @@ def toolset_of(tools: Tools) -> Toolset | None:
         return _from_data(marshal.dumps(listed, 2))  # version 2 writes equal data alike
     except ValueError:
         described = list(map(describe_again, listed))
-    unbound = _from_json(json.dumps([tool.definition for tool in described], default=dict))
-    toolset = object.__new__(Toolset)
-    toolset._definitions = unbound._definitions
-    toolset._index = copy.copy(unbound._index)
+    toolset = _copy_of(_from_data(_as_data([tool.definition for tool in described])))
     toolset._index.bindings = _bindings_in(described)
     return toolset
 
 
 def lenient_toolset(tools: list[Json]) -> Toolset:
-    """For a request on its way, which a schema that only we cannot use must not fail."""
-    data = marshal.dumps(tools, 2)
-    return _large_from_data(data) if len(tools) > _MANY_TOOLS else _lenient_from_data(data)
+    """For a request on its way, which a tool that only we cannot use must not fail."""
+    return _lenient_from_data(_as_data(tools))
 
 
 def fits(value: Any, schema: Json) -> bool:
     """Whether any value fits a schema. One that we cannot use rules nothing out."""
     try:
-        return _compile(json.dumps(schema)).validator.schema_problem(value) is None
+        return not _compile(json.dumps(schema)).validator.schema_problems(value)
     except UNUSABLE:
         return True
 
 
-@lru_cache(maxsize=32)
-def with_aliases(toolset: Toolset, aliases: tuple[tuple[str, str], ...]) -> Toolset:
-    """The same tools, for a server that was given other names. Each pair has that name, then the tool's own."""
-    aliased = object.__new__(type(toolset))
-    aliased._definitions = toolset._definitions
-    index = aliased._index = copy.copy(toolset._index)
-    index.names = Names(index.by_name, {**index.names.aliases, **dict(aliases)})
+def with_aliases(toolset: Toolset, aliases: Mapping[str, str]) -> Toolset:
+    """The same tools, for a server that was given other names. Each of those leads to the tool's own."""
+    aliased = _copy_of(toolset)
+    index = aliased._index
+    index.names = Names(index.by_name, {**index.names.aliases, **aliases})
     return aliased
+
+
+def with_unseen_tools(toolset: Toolset) -> Toolset:
+    opened = _copy_of(toolset)
+    opened._index.has_unseen_tools = True
+    return opened
+
+
+def _copy_of(toolset: Toolset) -> Toolset:
+    """With an index that may be changed."""
+    copied = object.__new__(type(toolset))
+    copied._definitions = toolset._definitions
+    copied._index = copy.copy(toolset._index)
+    return copied
 
 
 @overload
@@ -199,34 +207,36 @@ def index_of(tools: Tools) -> ToolIndex | None:
     return None if toolset is None else toolset._index
 
 
-@lru_cache(maxsize=128)
+def _as_data(tools: list[Json]) -> bytes:
+    try:
+        return marshal.dumps(tools, 2)
+    except ValueError:  # a subclass, such as that of the number 0.10, which keeps its digits
+        return marshal.dumps(json.loads(json.dumps(tools, default=dict)), 2)
+
+
+@cached
 def _from_data(data: bytes) -> Toolset:
     return Toolset(marshal.loads(data))
 
 
-@lru_cache(maxsize=128)
+@cached
 def _lenient_from_data(data: bytes) -> Toolset:
-    return _LenientToolset(marshal.loads(data))
+    tools = marshal.loads(data)
+    definitions = usable_definitions(tools)
+    toolset = _LargeToolset(definitions) if len(tools) > _MANY_TOOLS else _LenientToolset(definitions)
+    toolset._index.has_unseen_tools = not all(map(is_understood, tools))
+    return toolset
 
 
-@lru_cache(maxsize=8)
-def _large_from_data(data: bytes) -> Toolset:
-    return _LargeToolset(marshal.loads(data))
-
-
-@lru_cache(maxsize=128)
-def _from_json(text: str) -> Toolset:
-    return Toolset(json.loads(text))
-
-
-@lru_cache(maxsize=1024)
+@cached
 def _compile(schema: str) -> Tool:
     return Tool(json.loads(schema))
 
 
-@lru_cache(maxsize=1024)
-def _partly_checked(name: str, schema: str, problem: str) -> Tool:
+@cached
+def _partly_checked(facts: str) -> Tool:
     """One bad reference must not let every other argument through. The cache warns once."""
+    name, schema, problem = json.loads(facts)
     _log.warning("calls to the tool %r are only partly checked, since its schema cannot be used: %s", name, problem)
     return Tool(_usable_part(json.loads(schema)))
 

@@ -8,10 +8,11 @@ from __future__ import annotations
 
 from contextlib import AbstractContextManager
 from functools import cached_property
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from .._grammars.builder import excerpt
-from .bindings import problem_at
+from .bindings import MAX_PROBLEMS, problem_at
 from .plain import Budget, OverBudgetError, is_plainly_sound, plainly_fits
 from .schemas import LinkedSchema
 from .shapes import Shapes
@@ -43,8 +44,15 @@ class Validator:
         self._shape = shapes.of(schema.root)
 
     def problem(self, arguments: dict[str, Any]) -> str | None:
-        """Why the arguments are invalid, in a few words."""
-        return self._undeclared_key(arguments) or self.schema_problem(arguments)
+        """Why the arguments are invalid, in a few words for each fault, so that one retry can mend them all."""
+        undeclared = self.undeclared_keys(arguments)
+        if not undeclared:
+            return "; ".join(self.schema_problems(arguments)) or None
+        keys = " and ".join(map(excerpt, undeclared[:MAX_PROBLEMS]))
+        verb = "is not one of" if len(undeclared) == 1 else "are not among"
+        declared = {key: value for key, value in arguments.items() if key in self._shape.keys}
+        listed = problem_at((), str(sorted(self._shape.keys)))
+        return "; ".join([f"{keys} {verb} the properties {listed}", *self.schema_problems(declared)])
 
     def takes_as_is(self, arguments: dict[str, Any]) -> bool:
         """True only if they are valid, and hold no key but declared ones, so that no rule could change them."""
@@ -78,24 +86,25 @@ class Validator:
         is_flat = len(items) < _SHORT_LIST and _CONTAINERS.isdisjoint(map(type, items))
         return is_flat and plainly_fits(value, self._schema.root.get("properties", {}).get(key, False), Budget())
 
-    def _undeclared_key(self, arguments: dict[str, Any]) -> str | None:
-        """JSON Schema would let it pass, but a model that invents `dry_run` counts on it."""
+    def undeclared_keys(self, arguments: dict[str, Any]) -> list[str]:
+        """JSON Schema may let them pass, but a model that invents `dry_run` counts on it."""
         shape = self._shape
         if shape.takes_other_keys or shape.keys.issuperset(arguments):
-            return None
-        key = next(key for key in arguments if key not in shape.keys)
-        return problem_at((), f"{excerpt(key)} is not one of the properties {sorted(shape.keys)}")
+            return []
+        return [key for key in arguments if key not in shape.keys]
 
-    def schema_problem(self, arguments: Any) -> str | None:
+    def schema_problems(self, arguments: Any) -> list[str]:
         budget = Budget()
+        problems: list[str] = []
         try:
-            if plainly_fits(arguments, self._schema.root, budget):
-                return None
-            with self.checking(budget) as check:
-                return check.problem(arguments)
+            if not plainly_fits(arguments, self._schema.root, budget):
+                with self.checking(budget) as check:
+                    for problem in islice(check.problems(arguments), MAX_PROBLEMS):
+                        problems.append(problem)
         except OverBudgetError as error:
-            return str(error)
+            return problems or [str(error)]
         except RecursionError:
-            return "they nest too deeply for the schema to be checked"
+            return problems or ["they nest too deeply for the schema to be checked"]
         except MemoryError:  # `regex` limits its backtracking stack
-            return "they are too long for the schema to be checked"
+            return problems or ["they are too long for the schema to be checked"]
+        return problems

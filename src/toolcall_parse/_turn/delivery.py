@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Collection, Set
 
 from .._finish import is_clean, is_stopped
 from .._protocols import dialect_named
 from .._protocols.base import Delivery
 from .._protocols.values import loads
 from .._results import (
+    Doubt,
     Extraction,
     RejectedCall,
     ToolCall,
     ToolCallError,
     Verdict,
     as_sent,
+    call_in,
     delivery_of,
+    doubts_about,
+    format_of,
+    has_other_output,
     is_copy,
     is_explained,
     is_unconfirmed,
@@ -24,6 +30,7 @@ from .._results import (
     taken_from_content,
     up_to_first_rejection,
     verdicts_of,
+    with_verdicts,
 )
 
 _log = logging.getLogger("toolcall_parse")
@@ -47,19 +54,46 @@ def is_blank(result: Extraction) -> bool:
 
 
 def has_failed(result: Extraction) -> bool:
-    """Whether no call and no answer is left. A reply that the server cut short says so by its finish reason."""
+    """Whether no call, no answer and no other output is left. A cut reply says so by its finish reason."""
     calls, _ = up_to_first_rejection(result)
-    return not (calls or is_answer(result) or is_stopped(sent_finish_of(result)))
+    return not (calls or is_answer(result) or is_stopped(sent_finish_of(result)) or has_other_output(result))
 
 
-def deliver(result: Extraction, *, strict: bool, only_valid: bool = False) -> Delivery:
-    """Unless `strict` or `only_valid`, the server's own invalid calls pass, for the caller's validation."""
+def raise_if_all_failed(results: Collection[Extraction]) -> None:
+    """Of several choices, a bad one costs no good one."""
+    if results and all(map(has_failed, results)):
+        raise ToolCallError(next(iter(results)))
+
+
+def with_doubts_allowed(result: Extraction, allowed: Set[Doubt]) -> Extraction:
+    """With each call accepted that has no other fault than those."""
+
+    def accepted(verdict: Verdict) -> Verdict:
+        doubts = doubts_about(verdict)
+        return (call_in(verdict) or verdict) if doubts and doubts <= allowed else verdict
+
+    return with_verdicts(result, list(map(accepted, verdicts_of(result)))) if allowed else result
+
+
+def without_doubts(result: Extraction) -> Extraction:
+    """Where the model could not be asked, a doubt about the server's own call is no reason to hold it back."""
+    doubts = (doubts_about(rejection) for rejection in result.rejected if format_of(rejection) is None)
+    return with_doubts_allowed(result, set().union(*doubts))
+
+
+def beyond(text: str, later: str) -> str:
+    """What a later try's words add to the text. A model often begins with the same ones again."""
+    if later.startswith(text):
+        return later[len(text) :]
+    return "" if later in text else f"\n\n{later}"
+
+
+def deliver(result: Extraction, *, only_valid: bool) -> Delivery:
+    """Unless `only_valid`, the server's own invalid calls pass, for the caller's validation."""
     for rejection in result.rejected:
         _log.warning("rejected a tool call as %s", rejection.reason)
-    if strict and has_failed(result):
-        raise ToolCallError(result)
     calls, rest = up_to_first_rejection(result)
-    for verdict in () if strict or only_valid else rest:
+    for verdict in () if only_valid else rest:
         call = _as_the_server_sent(verdict, result)
         if call is None:
             break

@@ -7,112 +7,147 @@ from __future__ import annotations
 
 import contextlib
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from .._protocols import protocol_at
-from .._protocols.base import Protocol, Request
-from .._protocols.values import function_of
+from .._protocols.base import Request
+from .._protocols.values import SHAPE_ERRORS, function_of
 from .._reply import Json
 from .._results import Extraction, ToolCallError
-from .._tools.toolset import lenient_toolset
-from .delivery import has_failed, is_blank
+from .._tools.toolset import Toolset, lenient_toolset, with_unseen_tools
+from .delivery import is_blank
 from .faults import CUT_PROMPT_WARNING, cut_length
 from .memory import Memory
 from .one_try import one_try
 from .plans import Plan, TurnSetup
-from .policy import next_plan
-from .record import TurnRecord, record_of, remedy_names
-from .remedies import FOR_ONE_TURN
-from .response import CallersResponse
+from .policy import FIRST_LOOP, count_in_a_row, is_refusal, next_plan
+from .record import TurnRecord, record_for_caller, record_of, remedy_names
+from .remedies import FOR_ONE_TURN, Remedy
+from .response import CallersResponse, Ending
 from .settings import Settings
 from .steps import Answer, ReadMore, Steps
-from .tries import Try, best_of, total_usage
+from .tries import REPEATED_CALL, Try, best_of, calls_of, can_stand
+from .usage import total_usage, usage_for_caller
 
 OnTurn = Callable[[TurnRecord], object]
 _log = logging.getLogger("toolcall_parse")
 _server_log = logging.getLogger("toolcall_parse.server")
-"""For faults in the server's set-up. The proxy, which silences the other, shows these."""
+"""For faults in the server's set-up, and loops. The proxy, which silences the other, shows these."""
+_SDK_RETRIES = "x-stainless-retry-count"
 
 
-def turn_for(url: str, body: object, settings: Settings, memory: Memory, on_turn: OnTurn | None = None) -> Turn | None:
-    """`None` if a POST of this body to this URL is not ours to act on."""
-    parts = urlsplit(url)
+class Incoming(NamedTuple):
+    """A request as the caller sends it."""
+
+    url: str
+    body: object
+    headers: Mapping[str, str] = {}
+
+
+def turn_for(sent: Incoming, settings: Settings, memory: Memory, on_turn: OnTurn | None = None) -> Turn | None:
+    """`None` if it is not ours to act on. What we do not understand is for the server to take or refuse."""
+    parts = urlsplit(sent.url)
     protocol = protocol_at(parts.path)
-    request = protocol.request_of(parts.path, body) if protocol and isinstance(body, dict) else None
-    if not (protocol and request and (request.tools or request.has_history_to_mend)):
+    if not (protocol and isinstance(sent.body, dict)):
+        return None
+    try:
+        request = protocol.request_of(parts.path, sent.body)
+        if not (request and (request.tools or request.has_history_to_mend) and request.choice.is_understood):
+            return None
+        task = TurnSetup(protocol, request, _toolset_for(request, settings), settings, _retries_for(sent, settings))
+    except SHAPE_ERRORS:
         return None
     route = next(route for route in protocol.routes if parts.path.endswith(route))
     base_url = parts._replace(path=parts.path.removesuffix(route), query="").geturl()
-    return Turn(protocol, base_url, request, settings, memory, on_turn)
+    return Turn(task, base_url, memory, on_turn)
+
+
+def _toolset_for(request: Request, settings: Settings) -> Toolset:
+    tools = request.tools
+    if settings.schemas:
+        tools = [_with_schema(function_of(tool), settings.schemas) for tool in tools]
+    toolset = lenient_toolset(tools)
+    return with_unseen_tools(toolset) if request.has_unseen_tools else toolset
+
+
+def _with_schema(function: Json, schemas: Mapping[str, Json]) -> Json:
+    return {"function": {**function, "parameters": schemas.get(function["name"], function.get("parameters"))}}
+
+
+def _retries_for(sent: Incoming, settings: Settings) -> int:
+    """Each time that an SDK sends a request again counts as a retry of ours, or the two would multiply."""
+    sent_before = sent.headers.get(_SDK_RETRIES, "")
+    return settings.most_retries - (int(sent_before) if sent_before.isdecimal() else 0)
 
 
 class Turn:
     is_retrying = False
     """The wait is of our making."""
     output: CallersResponse
-    _task: TurnSetup
+    _of_template: frozenset[Remedy] = frozenset()
 
-    def __init__(
-        self,
-        protocol: Protocol,
-        base_url: str,
-        request: Request,
-        settings: Settings,
-        memory: Memory,
-        on_turn: OnTurn | None,
-    ) -> None:
-        self._protocol = protocol
+    def __init__(self, task: TurnSetup, base_url: str, memory: Memory, on_turn: OnTurn | None) -> None:
+        self._task = task
+        self._original = task.request
         self._base_url = base_url
-        self._original = request
-        self._settings = settings
-        self._added_calls = memory.added_calls
+        self._url = base_url + task.protocol.routes[0]
+        self._memory = memory
         self._on_turn = on_turn
-        self._model = str(request.body.get("model"))
-        self._facts = memory.of(base_url + protocol.routes[0], self._model)
+        self._model = str(task.request.body.get("model"))
+        self._facts = memory.of(self._url, self._model)
 
     def run(self) -> Steps[None]:
-        request = self._original.with_recovered_calls(self._added_calls)
-        task = self._task = TurnSetup(self._protocol, request, lenient_toolset(self._tools_of(request)), self._settings)
-        self.output = CallersResponse(task, self._added_calls)
-        if self._protocol.may_be_llama_server and task.may_emulate and self._settings.emulate == "auto":
-            yield from self._facts.ask_for_props(self._base_url, self._model)
-        first = yield from self._try(Plan(self._facts.remedies))
+        missing_turns = self._memory.missing_turns
+        task = self._task = self._task._replace(request=self._original.with_missing_turns(missing_turns))
+        self.output = CallersResponse(task, missing_turns)
+        if task.protocol.may_be_llama_server and task.may_emulate and task.settings.emulate == "auto":
+            self._of_template = yield from self._facts.remedies_for_template(self._base_url, self._model)
+        recalled = self._of_template | self._memory.recall(self._url, self._original)
+        first = yield from self._try(Plan(recalled, recalled=recalled))
         tries = yield from self._go_on(first)
         choices = [tries]
         for other in _base_of(tries).other_choices:
             choices.append((yield from self._go_on(other)))
         yield from self._finish(choices)
 
-    def _tools_of(self, request: Request) -> list[Json]:
-        schemas = self._settings.schemas
-        if not schemas:
-            return request.tools
-        functions = [function_of(tool) for tool in request.tools]
-        return [
-            {"function": {**function, "parameters": schemas.get(function["name"], function.get("parameters"))}}
-            for function in functions
-        ]
-
     def _go_on(self, first: Try) -> Steps[list[Try]]:
         tries = [first]
         while plan := next_plan(self._task, tries):
             remedies = ", ".join(remedy_names(tries[-1], plan))
             _log.info("try %d with %r ended in %s; next: %s", len(tries), self._model, plan.fault, remedies)
+            if plan.fault == REPEATED_CALL and tries[-1].result:
+                self._warn_of_loop(tries[-1].result)
             yield from self._begin_retry(tries)
             tries.append((yield from self._try(plan)))
         return tries
 
     def _try(self, plan: Plan) -> Steps[Try]:
         made = yield from one_try(self._task, plan, self.output, self._original)
-        was_taken = made.result or not made.has_failed or (made.error and made.error.is_generation)
-        if was_taken:
-            self._facts.remedies |= plan.remedies - FOR_ONE_TURN
+        self._learn_from(made)
         self._warn_of_cut_prompt(made)
+        on_result = self._task.settings.on_result
         for choice in (made, *made.other_choices):
-            if choice.result and self._settings.on_result:
-                self._settings.on_result(choice.result)
+            if choice.result and on_result:
+                on_result(choice.result)
         return made
+
+    def _learn_from(self, made: Try) -> None:
+        plan = made.plan
+        was_taken = not made.has_failed or (made.error and made.error.is_generation)
+        if was_taken and not plan.retries:
+            self._facts.unanswered = 0 if self._facts.template else self._facts.unanswered + 1
+        if was_taken and plan.remedies - plan.recalled - FOR_ONE_TURN:
+            self._memory.learn(self._url, self._original, plan.remedies - self._of_template - FOR_ONE_TURN)
+        elif plan.recalled and not plan.retries and made.error and is_refusal(made.error):
+            self._memory.forget(self._url, self._original)
+            self._facts.template = None
+
+    def _warn_of_loop(self, result: Extraction) -> None:
+        count = count_in_a_row(calls_of(result), self._task.request)
+        if count > FIRST_LOOP:
+            _server_log.warning("the model has made the same call %d times in a row, with the same result", count)
 
     def _warn_of_cut_prompt(self, made: Try) -> None:
         if self._facts.has_cut_a_prompt or not isinstance(made.usage, dict):
@@ -125,28 +160,39 @@ class Turn:
         """Without a sign of life, two waits that each fit the caller's timeout would add up."""
         self.is_retrying = True
         base = _base_of(tries)
-        best = best_of(tries, self._task.tools)
-        may_end_in_error = best is None or is_blank(best) or (self._settings.strict and has_failed(best))
+        best = best_of(tries, self._task.request)
+        is_status_known = best and not is_blank(best.result) and self._can_stand(best.result)
         is_only_choice = not (base.index or base.other_choices)
-        if self._settings.is_relayed and base.head and base.is_as_sent and is_only_choice and not may_end_in_error:
+        if self._task.settings.is_relayed and base.head and base.is_as_sent and is_only_choice and is_status_known:
             yield from self.output.begin_whole(base.head)
         if self.output.has_begun:
             yield self.output.beat()
 
+    def _can_stand(self, result: Extraction) -> bool:
+        return can_stand(result, self._task.request) or not self._task.settings.strict
+
+    # The end
+
     def _finish(self, choices: list[list[Try]]) -> Steps[None]:
         self.is_retrying = False
-        records = [record_of(self._task, tries, best_of(tries, self._task.tools)) for tries in choices]
+        base = _base_of(choices[0])
+        bests = [best for tries in choices if (best := best_of(tries, self._task.request))]
+        has_reply = any(self._can_stand(best.result) for best in bests)
+        if not bests or (not has_reply and _is_servers_failure(choices[0][-1], bests[0].result)):
+            self._report(record_of(self._task, choices[0], None))
+            yield from self._pass_on(choices[0][-1])
+            return
+        records = [record_of(self._task, tries, best.result) for tries, best in zip(choices, bests, strict=True)]
         for record in records:
             self._report(record)
-        results = {record.tries[0].index: record.result for record in records if record.result}
-        unanswered = [record for record in records if record.result is None]
-        if unanswered:
-            yield from self._pass_on(unanswered[0].tries[-1])
-            return
-        if self._settings.strict:
-            _raise_if_empty(results.values())
+        if not has_reply:
+            self.output.note_delivered(base, {})
+            raise ToolCallError(bests[0].result)
+
         every_try = [each for tries in choices for each in tries]
-        yield from self.output.finish(_base_of(choices[0]), results, total_usage(every_try))
+        results = {tries[0].index: best.result for tries, best in zip(choices, bests, strict=True)}
+        told = record_for_caller(results.values(), total_usage(every_try), records)
+        yield from self.output.finish(base, Ending(results, usage_for_caller(every_try, bests[0].last_try), told))
         last = every_try[-1]
         was_streamed_to_its_end = not (last.error or last.exception or last.whole)
         if was_streamed_to_its_end:
@@ -157,9 +203,9 @@ class Turn:
             raise last.exception
         assert last.head
         if last.error:
-            are_used_up = 0 < last.plan.retries == self._settings.most_retries
-            yield from self.output.fail(last.head, last.error, is_final=bool(last.error.fault) or are_used_up)
+            yield from self.output.fail(last.head, last.error, is_final=last.error.fault is not None)
         else:
+            self.output.note_delivered(last, {})
             yield Answer(last.head, None)
 
     def _report(self, record: TurnRecord) -> None:
@@ -169,10 +215,10 @@ class Turn:
             self._on_turn(record)
 
 
-def _raise_if_empty(results: Iterable[Extraction]) -> None:
-    for result in results:
-        if is_blank(result) and not result.rejected:
-            raise ToolCallError(result)
+def _is_servers_failure(last: Try, best: Extraction) -> bool:
+    """Whether the last try's error says more than we could, as a rate limit does."""
+    is_models_fault = last.error is not None and last.error.is_generation
+    return last.has_failed and (is_blank(best) or not is_models_fault)
 
 
 def _base_of(tries: list[Try]) -> Try:

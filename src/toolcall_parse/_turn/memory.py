@@ -4,48 +4,92 @@ from __future__ import annotations
 
 import hashlib
 import logging
+import time
 from urllib.parse import urlencode, urlsplit
 
-from .._protocols.base import AddedCalls
+from .._protocols.base import MissingTurns, Request
 from .._protocols.values import loads
+from .._text.caches import BoundedCache
 from .remedies import Remedy
 from .steps import Get, Steps
 
 _log = logging.getLogger("toolcall_parse")
-_MAX_SERVERS = 1024
+_TURNS = 20
+_SECONDS = 300
 _PROPS_SECONDS = 5
+_MOST_UNANSWERED = 3
 _NOT_YET = (401, 503)  # llama-server answers 503 while it loads the model
 _OTHER_HOSTS = ("api.openai.com", "api.anthropic.com")
+
+
+class Lesson:
+    """The remedies that a server needed. It may be restarted or replaced, so they last only a while."""
+
+    def __init__(self, remedies: frozenset[Remedy]) -> None:
+        self.remedies = remedies
+        self._turns_left = _TURNS
+        self._end = time.monotonic() + _SECONDS
+
+    def use(self) -> bool:
+        """Count a turn, and say whether it still holds for that."""
+        self._turns_left -= bool(self.remedies)  # that a server needs nothing can do no harm
+        return self._turns_left >= 0 and time.monotonic() < self._end
 
 
 class ServerFacts:
     """Of one model behind one URL."""
 
-    remedies: frozenset[Remedy] = frozenset()
-    """Those with which it took a request that it had refused."""
     has_cut_a_prompt = False
-    _has_answered = False
+    unanswered = 0
+    """How many turns it has served without an answer about its template."""
+    template: Lesson | None = None
 
-    def ask_for_props(self, base_url: str, model: str) -> Steps[None]:
+    def remedies_for_template(self, base_url: str, model: str) -> Steps[frozenset[Remedy]]:
         """llama-server's `/props` is the only sign that its template leaves `tools` out in silence."""
-        if not self._has_answered:
-            drops = yield from _drops_tools(base_url, model)
-            if drops:
-                _log.info("the template of %r has no tools, so they are described in the prompt", model)
-                self.remedies |= {Remedy.EMULATION}
-            self._has_answered = drops is not None
+        lesson = self.template
+        if lesson and lesson.use():
+            return lesson.remedies
+        drops = yield from _drops_tools(base_url, model)
+        if drops:
+            _log.info("the template of %r has no tools, so they are described in the prompt", model)
+        lesson = Lesson(frozenset([Remedy.EMULATION] if drops else []))
+        self.template = lesson if drops is not None or self.unanswered >= _MOST_UNANSWERED else None
+        return lesson.remedies
 
 
 class Memory:
     def __init__(self) -> None:
-        self._servers: dict[bytes, ServerFacts] = {}
-        self.added_calls = AddedCalls()
+        self._servers: BoundedCache[bytes, ServerFacts] = BoundedCache()
+        self._lessons: BoundedCache[bytes, Lesson] = BoundedCache()
+        self.missing_turns = MissingTurns()
 
     def of(self, url: str, model: str) -> ServerFacts:
-        key = hashlib.sha256(ascii((url, model)).encode()).digest()  # a proxy's callers may send any length
-        if key not in self._servers and len(self._servers) >= _MAX_SERVERS:
-            self._servers.clear()
-        return self._servers.setdefault(key, ServerFacts())
+        key = _key_of(url, model)
+        facts = self._servers.get(key)
+        if facts is None:
+            facts = ServerFacts()
+            self._servers.put(key, facts)
+        return facts
+
+    def recall(self, url: str, request: Request) -> frozenset[Remedy]:
+        """The remedies with which the server took a request of this kind."""
+        lesson = self._lessons.get(_kind_of(url, request)) if self._lessons else None
+        return lesson.remedies if lesson and lesson.use() else frozenset()
+
+    def learn(self, url: str, request: Request, remedies: frozenset[Remedy]) -> None:
+        self._lessons.put(_kind_of(url, request), Lesson(remedies))
+
+    def forget(self, url: str, request: Request) -> None:
+        self._lessons.drop(_kind_of(url, request))
+
+
+def _kind_of(url: str, request: Request) -> bytes:
+    """One caller's odd schema or `tool_choice` must not change the requests of all others."""
+    return _key_of(url, request.body.get("model"), request.tools, request.body.get("tool_choice"))
+
+
+def _key_of(*parts: object) -> bytes:
+    return hashlib.sha256(ascii(parts).encode()).digest()  # a proxy's callers may send any length
 
 
 def _drops_tools(base_url: str, model: str) -> Steps[bool | None]:

@@ -16,9 +16,10 @@ from .._protocols import protocol_of
 from .._protocols.langchain import is_langchains
 from .._protocols.values import as_dict
 from .._reply import Json
-from .._tools.toolset import Tools, Toolset, toolset_of
-from .delivery import deliver
+from .._tools.toolset import Tools, Toolset, lenient_toolset, toolset_of
+from .delivery import deliver, raise_if_all_failed, without_doubts
 from .reader import ReplyReader
+from .record import record_for_caller
 from .rewriter import Rewriter
 from .settings import Settings
 
@@ -40,13 +41,18 @@ def normalize(
     server's own invalid calls pass. The other options are those of `extract`.
     """
     whole = _wire(completion)
-    toolset = toolset_of(tools)
+    toolset = _toolset_for(tools)
     parsing = Settings(in_reasoning=in_reasoning, formats=formats, repair=repair).parsing
     protocol = protocol_of(whole)
     replies = protocol.read(whole)
     if not replies and whole.get("choices") != []:
         raise TypeError("expected a whole response, such as a chat completion whose choices each have a message")
-    patched = protocol.patch(whole, [deliver(extract(reply, toolset, **parsing), strict=strict) for reply in replies])
+    results = [without_doubts(extract(reply, toolset, **parsing)) for reply in replies]
+    if strict:
+        raise_if_all_failed(results)
+    patched = protocol.patch(whole, [deliver(result, only_valid=strict) for result in results])
+    if record := record_for_caller(results, protocol.usage_in(whole)):
+        patched = protocol.with_record(patched, record)
     return completion if patched == whole else as_sdk_type(completion, patched)
 
 
@@ -89,10 +95,22 @@ def normalize_stream(
     settings = Settings(
         strict=strict, in_reasoning=in_reasoning, formats=formats, repair=repair, stream_arguments=stream_arguments
     )
-    stream = _TypedStream(toolset_of(tools), settings)
+    stream = _TypedStream(_toolset_for(tools), settings)
     if not isinstance(chunks, AsyncIterable):
         return stream.over(chunks)
     return _EitherStream(stream, chunks) if isinstance(chunks, Iterable) else stream.over_async(chunks)
+
+
+def _toolset_for(tools: Tools) -> Toolset | None:
+    """The server has taken them, so a list that only we cannot use is no error."""
+    if isinstance(tools, list) and all(map(_is_plain, tools)):
+        return lenient_toolset(tools)
+    return toolset_of(tools)
+
+
+def _is_plain(tool: object) -> bool:
+    """Not one of `openai.pydantic_function_tool`, whose model checks calls too."""
+    return isinstance(tool, dict) and not hasattr(tool.get("function"), "model")
 
 
 class _TypedStream:
@@ -136,10 +154,14 @@ class _TypedStream:
 
     def _end(self) -> Iterator[Any]:
         if self._rewriter:
-            yield from (as_sdk_type(self._sample, data, self._first) for data in self._rewriter.close())
-            yield from (
-                as_sdk_type(self._sample, data, self._first) for data in self._rewriter.finish(self._rewriter.results)
-            )
+            yield from (as_sdk_type(self._sample, data, self._first) for data in self._last_events(self._rewriter))
+
+    def _last_events(self, rewriter: Rewriter) -> Iterator[Json]:
+        yield from rewriter.close()
+        results = {index: without_doubts(result) for index, result in rewriter.results.items()}
+        if self._settings.strict:
+            raise_if_all_failed(results.values())
+        yield from rewriter.finish(results, record_for_caller(results.values(), rewriter.stream.usage))
 
 
 class _EitherStream:

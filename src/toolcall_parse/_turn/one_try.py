@@ -8,12 +8,12 @@ from __future__ import annotations
 from dataclasses import replace
 
 from .._formats import select
-from .._protocols import prompt
+from .._protocols import prompt, values
 from .._protocols.base import Request
 from .._protocols.framing import DONE
-from .._protocols.values import loads
+from .._protocols.values import SHAPE_ERRORS, loads
 from .._reply import Json, Reply
-from .._results import Extraction, verdicts_of
+from .._results import Extraction, has_other_output, verdicts_of
 from .._text import exact_json
 from .._tools.toolset import with_aliases
 from .faults import ServerError, generation_in, is_error, read_error, tail_in
@@ -74,9 +74,16 @@ class _Sending:
 
     # A whole response
 
+    def _replies_in(self, body: object) -> list[Reply]:
+        """None in a body that we do not understand."""
+        try:
+            return self._task.protocol.read(body, self.sent) if isinstance(body, dict) else []
+        except SHAPE_ERRORS:
+            return []
+
     def _read_whole(self, made: Try, body: object) -> Try:
         protocol = self._task.protocol
-        replies = protocol.read(body, self.sent) if isinstance(body, dict) else []
+        replies = self._replies_in(body)
         error = read_error(200, body) if is_error(body) else None
         if error and (error.fault or not replies):
             return self._after_error(made, error, Reply())
@@ -89,8 +96,7 @@ class _Sending:
         whole = self._restored(body)
         made = replace(made, whole=whole, is_as_sent=whole == body)
         first, *others = (
-            replace(made, result=self._reader.read(reply), pieces=[reply], index=index)
-            for index, reply in enumerate(replies)
+            _with_result(made, self._reader.read(reply), [reply], index) for index, reply in enumerate(replies)
         )
         return replace(first, usage=usage, other_choices=others)
 
@@ -112,7 +118,7 @@ class _Sending:
         yield from self._pass_on(list(rewriter.close()))
         made = replace(made, has_shown=self.has_shown)
         choices = [
-            replace(made, result=reading.result, pieces=reading.pieces, index=index)
+            _with_result(made, reading.result, reading.pieces, index)
             for index, reading in sorted(rewriter.readings.items())
         ]
         first, *others = choices or [replace(made, result=self._reader.read(Reply()))]
@@ -161,7 +167,8 @@ class _Sending:
         """`before` is what a stream had brought until then."""
         if error.fault and error.fault.remedies and (before.text or before.reasoning or before.calls):
             error = error._replace(fault=None)  # a request that the model has answered was not refused
-        made = replace(made, error=error)
+        items = before.origin.items if before.origin else ()
+        made = replace(made, error=error, has_other_output=values.has_other_output(before.extras, items))
         text = self._quoted_in(error, before) if self._task.has_reply_to_read else None
         if text is None:
             return made
@@ -184,6 +191,11 @@ class _Sending:
         return tail if is_only_calls and _functions_in(in_place) == _functions_in(alone) else None
 
 
+def _with_result(made: Try, result: Extraction | None, pieces: list[Reply], index: int) -> Try:
+    has_other = result is not None and has_other_output(result)
+    return replace(made, result=result, pieces=pieces, index=index, has_other_output=has_other)
+
+
 def _functions_in(result: Extraction) -> list[object]:
     return [*(call.function for call in result.tool_calls), *result.rejected]
 
@@ -195,5 +207,5 @@ def _reader_for(task: TurnSetup, plan: Plan) -> ReplyReader:
         parsing["formats"] = [*select(task.settings.formats), *prompt.FORMATS]
     elif Remedy.PLAIN_NAMES in plan.remedies:
         renamed = plain_names(task.request).items()
-        toolset = with_aliases(toolset, tuple((plain, name) for name, plain in renamed if name in task.tools.by_name))
+        toolset = with_aliases(toolset, {plain: name for name, plain in renamed if name in task.tools.by_name})
     return ReplyReader(toolset, parsing, task.request.choice, task.request.answer_schema)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from .._protocols.base import Protocol, Request
 from .._protocols.prompt import OTHER_TAG, TAG, Prompt
+from .._protocols.values import is_hosted
 from .._reply import Json
 from .._tools.index import ToolIndex
 from .._tools.toolset import Toolset, index_of
@@ -21,6 +22,7 @@ class TurnSetup(NamedTuple):
     request: Request
     toolset: Toolset
     settings: Settings
+    most_retries: int
 
     @property
     def tools(self) -> ToolIndex:
@@ -29,7 +31,7 @@ class TurnSetup(NamedTuple):
     @property
     def has_reply_to_read(self) -> bool:
         """If not, only a refusal is our affair."""
-        return self.request.wants_reply and bool(self.request.tools) and self.request.choice.mode != "hosted"
+        return self.request.wants_reply and bool(self.tools.by_name) and self.request.choice.mode != "hosted"
 
     @property
     def may_emulate(self) -> bool:
@@ -48,6 +50,8 @@ class Plan(NamedTuple):
     """Under emulation, the tool of each call that the reply must make."""
     replaces: bool = True
     """Nothing of the earlier tries stands. If something does, this one can only add to it."""
+    recalled: frozenset[Remedy] = frozenset()
+    """Those of the remedies that earlier turns needed, and this one may not."""
 
 
 def is_emulated(task: TurnSetup, plan: Plan) -> bool:
@@ -57,6 +61,8 @@ def is_emulated(task: TurnSetup, plan: Plan) -> bool:
 
 def request_for(task: TurnSetup, plan: Plan) -> Request:
     request = task.request if plan.replaces else task.request.set_aside()
+    if plan.retries:
+        request = request.without_hosted_tools()
     if plan.added_turns:
         request = request.with_turns([*request.turns, *plan.added_turns])
     if is_emulated(task, plan):
@@ -66,7 +72,8 @@ def request_for(task: TurnSetup, plan: Plan) -> Request:
 
 def _emulated(request: Request, tools: ToolIndex, plan: Plan) -> Request:
     choice = request.choice
-    hosted = () if Remedy.EMULATION in plan.remedies else tools.hosted  # such a server takes no tools at all
+    takes_no_tools = Remedy.EMULATION in plan.remedies
+    hosted = [] if takes_no_tools else [tool for tool in tools.hosted if not (plan.retries and is_hosted(tool))]
     prompt = Prompt(tools.functions, choice, hosted, OTHER_TAG if Remedy.OTHER_TAG in plan.remedies else TAG)
     request = request.emulated(prompt)
     if Remedy.NO_ENFORCING_SCHEMA in plan.remedies:

@@ -8,7 +8,7 @@ from .._finish import is_stopped
 from .._grammars.builder import excerpt
 from .._protocols.base import Request, Round, rounds_of
 from .._protocols.prompt import MUST_CALL
-from .._protocols.values import SHAPE_ERRORS, function_of, loads
+from .._protocols.values import SHAPE_ERRORS, function_of, has_spoken, is_unset, loads
 from .._reply import Json
 from .._results import (
     NO_ANSWER,
@@ -17,6 +17,7 @@ from .._results import (
     ToolCall,
     as_attempt,
     feedback_text,
+    format_of,
     is_copy,
     is_explained,
     is_unconfirmed,
@@ -32,24 +33,37 @@ from .remedies import Remedy
 from .tries import REPEATED_CALL, Try, is_words, standings
 
 EMPTY = "empty_reply"
+SILENT = "silent_reply"
 ANNOUNCED = "announced_step"
-DOUBTS = ("unconfirmed", ANNOUNCED, REPEATED_CALL)
+CUT = "cut_reply"
+DOUBTS = ("unconfirmed", ANNOUNCED, REPEATED_CALL, SILENT)
 """The reply may be just what the model means, so it is asked only once in a turn."""
+FIRST_LOOP = 3
+"""An equal call is asked about when it comes for the 3rd time, and then for the 6th, the 12th and so on."""
 
-# None of these may talk the model into a call that it did not want.
+# None of these may talk the model into a call that it did not want, or make it doubt that its earlier ones ran.
 _FEEDBACK = {
-    PARSER_FAILED: "The server could not read your reply, so nothing was run. Send it again, well formed.",
-    EMPTY: "Your reply was empty, and nothing was run. Go on: give your answer, or call a tool if you need one.",
-    ANNOUNCED: "You made no call, so nothing was run. If you need a tool, call it now. If not, give your answer.",
+    PARSER_FAILED: "The server could not read your last reply, so no call in it was run. Send it again, well formed.",
+    EMPTY: "Your last reply was empty. Go on: give your answer, or call a tool if you need one.",
+    SILENT: "Your last reply was empty. What is done need not be done again. Give your answer, or take the next step.",
+    ANNOUNCED: "Your last reply made no call. If you need a tool, call it now. If not, give your answer.",
+    CUT: (
+        "Your last reply reached the limit on its length, so the call that it was writing was not run. "
+        "Make smaller calls: write a long text in parts, and send only the first part now."
+    ),
     REPEATED_CALL: (
-        "Your last two turns called {names} with the same arguments and got the same result, so this call was not run. "
+        "Your last turns called {names} with the same arguments and got the same result, so this call was not run. "
         "If you do need it again, send it again. If not, try something else, or give your answer."
     ),
     CHOICE_IGNORED: MUST_CALL,
 }
 _MUST_NOT_CALL = "Call no tool now. Answer in plain text."
-# Servers have no common words for a schema that they cannot use. Any of these is worth one try without ours.
-_MAY_REFUSE_SCHEMA = (400, 404, 415, 422, 500, 501)
+_MAX_QUOTE = 500
+"""Of the user's question, and of a call that was cut. The retry must still fit the context."""
+_FEWEST_TOKENS = 16
+"""No call fits a lower limit. Clients set one to test a connection."""
+_REFUSALS = (400, 404, 415, 422, 500, 501)
+"""Servers have no common words for a request that they cannot use, but these are their statuses."""
 
 
 def next_plan(task: TurnSetup, tries: Sequence[Try]) -> Plan | None:
@@ -57,29 +71,44 @@ def next_plan(task: TurnSetup, tries: Sequence[Try]) -> Plan | None:
     last = tries[-1]
     if last.error and last.has_failed and not last.error.is_generation:
         return None if last.has_shown else _after_refusal(task, last.plan, last.error)
-    may_retry = task.has_reply_to_read and task.request.may_be_retried
-    if last.plan.retries >= task.settings.most_retries or not may_retry:
+    if last.plan.retries >= task.most_retries or not task.has_reply_to_read:
         return None
-    reply = next(reversed(standings(tries, task.tools)), None)
+    found = standings(tries)
+    reply = found[-1].result if found else None
     fault = _fault_to_ask_about(task, tries, reply)
-    return _retry(task, tries, reply, fault) if fault else None
+    if fault is None or any(each.has_other_output for each in tries) or not task.request.may_be_retried:
+        return None
+    return _retry(task, tries, reply, fault)
 
 
 def fault_in(task: TurnSetup, result: Extraction) -> str | None:
     """What is wrong with a reply: the name of a fault, or the reason for which its first bad call was rejected."""
     choice = task.request.choice
     calls, rest = up_to_first_rejection(result)
+    if _is_cut(task, result):
+        return CUT
     if rest and isinstance(rest[0], RejectedCall) and not is_copy(rest[0]):
         return _fault_of(rest[0], task, lacks_call=not calls)
     if calls:
-        return REPEATED_CALL if _is_loop(calls, task.request) else None
+        return REPEATED_CALL if _is_due(count_in_a_row(calls, task.request)) else None
     if is_explained(result):
         return None
     if choice.mode == "required":
         return CHOICE_IGNORED
     if is_blank(result):
-        return EMPTY
+        return SILENT if task.request.may_get_silence else EMPTY
     return ANNOUNCED if choice.mode == "auto" and result.stalled else None
+
+
+def _is_cut(task: TurnSetup, result: Extraction) -> bool:
+    """Whether the token limit took a call, or all that the model wrote. Of prose, the caller has what it asked for."""
+    if sent_finish_of(result) != "length":
+        return False
+    limit = task.request.token_limit
+    if isinstance(limit, int) and 0 < limit < _FEWEST_TOKENS:
+        return False
+    is_empty = not (result.tool_calls or result.reasoning or (result.content or "").strip())
+    return is_empty or any(rejection.reason == "truncated" for rejection in result.rejected)
 
 
 def _fault_of(rejection: RejectedCall, task: TurnSetup, *, lacks_call: bool) -> str:
@@ -94,15 +123,19 @@ def _fault_of(rejection: RejectedCall, task: TurnSetup, *, lacks_call: bool) -> 
 # A refusal: the same try again, with one more remedy
 
 
+def is_refusal(error: ServerError) -> bool:
+    return not error.is_generation and (error.status in _REFUSALS or error.fault is not None)
+
+
 def _after_refusal(task: TurnSetup, plan: Plan, error: ServerError) -> Plan | None:
-    remedies = list(error.fault.remedies) if error.fault else []
-    if error.status in _MAY_REFUSE_SCHEMA or error.fault:
-        remedies.append(Remedy.NO_ENFORCING_SCHEMA)
-    for remedy in remedies:
+    if not is_refusal(error):
+        return None
+    for remedy in [*(error.fault.remedies if error.fault else ()), Remedy.NO_ENFORCING_SCHEMA]:
         mended = plan._replace(remedies=plan.remedies | {remedy})
         if remedy not in plan.remedies and _is_another_request(task, mended, plan):
             return mended._replace(fault=error.fault.name if error.fault else "schema_refused")
-    return None
+    afresh = plan._replace(remedies=frozenset(), recalled=frozenset(), fault="remedy_refused")
+    return afresh if plan.recalled and not plan.retries and _is_another_request(task, afresh, plan) else None
 
 
 def _is_another_request(task: TurnSetup, mended: Plan, plan: Plan) -> bool:
@@ -124,15 +157,28 @@ def _fault_to_ask_about(task: TurnSetup, tries: Sequence[Try], reply: Extraction
     last = tries[-1]
     if last.result is None or reply is None:
         return last.error.fault.name if last.error and last.error.fault else None
+    own_fault = fault_in(task, last.result)
+    asked = {each.plan.fault for each in tries}
+    if CUT in asked and (own_fault == CUT or is_answer(last.result)):
+        return None
+    if own_fault in (CUT, PARSER_FAILED):
+        return own_fault
     if is_stopped(sent_finish_of(last.result)):
         return None
-    if fault_in(task, last.result) == PARSER_FAILED:
-        return PARSER_FAILED
     fault = fault_in(task, reply)
+    if fault == SILENT and _may_be_swallowed(task, last):
+        return EMPTY
     if fault in DOUBTS:
-        return None if any(each.plan.fault in DOUBTS for each in tries) else fault
+        return fault if asked.isdisjoint(DOUBTS) else None
     has_declined = is_words(last.result) and not is_answer(reply)  # to mend a call that follows valid ones
     return None if has_declined else fault
+
+
+def _may_be_swallowed(task: TurnSetup, blank: Try) -> bool:
+    """In chat, only the count of tokens tells silence from a call that Ollama has discarded."""
+    usage = blank.usage or {}
+    is_explained = (blank.result and blank.result.reasoning) or not is_unset(usage.get("completion_tokens_details"))
+    return not is_explained and has_spoken(usage.get(task.request.output_count))
 
 
 def _retry(task: TurnSetup, tries: Sequence[Try], reply: Extraction | None, fault: str) -> Plan:
@@ -142,14 +188,16 @@ def _retry(task: TurnSetup, tries: Sequence[Try], reply: Extraction | None, faul
     plan = Plan(
         remedies=tries[-1].plan.remedies | _remedies_for(fault, task, tries),
         fault=fault,
+        recalled=tries[-1].plan.recalled,
         retries=tries[-1].plan.retries + 1,
-        forced_calls=_calls_to_force(task, reply),
+        forced_calls=() if fault == CUT else _calls_to_force(task, reply),
         replaces=is_from_nothing and not (has_shown or is_one_of_several),
     )
     # With other tools, the question alone is a new request. A small model would only apologise for the old one.
     if is_from_nothing and is_emulated(task, plan) and not is_emulated(task, tries[-1].plan):
         return plan
-    return plan._replace(added_turns=(*_attempt(task, reply), task.request.said("user", _feedback(task, reply, fault))))
+    feedback = task.request.said("user", _feedback(task, reply, fault))
+    return plan._replace(added_turns=(*_attempt(task, reply, fault), feedback))
 
 
 def _remedies_for(fault: str, task: TurnSetup, tries: Sequence[Try]) -> set[Remedy]:
@@ -159,22 +207,31 @@ def _remedies_for(fault: str, task: TurnSetup, tries: Sequence[Try]) -> set[Reme
         return {Remedy.EMULATION_ONCE if is_again else Remedy.ONLY_ALLOWED_TOOLS}
     # In chat, a call that Ollama has discarded looks like any other empty reply.
     may_be_swallowed = fault == EMPTY and is_again and not (last.result and last.result.reasoning)
+    if is_again and fault == "malformed" and _has_unreadable_call(last):  # the server's parser is a suspect too
+        return {Remedy.EMULATION_ONCE}
     if fault != PARSER_FAILED and not may_be_swallowed:
         return set()
     if is_emulated(task, last.plan):
         return {Remedy.OTHER_TAG}
-    if last.plan.retries + 1 < task.settings.most_retries:
+    if last.plan.retries + 1 < task.most_retries:
         return set()
     # Most models know the usual tag from their training, so it is given up only where it must be.
     is_seized = any(each.error and each.error.fault and each.error.fault.seizes_tag for each in tries)
     return {Remedy.EMULATION_ONCE, Remedy.OTHER_TAG} if is_seized else {Remedy.EMULATION_ONCE}
 
 
-def _attempt(task: TurnSetup, reply: Extraction | None) -> list[Json]:
+def _has_unreadable_call(made: Try) -> bool:
+    rejected = made.result.rejected if made.result else ()
+    return any(rejection.reason == "malformed" and format_of(rejection) is None for rejection in rejected)
+
+
+def _attempt(task: TurnSetup, reply: Extraction | None, fault: str) -> list[Json]:
     """What the model sent, as plain text."""
     if reply is None or is_blank(reply):
         return [task.request.said("assistant", NO_ANSWER)]
     attempt = as_attempt(reply, (), task.protocol.name)
+    if fault == CUT:
+        attempt = attempt._replace(text=_shortened(attempt.text))
     return task.protocol.history(attempt if attempt.content.strip() else attempt._replace(text=NO_ANSWER))
 
 
@@ -183,12 +240,22 @@ def _feedback(task: TurnSetup, reply: Extraction | None, fault: str) -> str:
     calls, rest = up_to_first_rejection(reply) if reply else ([], [])
     if task.request.choice.mode == "none" and fault != PARSER_FAILED:
         problem = _MUST_NOT_CALL
-    elif reply and rest and not is_blank(reply):
+    elif fault == CUT:
+        problem = _FEEDBACK[CUT] + (" The calls before it were accepted; do not repeat them." if calls else "")
+    elif reply and rest and not is_blank(reply) and fault != REPEATED_CALL:
         problem = feedback_text(reply, holds_back=True)
     else:
         problem = _FEEDBACK[fault].format(names=" and ".join(dict.fromkeys(excerpt(call.name) for call in calls)))
     question = task.request.question
-    return f"{problem}\n\nMy request was: {question}" if question else problem
+    return f"{problem}\n\nMy request was: {_shortened(question)}" if question else problem
+
+
+def _shortened(text: str) -> str:
+    """Its start and its end, since a question may stand on either side of what it is about."""
+    if len(text) <= _MAX_QUOTE:
+        return text
+    half = (_MAX_QUOTE - 3) // 2
+    return f"{text[:half]} … {text[-half:]}"
 
 
 def _calls_to_force(task: TurnSetup, reply: Extraction | None) -> tuple[str, ...]:
@@ -204,14 +271,25 @@ def _calls_to_force(task: TurnSetup, reply: Extraction | None) -> tuple[str, ...
 # Loops
 
 
-def _is_loop(calls: Sequence[ToolCall], request: Request) -> bool:
-    """Whether the two rounds before made each of these calls too, and got one result. A new call is progress."""
-    rounds = rounds_of(request)[-2:]
-    if len(rounds) < 2 or not all(each.answered for each in rounds):
-        return False
-    first, second = (_results_by_call(each, request) for each in rounds)
+def count_in_a_row(calls: Sequence[ToolCall], request: Request) -> int:
+    """How often they have now been made, in rounds that all got one result. A new call is progress."""
     made = [canonical([call.name, loads(call.function.arguments)]) for call in calls]
-    return all(call in first and call in second and first[call] == second[call] for call in made)
+    latest = None
+    count = 1
+    for past in reversed(rounds_of(request)):
+        results = _results_by_call(past, request)
+        outcome = [results[call] for call in made if call in results]
+        if len(outcome) < len(made) or latest not in (None, outcome):
+            break
+        latest = outcome
+        count += 1
+    return count
+
+
+def _is_due(count: int) -> bool:
+    """A model that polls is asked ever more rarely."""
+    multiple, remainder = divmod(count, FIRST_LOOP)
+    return not remainder and multiple.bit_count() == 1
 
 
 def _results_by_call(past: Round, request: Request) -> dict[str, object]:

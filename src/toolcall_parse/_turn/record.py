@@ -1,16 +1,17 @@
-"""What became of a turn, for the logs and for `check`. Its summary holds no argument and none of the model's text."""
+"""What became of a turn, for the caller, the logs and `check`. No summary holds an argument or the model's text."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from .._protocols.base import Request
+from .._reply import Json
 from .._results import Extraction
 from .plans import Plan, TurnSetup
 from .policy import DOUBTS, fault_in
-from .tries import Try
+from .tries import Try, calls_of
 
 Outcome = Literal["mended", "unchanged", "gave_up"]
 """With "unchanged", the model was asked and its reply stands."""
@@ -58,8 +59,33 @@ def record_of(task: TurnSetup, tries: Sequence[Try], result: Extraction | None) 
     if left:
         faults.append(left)
         outcome = "unchanged" if left in DOUBTS else "gave_up"
-    summary = Summary(outcome, list(dict.fromkeys(faults)), list(dict.fromkeys(remedies)), len(tries))
+    summary = Summary(outcome, _distinct(faults), _distinct(remedies), len(tries))
     return TurnRecord(task.request, tries, result, summary)
+
+
+def record_for_caller(
+    results: Iterable[Extraction], usage: Json | None, turns: Sequence[TurnRecord] = ()
+) -> Json | None:
+    """The field `toolcall_parse`, or `None` for a healthy reply. `turns` has one for each choice."""
+    summaries = [turn.summary for turn in turns if turn.summary]
+    tries = [each for turn in turns for each in turn.tries]
+    faults = [fault for summary in summaries for fault in summary.faults]
+    remedies = [remedy for summary in summaries for remedy in summary.remedies]
+    remedies += sorted(remedy.name.lower() for each in tries for remedy in each.plan.recalled)
+    repairs: list[str] = []
+    for result in results:
+        faults += [rejection.reason for rejection in result.rejected]
+        remedies += ["read_from_text" for call in calls_of(result) if call.format]
+        repairs += [repair for call in calls_of(result) for repair in call.repairs]
+    if not (faults or remedies or repairs):
+        return None
+    count = 1 + len(tries) - len(turns)  # all choices came of one request
+    names = {"faults": _distinct(faults), "remedies": _distinct(remedies), "repairs": _distinct(repairs)}
+    return {**names, "tries": count, "usage": usage}
+
+
+def _distinct(names: list[str]) -> list[str]:
+    return list(dict.fromkeys(names))
 
 
 def remedy_names(before: Try, plan: Plan) -> list[str]:

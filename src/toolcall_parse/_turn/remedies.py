@@ -76,7 +76,9 @@ class Remedy(Enum):
     NO_GRAMMAR = "leaves out `grammar`"
 
 
-FOR_ONE_TURN = frozenset((Remedy.EMULATION_ONCE, Remedy.OTHER_TAG, Remedy.ONLY_ALLOWED_TOOLS, Remedy.USER_LAST))
+FOR_ONE_TURN = frozenset(
+    (Remedy.EMULATION_ONCE, Remedy.OTHER_TAG, Remedy.NO_ENFORCING_SCHEMA, Remedy.ONLY_ALLOWED_TOOLS, Remedy.USER_LAST)
+)
 """These would harm a request that does not need them, so they are not remembered."""
 
 
@@ -234,10 +236,9 @@ def _short_ids(request: Request) -> None:
 def _missing_results(request: Request) -> Request:
     turns = []
     for each in rounds_of(request):
-        trailing = [turn for turn in each.turns if request.role_of(turn) == "system" and each.unanswered]
-        turns += [turn for turn in each.turns if turn not in trailing]
-        turns += [request.result_for(call, _NO_RESULT) for call in each.unanswered]
-        turns += trailing
+        results = [request.result_for(call, _NO_RESULT) for call in each.unanswered]
+        # No system message may stand between a call and its result.
+        turns += sorted([*each.turns, *results], key=lambda turn: bool(results) and request.role_of(turn) == "system")
     return request.with_turns(turns)
 
 
@@ -246,7 +247,8 @@ def _stray_results_as_text(request: Request) -> Request:
         return request
     turns = []
     for each in rounds_of(request):
-        turns += [turn for turn in each.turns if turn not in each.strays]
+        strays = set(map(id, each.strays))
+        turns += [turn for turn in each.turns if id(turn) not in strays]
         if each.strays:
             turns += request.with_turns(each.strays).emulated(Prompt([], ToolChoice())).turns
     return request.with_turns(turns)
@@ -278,8 +280,7 @@ def _no_empty_turns(request: Request) -> Request:
         content = joined_content(turn.get("content"))
         return not (request.calls_in(turn) or (content.strip() if isinstance(content, str) else content))
 
-    empty = list(filter(is_empty, _answers_of(request)))
-    return request.with_turns([turn for turn in request.turns if turn not in empty])
+    return request.with_turns([turn for turn in request.turns if turn.get("role") != "assistant" or not is_empty(turn)])
 
 
 @_on_a_copy

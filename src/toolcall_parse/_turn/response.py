@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
 
-from .._protocols.base import AddedCalls
+from .._protocols.base import MissingTurns
 from .._protocols.framing import COMMENT
 from .._reply import Json
-from .._results import Extraction
+from .._results import Extraction, origin_of
 from .._text import exact_json
 from .delivery import deliver
 from .faults import ServerError, message_in
@@ -26,14 +27,21 @@ QUIET_SECONDS = 0.5
 _BAD_GATEWAY = 502
 
 
+class Ending(NamedTuple):
+    results: Mapping[int, Extraction]
+    """By the index of their choice."""
+    usage: Json | None
+    record: Json | None
+
+
 class CallersResponse:
     has_begun = False
     rewriter: Rewriter | None = None
     """That of the caller's stream, once it has begun."""
 
-    def __init__(self, task: TurnSetup, added_calls: AddedCalls) -> None:
+    def __init__(self, task: TurnSetup, missing_turns: MissingTurns) -> None:
         self._task = task
-        self._added_calls = added_calls
+        self._missing_turns = missing_turns
         self._framing = task.protocol.framing
         self._last_sent = time.monotonic()
 
@@ -78,15 +86,15 @@ class CallersResponse:
 
     # The end
 
-    def finish(self, base: Try, results: Mapping[int, Extraction], usage: Json | None) -> Steps[None]:
+    def finish(self, base: Try, ending: Ending) -> Steps[None]:
         """`base` is the try whose response the results are written into."""
         assert base.head
         if self.rewriter is None and base.error and self._task.request.is_streamed:
             yield from self.stream(base.head, ReplyReader(None, {}))
         if self.rewriter:
-            yield from self._finish_stream(self.rewriter, results, usage)
+            yield from self._finish_stream(self.rewriter, base, ending)
         else:
-            yield from self._finish_whole(base, results, usage)
+            yield from self._finish_whole(base, ending)
 
     def fail(self, head: Head, error: ServerError, *, is_final: bool) -> Steps[None]:
         """Pass on the server's own error."""
@@ -100,22 +108,29 @@ class CallersResponse:
                 [self._task.protocol.error_event(_BAD_GATEWAY, "upstream_error", message_in(error.body))]
             )
 
-    def _finish_stream(self, rewriter: Rewriter, results: Mapping[int, Extraction], usage: Json | None) -> Steps[None]:
-        rewriter.stream.usage = usage
+    def note_delivered(self, base: Try, response: Json) -> None:
+        """A server that stores its responses has `base`'s, and not the caller's."""
+        stored = origin_of(base.result).items if base.result and not base.error else ()
+        self._task.request.note_missing_turns(stored, response, self._missing_turns)
+
+    def _finish_stream(self, rewriter: Rewriter, base: Try, ending: Ending) -> Steps[None]:
+        rewriter.stream.usage = ending.usage
         rewriter.is_whole |= not rewriter.results  # its own try failed, and another has taken over
-        events = list(rewriter.finish(results))
-        self._task.request.record(rewriter.stream.whole or {}, self._added_calls)
+        events = rewriter.finish(ending.results, ending.record)
+        self.note_delivered(base, rewriter.stream.whole or {})
         yield from self.send(events, self._framing.end)
 
-    def _finish_whole(self, base: Try, results: Mapping[int, Extraction], usage: Json | None) -> Steps[None]:
+    def _finish_whole(self, base: Try, ending: Ending) -> Steps[None]:
         assert base.head
         assert base.whole
         task = self._task
-        deliveries = [deliver(result, strict=task.settings.strict) for result in results.values()]
+        deliveries = [deliver(result, only_valid=task.settings.strict) for result in ending.results.values()]
         patched = task.protocol.patch(base.whole, deliveries)
-        if usage:
-            patched = task.protocol.with_usage(patched, usage)
-        task.request.record(patched, self._added_calls)
+        if ending.usage:
+            patched = task.protocol.with_usage(patched, ending.usage)
+        if ending.record:
+            patched = task.protocol.with_record(patched, ending.record)
+        self.note_delivered(base, patched)
         if self.has_begun:
             yield exact_json.dumps(patched).encode()
         elif base.is_as_sent and patched == base.whole:

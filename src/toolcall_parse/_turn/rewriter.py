@@ -16,7 +16,7 @@ from .._results import Extraction, ToolCall, ToolCallError
 from .._text.exact_json import canonical
 from .._tools.index import ToolIndex
 from .._tools.toolset import index_of
-from .delivery import deliver, is_answer
+from .delivery import beyond, deliver, is_answer
 from .reader import ReplyReader, assembled
 from .settings import Settings
 
@@ -77,7 +77,7 @@ class StreamedReply:
         if self._reader.answer_schema is not None:
             answer = self._reader.structured_answer(assembled(self.pieces, is_whole=not is_cut))
             if answer:
-                rest = _beyond(self.text, answer.content or "")
+                rest = beyond(self.text, answer.content or "")
                 self.result = answer
                 return Delta(text=rest)
         events = self._parser.close("length" if is_cut else None)
@@ -119,6 +119,7 @@ class Rewriter:
     def __init__(self, protocol: Protocol, request: Request | None, reader: ReplyReader, settings: Settings) -> None:
         self.stream = protocol.stream(request)
         self.readings: dict[int, StreamedReply] = {}
+        self._protocol = protocol
         self._request = request
         self._reader = reader
         self._settings = settings
@@ -158,8 +159,14 @@ class Rewriter:
             is_cut = is_used_up or not (reading.has_finished or self.is_whole)
             yield from self.stream.show(index, reading.close(is_cut=is_cut))
 
-    def finish(self, results: Mapping[int, Extraction]) -> Iterator[Json]:
+    def finish(self, results: Mapping[int, Extraction], record: Json | None) -> list[Json]:
         """They may come from a later try, or from an error."""
+        events = list(self._last_events(results))
+        if record and events:
+            events[-1] = self._protocol.with_record(events[-1], record)
+        return events
+
+    def _last_events(self, results: Mapping[int, Extraction]) -> Iterator[Json]:
         deliveries = {index: self._delivery(index, result) for index, result in results.items()}
         for index, delivery in deliveries.items():
             reading = self.readings.get(index)
@@ -169,25 +176,18 @@ class Rewriter:
         yield from self.stream.finish(deliveries, is_whole=self.is_whole)
 
     def _delivery(self, index: int, result: Extraction) -> Delivery:
-        delivery = deliver(result, strict=self._settings.strict, only_valid=self._flows)
+        delivery = deliver(result, only_valid=self._settings.strict or self._flows)
         if self._settings.strict and self.has_broken_off and not (delivery.calls or is_answer(result)):
             raise ToolCallError(result)
         shown = self.readings[index].text if index in self.readings else ""
-        if delivery.text == shown or (delivery.calls and shown.strip()):
+        if delivery.text == shown:
             return delivery
-        return delivery._replace(unparsed=_beyond(shown, delivery.content))
+        return delivery._replace(unparsed=beyond(shown, delivery.content))
 
     def _parse(self, index: int, piece: Reply) -> Delta:
         if index not in self.readings:
             self.readings[index] = StreamedReply(self._reader, flows=self._flows)
         return self.readings[index].feed(piece)
-
-
-def _beyond(shown: str, answer: str) -> str:
-    """What a later try's answer adds to the text that was shown. A model often begins it with the same words."""
-    if answer.startswith(shown):
-        return answer[len(shown) :]
-    return "" if shown.startswith(answer) else f"\n\n{answer}"
 
 
 # `stream_arguments`: a call's arguments go out while they are written, all but the last brace.

@@ -7,22 +7,28 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, dropwhile
+from typing import NamedTuple
 
+from .._finish import is_stopped
 from .._ids import new_id
+from .._protocols.base import Request
 from .._reply import Json, Reply
 from .._results import (
+    Doubt,
     Extraction,
     ToolCall,
     Verdict,
     as_sent,
+    doubts_about,
+    is_unconfirmed,
     sent_finish_of,
     up_to_first_rejection,
     verdicts_of,
     with_verdicts,
 )
 from .._text.exact_json import canonical
-from .._tools.index import ToolIndex
-from .delivery import is_answer, is_blank
+from .delivery import beyond, has_failed, is_answer, is_blank, with_doubts_allowed, without_doubts
 from .faults import ServerError
 from .plans import Plan
 from .reader import assembled
@@ -50,6 +56,8 @@ class Try:
     """The reply before it was mended."""
     has_shown: bool = False
     """The caller has seen some of its text or reasoning."""
+    has_other_output: bool = False
+    """Such as a hosted tool's call, which has run."""
     index: int = 0
     """Of its choice, where the request asked for several."""
     other_choices: Sequence[Try] = ()
@@ -72,62 +80,83 @@ def is_words(result: Extraction) -> bool:
     return is_answer(result) and not is_blank(result)
 
 
-def standings(tries: Sequence[Try], tools: ToolIndex) -> list[Extraction]:
-    """The reply as it stood after each try that had a result."""
-    found: list[Extraction] = []
+def can_stand(result: Extraction, request: Request) -> bool:
+    """Whether the caller can have it, and needs no error in its place."""
+    if has_failed(result):
+        return False
+    return not is_blank(result) or request.may_get_silence
+
+
+class Standing(NamedTuple):
+    """The reply as it stood after a try."""
+
+    result: Extraction
+    last_try: Try
+
+
+def standings(tries: Sequence[Try]) -> list[Standing]:
+    """One for each try that brought something."""
+    found: list[Standing] = []
+    asked_about: set[Doubt] = set()
     for each in tries:
-        if each.result is None:
+        if each.result is None or (found and is_blank(each.result) and not is_blank(found[-1].result)):
             continue
-        if not found or is_blank(found[-1]):
-            found.append(each.result)
-        elif not is_blank(each.result):
-            # Told that it repeats itself, the model makes its calls again if it still wants them.
-            earlier = with_verdicts(found[-1], []) if each.plan.fault == REPEATED_CALL else found[-1]
-            found.append(_with_retry(earlier, each.result, tools))
+        result = with_doubts_allowed(each.result, asked_about)
+        asked_about.update(*map(doubts_about, verdicts_of(result)))
+        if found and not is_blank(found[-1].result):
+            result = _with_retry(found[-1].result, result, each.plan.fault)
+        found.append(Standing(result, each))
     return found
 
 
-def best_of(tries: Sequence[Try], tools: ToolIndex) -> Extraction | None:
-    """The latest calls, or else the first answer, since a later one answers us. `None` if the last failure stands."""
-    found = standings(tries, tools)
-    if not found or (is_blank(found[-1]) and tries[-1].has_failed):
+def best_of(tries: Sequence[Try], request: Request) -> Standing | None:
+    """The latest calls, or else the first answer, since a later one answers us. `None` if no try has a result."""
+    found = standings(tries)
+    if not found:
         return None
-    if calls_of(found[-1]):
+    if len(found) == 1:
+        return found[0]._replace(result=without_doubts(found[0].result))
+    if calls_of(found[-1].result):
         return found[-1]
-    return next(filter(is_words, found), None) or next(filter(calls_of, found), found[-1])
+    answers = (each for each in found if is_words(each.result))
+    others = (each for each in found if can_stand(each.result, request))
+    return next(chain(answers, others), found[-1])
 
 
-def _with_retry(result: Extraction, retry: Extraction, tools: ToolIndex) -> Extraction:
+def _with_retry(earlier: Extraction, retry: Extraction, fault: str | None) -> Extraction:
     """The calls before the first rejected one stand, and the retry's take the place of the rest."""
-    calls, rest = up_to_first_rejection(result)
-    accepted = set(map(_identity, calls))
-    offers = [verdict for verdict in verdicts_of(retry) if _identity(verdict) not in accepted]
-    if is_answer(retry) and retry.content and not calls:
-        return replace(retry, reasoning=result.reasoning)
-    if is_answer(retry) or not _is_about(rest, offers, tools):
-        return result
+    if fault == REPEATED_CALL:  # the model makes its calls again if it still wants them
+        earlier = with_verdicts(earlier, [])
+    calls, rest = up_to_first_rejection(earlier)
+    offers = _without_repeats(verdicts_of(retry), calls)
+    text = earlier.content or ""
+    with_all_text = replace(earlier, content=text + beyond(text, retry.content or "") or None)
+    if is_answer(retry) or not offers:
+        # Words are no answer to a reply that was cut: the caller must learn of the cut.
+        is_replaced = is_answer(retry) and not (calls or is_stopped(sent_finish_of(earlier)))
+        if is_replaced:
+            return with_verdicts(with_all_text, verdicts_of(retry), sent_finish_of(retry) or "stop")
+        return with_all_text if calls else earlier
+    if rest and is_unconfirmed(rest[0]) and not _is_about(rest, offers):
+        return earlier
     _inherit(offers, calls, rest)
-    return with_verdicts(result, [*calls, *offers], sent_finish_of(retry))
+    return with_verdicts(with_all_text, [*calls, *offers], sent_finish_of(retry) or "stop")
+
+
+def _without_repeats(offers: Sequence[Verdict], calls: Sequence[ToolCall]) -> Sequence[Verdict]:
+    """A model often begins again with the calls that stand. Further on, an equal call is new: test, edit, test."""
+    accepted = iter(map(_identity, calls))
+    return list(dropwhile(lambda offer: _identity(offer) in accepted, offers))
 
 
 def _identity(verdict: Verdict) -> str | None:
     return canonical([verdict.name, verdict.args]) if isinstance(verdict, ToolCall) else None
 
 
-def _is_about(rest: Sequence[Verdict], offers: Sequence[Verdict], tools: ToolIndex) -> bool:
-    """Told that a call failed, a small model may call any other tool. That is no answer, if we know which it meant."""
-    meant = set().union(*(_tools_meant_by(verdict, tools) for verdict in rest))
-    return bool(offers) and (not meant or any(meant & _tools_meant_by(offer, tools) for offer in offers))
-
-
-def _tools_meant_by(verdict: Verdict, tools: ToolIndex) -> set[str]:
-    if isinstance(verdict, ToolCall):
-        return {verdict.name}
-    if not verdict.name:
-        return {name for name in tools.by_name if name in verdict.raw}
-    if verdict.name in tools.by_name and verdict.reason == "unknown_tool":  # `tool_choice` wanted another
-        return set()
-    return set(filter(None, [tools.names.resolve(verdict.name) or tools.names.nearest(verdict.name)]))
+def _is_about(shown: Sequence[Verdict], offers: Sequence[Verdict]) -> bool:
+    """Asked about a call that it only showed, a small model may call any other tool."""
+    names = {verdict.name for verdict in shown}
+    return any(offer.name in names for offer in offers)
 
 
 def _inherit(offers: Sequence[Verdict], calls: Sequence[ToolCall], rest: Sequence[Verdict]) -> None:
@@ -138,22 +167,3 @@ def _inherit(offers: Sequence[Verdict], calls: Sequence[ToolCall], rest: Sequenc
     old, new = as_sent(rest[0]) if rest else None, as_sent(offers[0])
     if old and new and new.model_extra is not None:
         new.model_extra.update({**(old.model_extra or {}), **new.model_extra})
-
-
-def total_usage(tries: Sequence[Try]) -> Json | None:
-    total = None
-    for each in tries:
-        total = _added(total, each.usage) if total else each.usage
-    return total
-
-
-def _added(total: Json, more: object) -> Json:
-    if not isinstance(more, dict):
-        return total
-    added = dict(total)
-    for key, value in total.items():
-        if isinstance(value, dict):
-            added[key] = _added(value, more.get(key))
-        elif isinstance(value, int) and isinstance(more.get(key), int):
-            added[key] = value + more[key]
-    return added

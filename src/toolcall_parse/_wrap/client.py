@@ -20,7 +20,7 @@ from .._protocols.values import loads
 from .._reply import Json
 from .._results import Extraction
 from .._tools.definitions import describe_again
-from .._turn.loop import Turn, turn_for
+from .._turn.loop import Incoming, Turn, turn_for
 from .._turn.memory import Memory
 from .._turn.settings import Emulate, Settings
 from .driver import AsyncDriver, Signer, SyncDriver, raise_failure, subclass
@@ -175,7 +175,7 @@ class _Shim:
         return bool(request.method == "POST" and protocol_at(request.url.path))
 
     def _turn(self, request: Any, body: bytes) -> Turn | None:
-        return turn_for(str(request.url), loads(body), self._settings, self._memory)
+        return turn_for(Incoming(str(request.url), loads(body), request.headers), self._settings, self._memory)
 
 
 class _SyncShim(_Shim):

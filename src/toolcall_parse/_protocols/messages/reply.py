@@ -8,7 +8,7 @@ from typing import Any
 
 from ..._finish import is_clean
 from ..._ids import new_id
-from ..._reply import Json, Origin, Reply, ServerCall
+from ..._reply import Address, Json, Origin, Reply, ServerCall
 from ..base import Delivery, OutgoingCall, Request
 from ..values import arguments_as_text, check_role, lost_calls, others_in, parts_of, reasoning_beyond, spread
 
@@ -35,7 +35,8 @@ def finish_reason_of(stop_reason: str | None) -> str | None:
 
 
 def id_and_name(block: Mapping[str, Any]) -> tuple[str, str]:
-    return str(block.get("id") or ""), str(block.get("name") or "")
+    """The member of a toolset is not the caller's own tool of that name."""
+    return str(block.get("id") or ""), Address(str(block.get("name") or ""), block.get("toolset_name")).flat
 
 
 def input_of(block: Mapping[str, Any]) -> str:
@@ -54,7 +55,8 @@ def _texts(blocks: Sequence[Json], kind: str) -> list[str]:
 def write_call(call: OutgoingCall, blocks: Sequence[Json]) -> Json:
     """With the other fields of the server's own block, if it is one of `blocks`."""
     own = next((block for block in blocks if block.get("type") == "tool_use" and block.get("id") == call.id), {})
-    return {**own, "type": "tool_use", "id": call.id, "name": call.address.flat, "input": call.args}
+    name = own["name"] if own.get("toolset_name") else call.address.flat
+    return {**own, "type": "tool_use", "id": call.id, "name": name, "input": call.args}
 
 
 def unsigned_thinking(text: str) -> Json:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..._reply import Json
-from ..base import Keys, Request, Role, reaches, schema_in
+from ..base import Keys, Request, Role, ToolChange, schema_in
 from ..prompt import Prompt, ToolChoice
 from ..values import parts_of, text_of, without
 
@@ -15,6 +15,20 @@ _MODES = {"any": "required", "tool": "required", "none": "none"}
 class MessagesRequest(Request):
     keys = Keys("id", "input", "tool_use_id", "content")
     system_field = "system"
+    hosted_fields = ("mcp_servers",)
+
+    @property
+    def may_be_retried(self) -> bool:
+        """A retry would be added to the server's thread."""
+        return not self.body.get("thread") and super().may_be_retried
+
+    @property
+    def continues_stored_history(self) -> bool:
+        return bool((self.body.get("thread") or {}).get("previous_message_id"))
+
+    @property
+    def token_limit(self) -> object:
+        return self.body.get("max_tokens")
 
     @property
     def choice(self) -> ToolChoice:
@@ -41,6 +55,17 @@ class MessagesRequest(Request):
     def calls_in(self, turn: Json) -> list[Json]:
         return _blocks_in(turn, "tool_use")
 
+    def tool_changes_in(self, turn: Json) -> list[ToolChange]:
+        """A compacted part of the history keeps its changes in its block."""
+        content = turn.get("content")
+        blocks = [block for block in content if isinstance(block, dict)] if isinstance(content, list) else []
+        changes = [change for block in blocks for change in block.get("tool_changes") or [block]]
+        return [
+            ToolChange(change["tool"].get("definition") or change["tool"], change["type"] == "tool_addition")
+            for change in changes
+            if change.get("type") in ("tool_addition", "tool_removal")
+        ]
+
     def results_in(self, turn: Json) -> list[Json]:
         return _blocks_in(turn, "tool_result")
 
@@ -62,9 +87,6 @@ class MessagesRequest(Request):
         elif prompt.instructions:
             body["system"] = "\n\n".join(filter(None, [system, prompt.instructions]))
         return type(self)(body)
-
-    def is_used_up_by(self, usage: Json) -> bool:
-        return reaches(usage.get("output_tokens"), self.body.get("max_tokens"))
 
     def constrained(self, schema: Json) -> Request:
         config = self.body.get("output_config") or {}
@@ -95,7 +117,7 @@ def _results_apart(turn: Json) -> list[Json]:
     results = _blocks_in(turn, "tool_result")
     if not results or len(results) == len(turn["content"]):
         return [turn]
-    others = [block for block in turn["content"] if block not in results]
+    others = [block for block in parts_of(turn["content"]) if block.get("type") != "tool_result"]
     return [{**turn, "content": results}, {**turn, "content": others}]
 
 

@@ -63,6 +63,12 @@ class Responses(Protocol):
         """The protocol's event is flat, but the SDK raises only where there is an `error` key."""
         return {"type": "error", "code": code, "message": message, "param": None, **self.error(status, code, message)}
 
+    def with_record(self, last: Json, record: Json) -> Json:
+        """The SDK's stream helper keeps only the response of the last event."""
+        if "response" in last:
+            last = {**last, "response": super().with_record(last["response"], record)}
+        return super().with_record(last, record)
+
     def history(self, delivery: Delivery) -> list[Json]:
         return items_for_history(delivery)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..._ids import is_ours, new_id
 from ..._reply import Address, Json, Origin, Reply, ServerCall
-from ..base import Delivery, OutgoingCall, Request
+from ..base import Delivery, OutgoingCall, Request, equals_limit
 from ..values import (
     arguments_as_text,
     is_assistants,
@@ -163,7 +163,7 @@ def read_response(response: Mapping[str, Any], request: Request | None) -> Reply
 def read_end(response: Mapping[str, Any], items: Sequence[Json], request: Request | None) -> Reply:
     usage = response.get("usage") or {}
     tokens = usage.get("output_tokens") or 0
-    limit = response.get("max_output_tokens") or (request.body.get("max_output_tokens") if request else None)
+    limit = response.get("max_output_tokens") or (request.token_limit if request else None)
     reason = _finish_reason_of(response)
     if reason == "stop" and _was_cut(items, tokens, limit):
         reason = "length"
@@ -183,8 +183,8 @@ def _finish_reason_of(response: Mapping[str, Any]) -> str:
     return {"completed": "stop", "max_output_tokens": "length", "failed": "error"}.get(reason, reason)
 
 
-def _was_cut(items: Sequence[Json], tokens: int, limit: int | None) -> bool:
-    return bool(limit and tokens >= limit) or any(item.get("status") == "incomplete" for item in items[-1:])
+def _was_cut(items: Sequence[Json], tokens: int, limit: object) -> bool:
+    return equals_limit(tokens, limit) or any(item.get("status") == "incomplete" for item in items[-1:])
 
 
 def patch_response(response: Json, items: list[Json], delivery: Delivery) -> Json:
@@ -194,6 +194,8 @@ def patch_response(response: Json, items: list[Json], delivery: Delivery) -> Jso
     was_cut = _finish_reason_of(response) != "stop"
     if delivery.finish_reason == "length" and not was_cut:
         patched.update(status="incomplete", incomplete_details={"reason": "max_output_tokens"})
+    elif delivery.finish_reason == "tool_calls" and _finish_reason_of(response) == "length":  # a retry has ended it
+        patched.update(status="completed", incomplete_details=None)
     return patched
 
 

@@ -6,13 +6,15 @@ from collections.abc import Iterator, Sequence
 
 from ..._ids import is_ours
 from ..._reply import Address, Json
-from ..base import AddedCalls, Keys, Request, Role, reaches, schema_in
+from ..base import Keys, MissingTurns, Request, Role, ToolChange, schema_in
 from ..prompt import Prompt, ToolChoice
 from ..values import parts_of, text_of
 from .reply import address_of, is_call, is_made_here, new_message, text_in
 
 _RESULTS = ("function_call_output", "custom_tool_call_output")
 _HOLD_TOOLS = ("additional_tools", "tool_search_output")
+_STAND_FOR_ITEMS = ("item_reference", "compaction")
+_HELD_BACK = "This call was not run."
 _ECHOED: Json = {"tools": [], "tool_choice": "auto", "instructions": None, "text": {"format": {"type": "text"}}}
 """The fields that a response repeats and that we may have changed, with their defaults."""
 
@@ -25,7 +27,7 @@ class ResponsesRequest(Request):
     @property
     def wants_reply(self) -> bool:
         """In the background, the reply is fetched later, as the server stored it."""
-        return not self.body.get("background")
+        return not self.body.get("background") and super().wants_reply
 
     @property
     def may_be_emulated(self) -> bool:
@@ -33,8 +35,8 @@ class ResponsesRequest(Request):
 
     @property
     def may_be_retried(self) -> bool:
-        """A retry would be added to the server's conversation."""
-        return not self._conversation
+        """A retry would be added to the server's conversation, and a stored prompt may have hosted tools."""
+        return not (self._conversation or self.body.get("prompt")) and super().may_be_retried
 
     @property
     def has_history_to_mend(self) -> bool:
@@ -45,13 +47,13 @@ class ResponsesRequest(Request):
         return bool(self._continues)
 
     @property
-    def tools(self) -> list[Json]:
-        """One that was found twice by a search is still one tool."""
-        later = [tool for item in self.turns if item.get("type") in _HOLD_TOOLS for tool in parts_of(item.get("tools"))]
-        functions = {tool.get("name") for tool in super().tools if tool.get("type") == "function"}
-        by_name = {tool.get("name"): tool for tool in later if tool.get("type") == "function"}
-        others = [tool for tool in later if tool.get("type") != "function"]
-        return [*super().tools, *(tool for name, tool in by_name.items() if name not in functions), *others]
+    def has_unseen_tools(self) -> bool:
+        refers_to_items = any(item.get("type") in _STAND_FOR_ITEMS for item in self.turns)
+        return self.continues_stored_history or refers_to_items or bool(self.body.get("prompt"))
+
+    @property
+    def token_limit(self) -> object:
+        return self.body.get("max_output_tokens")
 
     @property
     def choice(self) -> ToolChoice:
@@ -82,6 +84,16 @@ class ResponsesRequest(Request):
     def calls_in(self, turn: Json) -> list[Json]:
         return [turn] if is_call(turn) else []
 
+    def tool_changes_in(self, turn: Json) -> list[ToolChange]:
+        if turn.get("type") in _HOLD_TOOLS:
+            return list(map(ToolChange, parts_of(turn.get("tools"))))
+        if turn.get("type") != "configuration_update":
+            return []
+        update = turn.get("tools") or {}
+        withdrawn = self.body.get("tools") if "replace" in update else update.get("remove")
+        offered = update.get("replace") or update.get("add")
+        return [*(ToolChange(tool, False) for tool in parts_of(withdrawn)), *map(ToolChange, parts_of(offered))]
+
     def said(self, role: str, text: str) -> Json:
         return new_message(text) if role == "assistant" else super().said(role, text)
 
@@ -100,9 +112,6 @@ class ResponsesRequest(Request):
         elif prompt.instructions:
             body["instructions"] = _paragraphs(body.get("instructions"), prompt.instructions)
         return type(self)({**body, "input": items})
-
-    def is_used_up_by(self, usage: Json) -> bool:
-        return reaches(usage.get("output_tokens"), self.body.get("max_output_tokens"))
 
     def constrained(self, schema: Json) -> Request:
         text = self.body.get("text") or {}
@@ -127,24 +136,33 @@ class ResponsesRequest(Request):
         changed = [key for key in _ECHOED if key in response and sent.body.get(key) != self.body.get(key)]
         return {**response, **{key: self.body.get(key, _ECHOED[key]) for key in changed}}
 
-    def with_recovered_calls(self, added: AddedCalls) -> Request:
-        """The server stored what the model wrote, so the calls that we recovered must come before their results."""
-        present = [item.get("call_id") for item in self.turns if is_call(item)]
-        answered = [item.get("call_id") for item in self.turns if item.get("type") in _RESULTS]
-        orphans = [call_id for call_id in answered if call_id not in present] if self._continues else []
-        calls = [call for call in added.of(self._continues) if call["call_id"] in orphans]
-        known = [call["call_id"] for call in calls]
-        if any(is_ours(call_id) and call_id not in known for call_id in orphans):
+    def with_missing_turns(self, missing: MissingTurns) -> Request:
+        """The server stored what the model wrote, and wants each call paired with a result."""
+        if not self._continues:
+            return self
+        present = {item.get("call_id") for item in self.turns if is_call(item)}
+        answered = {item.get("call_id") for item in self.turns if item.get("type") in _RESULTS}
+        orphans = answered - present
+        noted = missing.get(self._continues) or []
+        calls = [item for item in noted if is_call(item) and item["call_id"] in orphans]
+        results = [item for item in noted if not is_call(item) and item["call_id"] not in answered]
+        if any(map(is_ours, orphans.difference(call["call_id"] for call in calls))):
             raise ValueError(
                 "it answers a call that was recovered from text, of which the server has no record and this process "
                 "no memory. Send the whole history in `input`, without `previous_response_id` or `conversation`."
             )
-        return type(self)({**self.body, "input": [*calls, *self.turns]}) if calls else self
+        return self.with_turns([*results, *calls, *self.turns])
 
-    def record(self, response: Json, added: AddedCalls) -> None:
-        calls = [item for item in parts_of(response.get("output")) if is_call(item) and is_made_here(item)]
-        if calls and self.body.get("store") is not False:
-            added.remember(self._conversation or str(response.get("id")), calls)
+    def note_missing_turns(self, stored: Sequence[Json], delivered: Json, missing: MissingTurns) -> None:
+        calls = list(filter(is_call, parts_of(delivered.get("output"))))
+        delivered_ids = {call.get("call_id") for call in calls}
+        held_back = [call for call in filter(is_call, stored) if call.get("call_id") not in delivered_ids]
+        turns = [*(self.result_for(call, _HELD_BACK) for call in held_back), *filter(is_made_here, calls)]
+        record_id = self._conversation or str(delivered.get("id"))
+        if turns and self.body.get("store") is not False:
+            missing.put(record_id, turns, len(str(turns)))
+        else:
+            missing.drop(record_id)
 
     @property
     def _conversation(self) -> str:

@@ -56,6 +56,10 @@ class Item:
         """llama.cpp gives a call no `id`, and points at its `call_id`."""
         return any(key and key in ids for key in (self.data.get("id"), self.data.get("call_id")))
 
+    def is_same_as(self, data: Json) -> bool:
+        """A hosted tool's call and its output have one `call_id`."""
+        return data.get("type") == self.data.get("type") and self.is_named(data.get("id"), data.get("call_id"))
+
     def grow(self, text: str) -> Reply:
         self._pieces.append(text)
         piece = read_item(self.number, self.data, text)
@@ -151,7 +155,7 @@ class ResponseEvents(EventReader):
         response = {"status": event["type"].removeprefix("response."), **(event.get("response") or {})}
         output = parts_of(response.get("output"))
         for item in self.items:
-            final = next((data for data in output if item.is_named(data.get("id"), data.get("call_id"))), None)
+            final = next(filter(item.is_same_as, output), None)
             if not item.is_done:
                 yield from self._finish({"type": DONE, "item": final or item.data, "output_index": item.index})
             elif final and not (is_call(final) or is_message(final)):
@@ -166,7 +170,7 @@ class ResponseEvents(EventReader):
         missing.subtract(data.get("type") for data in self.output)
         found = []
         for data in reversed(output):
-            is_known = any(item.is_named(data.get("id"), data.get("call_id")) for item in self.items)
+            is_known = any(item.is_same_as(data) for item in self.items)
             if missing[data.get("type")] > 0 and not is_known:
                 missing[data.get("type")] -= 1
                 found.append(data)
