@@ -255,7 +255,7 @@ class Converter:
         # That of a recursive model is a reference, but servers want the object itself on top.
         self._schema = {**schema, **schema["$defs"][reference.rpartition("/")[2]]} if reference else schema
         self._has_unions = "anyOf" in str(self._schema.get("$defs"))
-        self._decimals = _places_of_decimals(self._adapter)
+        self._shapes, self._decimals = _places_of_decimals(self._adapter)
 
     def schema(self) -> Json:
         return copy.deepcopy(self._schema)
@@ -291,13 +291,15 @@ class _MarksDecimals(GenerateJsonSchema):
         return {"const": _DECIMAL}
 
 
-def _places_of_decimals(adapter: pydantic.TypeAdapter[Any]) -> Shape | None:
+def _places_of_decimals(adapter: pydantic.TypeAdapter[Any]) -> tuple[Shapes | None, Shape | None]:
+    """The shape works only while its `Shapes` is kept."""
     from .references import link  # `referencing` is slow to import
 
     if "'decimal'" not in repr(adapter.core_schema):
-        return None
+        return None, None
     linked = link(adapter.json_schema(schema_generator=_MarksDecimals))
-    return Shapes(linked.targets).of(linked.root)
+    shapes = Shapes(linked.targets)
+    return shapes, shapes.of(linked.root)
 
 
 def _with_decimals_as_text(value: Any, shape: Shape) -> Any:

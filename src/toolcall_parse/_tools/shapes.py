@@ -5,6 +5,7 @@ Each schema has one `Shape`, which works out each answer once. So a recursive un
 
 from __future__ import annotations
 
+import weakref
 from functools import cached_property
 from typing import Any
 
@@ -31,7 +32,7 @@ _Slot = str | int | None
 class Shape:
     def __init__(self, schema: dict[str, Any], shapes: Shapes) -> None:
         self.schema = schema
-        self._shapes = shapes
+        self._shapes: Shapes = weakref.proxy(shapes)  # in a cycle, a large schema would outlive its tool for long
         self._members: dict[_Slot, Shape] = {}
         self._member_schemas: dict[_Slot, Any] = {}
 
@@ -198,5 +199,6 @@ def _named_types(written: str | list[str]) -> set[str]:
     return names
 
 
-UNKNOWN = Shape({}, Shapes({}))
-_IMPOSSIBLE = Shape({"enum": []}, Shapes({}))
+_NO_TARGETS = Shapes({})
+UNKNOWN = Shape({}, _NO_TARGETS)
+_IMPOSSIBLE = Shape({"enum": []}, _NO_TARGETS)
