@@ -6,7 +6,7 @@ RUN = $(BIN)/uv run -q --no-project --isolated --with-editable . --with pytest -
 AGENT_MODELS := .build/model.gguf .build/granite.gguf
 MODELS := $(AGENT_MODELS) .build/small.gguf
 
-.PHONY: demo test conformance fuzz safety docs llama protocols faults codex frameworks sdks e2e node vllm bench bench-proxy bench-agent ray wheel versions
+.PHONY: demo test conformance fuzz safety docs llama protocols faults agents frameworks sdks e2e node vllm bench bench-proxy bench-agent bench-pi ray wheel versions
 
 demo: .venv/.core  ## Recover the calls from a real reply that llama-server left as text
 	$(BIN)/toolcall-parse extract --json tests/recordings/leak.json --tools tests/recordings/tools.json --explain
@@ -46,8 +46,13 @@ protocols: .venv/.dev .build/llama .build/ollama $(MODELS)  ## Each protocol on 
 faults: .venv/.dev .build/llama .build/ollama $(AGENT_MODELS)  ## Provoke real servers, plain and wrapped (needs micromamba)
 	$(BIN)/pytest -q -s integration/test_faults.py
 
-codex: .venv/.dev .build/codex  ## Run the Codex CLI through the proxy (needs micromamba)
-	$(BIN)/pytest -q integration/test_codex.py
+AGENTS := @anthropic-ai/claude-code @openai/codex opencode-ai @qwen-code/qwen-code @earendil-works/pi-coding-agent \
+	ai@6 @ai-sdk/openai-compatible@2 zod
+# Runs a command with no network but loopback. It needs Linux, with `unshare` and `ip`.
+ON_LOOPBACK = unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' --
+
+agents: .venv/.dev .build/agents .build/llama .build/ollama .build/granite.gguf  ## Run the coding agents' recipes (needs micromamba)
+	$(ON_LOOPBACK) $(BIN)/pytest -q integration/test_agents.py
 
 FRAMEWORKS := pydantic-ai-slim[openai] openai-agents langchain langchain-openai litellm smolagents llama-index-core \
 	llama-index-llms-openai-like mcp ollama
@@ -80,6 +85,9 @@ bench-proxy: .venv/.dev  ## Measure the proxy under load
 
 bench-agent: .build/agent/.ready $(if $(findstring --base-url,$(FLAGS)),,.build/llama .build/ollama $(AGENT_MODELS))  ## Count the tasks that an agent finishes
 	.build/agent/bin/python -m bench.agent $(FLAGS)
+
+bench-pi: .venv/.dev .build/agents .build/llama .build/smollm3.gguf  ## Count how often pi mends a file on a real model
+	$(ON_LOOPBACK) $(BIN)/python -m bench.pi $(FLAGS)
 
 ray: .venv/.dev  ## Run the Ray Data recipe
 	RAY_ENABLE_UV_RUN_RUNTIME_ENV=0 RAY_USAGE_STATS_ENABLED=0 $(RUN) --with "ray[data]" pytest -q -s integration/test_ray.py
@@ -114,10 +122,13 @@ endef
 .build/node_modules:
 	npm install --silent --prefix .build openai
 
+.build/agents: | .build/node
+	PATH="$(abspath .build/node/bin):$$PATH" npm install --silent --prefix $@ $(AGENTS)
+
 .build/llama: PACKAGE := llama.cpp=*=cpu*
 .build/ollama: PACKAGE := ollama=*=cpu*
-.build/codex: PACKAGE := codex
-.build/llama .build/ollama .build/codex:
+.build/node: PACKAGE := nodejs=22
+.build/llama .build/ollama .build/node:
 	micromamba create -y -q -p $(abspath $@) -c conda-forge '$(PACKAGE)'
 
 .build/model.gguf: SOURCE := HuggingFaceTB/SmolLM2-1.7B-Instruct

@@ -55,7 +55,7 @@ class Server(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.replies, self.requests, self.headers, self.gets = list(replies), [], [], []
         self.bodies, self.paths = [], []
-        self.props = None
+        self.props = self.version = None
         self.connections = 0
         self.hung_up = threading.Event()
         threading.Thread(target=self.serve_forever, args=[0.002], daemon=True).start()
@@ -88,6 +88,7 @@ class Handler(BaseHTTPRequestHandler):
         props = self.server.props
         props = props(self.path) if callable(props) else props
         known = {"/props": props, "/api/tags": {"models": []}, "/v1/models": {"object": "list", "data": [{"id": "m"}]}}
+        known["/api/version"] = self.server.version
         body = known.get(self.path.partition("?")[0])
         self.send_json(200 if body else 404, body or {"error": {"message": "not found"}})
 

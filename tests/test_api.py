@@ -49,7 +49,8 @@ FLAGS = {
     "extract": "--tools --json --explain",
     "formats": "",
     "check": "--model --base-url --device --limit --samples --temperature --seed --save",
-    "serve": "--upstream --host --port --workers --timeout --cors-origin --retries --strict --no-strict --emulate "
+    "serve": "--upstream --host --port --workers --timeout --cors-origin --retries --strict --no-strict --give-up "
+    "--emulate "
     "--in-reasoning --no-in-reasoning --formats --no-repair --stream-arguments --log",
     "report": "--tools --json",
 }

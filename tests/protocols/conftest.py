@@ -11,7 +11,9 @@ from toolcall_parse import wrap
 
 @pytest.fixture(scope="session")
 def proxied():
-    with Server("") as server, running_proxy(server.url, "--formats", "hermes") as (process, url):
+    """It gives up as `wrap` does, so that one check fits both."""
+    flags = ("--formats", "hermes", "--give-up", "error")
+    with Server("") as server, running_proxy(server.url, *flags) as (process, url):
         threading.Thread(target=process.stdout.read, daemon=True).start()  # a full pipe would block it
         yield server, url
 

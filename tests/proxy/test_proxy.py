@@ -23,7 +23,7 @@ QUICK = ["--emulate", "never", "--formats", "hermes"]
 
 @pytest.fixture(scope="module")
 def running():
-    flags = ["--cors-origin", f"{ORIGIN}/", "--strict", "--retries", "1"]
+    flags = ["--cors-origin", f"{ORIGIN}/", "--strict", "--retries", "1", "--give-up", "Error"]
     with Server(recording) as server, running_proxy(server.url, *flags) as (_, url):
         yield server, url
 
@@ -190,7 +190,7 @@ def test_workers_serve_and_log_neither_keys_nor_text(web, server):
         reply = web.post(f"{url}/chat/completions?key=private-key", json=ASK, headers={"authorization": "private-key"})
         process.terminate()
         log = process.stdout.read()
-    assert reply.json()["error"]["code"] == "tool_call_rejected"
+    assert reply.json()["choices"][0]["message"]["tool_calls"][0]["function"]["name"] == "rejected_call"
     assert "invalid_arguments" in log
     assert "private" not in log
 

@@ -26,7 +26,7 @@ def test_a_line_for_each_turn_that_was_mended_or_given_up(tmp_path, capsys):
             response = httpx.post(
                 f"{url}/chat/completions", json=sdks.request_for("chat", model=model), timeout=DEADLINE
             )
-            assert ("x-should-retry" in response.headers) == (model == "broken")
+            assert "x-should-retry" not in response.headers
         process.terminate()
         printed = [line.split(maxsplit=1)[1] for line in process.stdout.read().splitlines() if " a turn " in line]
     assert printed == [

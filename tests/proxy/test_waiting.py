@@ -31,12 +31,12 @@ def test_each_piece_of_a_slow_call_is_answered_with_a_sign_of_life(running):
         assert "assistant" in next(lines)
         time.sleep(0.6)
         slow.set()
-        assert next(filter(None, lines)) == ": keep-alive"
+        assert json.loads(next(filter(None, lines)).removeprefix("data: ")) == chunk()
         heard.set()
         assert "tool_calls" in "".join(lines)
 
 
-@pytest.mark.parametrize(("stream", "sign"), [(True, ": keep-alive"), (False, " ")])
+@pytest.mark.parametrize(("stream", "sign"), [(True, '"delta": {}'), (False, " ")])
 def test_a_retry_is_not_silent(running, stream, sign):
     server, url = running
     heard = threading.Event()

@@ -11,7 +11,7 @@ from importlib.metadata import version
 from typing import NoReturn, get_args
 from urllib.parse import urlsplit
 
-from .._turn.settings import Emulate
+from .._turn.settings import Emulate, GiveUp
 from .check import run_check
 from .extract import run_extract, run_formats
 from .report import run_report
@@ -89,6 +89,7 @@ def _add_serve(command: ArgumentParser) -> None:
     add("--cors-origin", type=_origin, action="append", default=[], metavar="ORIGIN", help="let in this web origin")
     add("--retries", type=_at_least(0), metavar="N", help="how often to ask the model again in a turn (default: 2)")
     add("--strict", action=BooleanOptionalAction, default=True, help="with --no-strict, a server's invalid calls pass")
+    add("--give-up", type=str.lower, choices=get_args(GiveUp), default="call", help="with `rejected_call`, or a 422")
     add("--emulate", type=str.lower, choices=get_args(Emulate), default="auto", help="describe tools in the prompt")
     add("--in-reasoning", action=BooleanOptionalAction, help="whether the prompt opens the reasoning block")
     add("--formats", metavar="A,B", help="look only for these formats")

@@ -16,7 +16,7 @@ from .._turn.settings import Settings
 from .terminal import CommandError, missing_extra
 
 _SHUTDOWN_SECONDS = 10
-_OPTIONS = ("retries", "strict", "emulate", "in_reasoning", "repair", "stream_arguments")
+_OPTIONS = ("retries", "strict", "give_up", "emulate", "in_reasoning", "repair", "stream_arguments")
 
 
 def run_serve(arguments: Namespace) -> int:

@@ -195,6 +195,28 @@ class Request(ABC):
         return [change for turn in self.turns for change in self.tool_changes_in(turn)]
 
     @property
+    def loaded_tools(self) -> list[Json]:
+        """`tools`, less the deferred ones that the caller's own search has yet to load."""
+        if any(map(_is_servers_search, self.tools)):  # it finds only what is in the request's `tools`
+            return self.tools
+        added = {id(change.tool) for change in self._tool_changes}
+        named = {name for turn in self.turns for name in self.references_in(turn)}
+        named |= {_name_of(change.tool) for change in self._tool_changes}
+
+        def loaded(tools: list[Json]) -> list[Json]:
+            return [tool for tool in tools if not tool.get("defer_loading") or _name_of(tool) in named]
+
+        return [
+            {**tool, "tools": loaded(tool["tools"])} if "tools" in tool and id(tool) not in added else tool
+            for tool in loaded(self.tools)
+        ]
+
+    @property
+    def has_other_kinds(self) -> bool:
+        """Whether `with_plain_functions` has anything to change."""
+        return False
+
+    @property
     def has_unseen_tools(self) -> bool:
         """Whether the server may hold tools that the request does not show."""
         return self.continues_stored_history
@@ -248,6 +270,10 @@ class Request(ABC):
     @abstractmethod
     def tool_changes_in(self, turn: Json) -> list[ToolChange]: ...
 
+    def references_in(self, turn: Json) -> list[str]:
+        """The names of the deferred tools that it loads."""
+        return []
+
     def results_in(self, turn: Json) -> list[Json]:
         return [turn] if self.role_of(turn) == "tool" else []
 
@@ -298,6 +324,10 @@ class Request(ABC):
     def constrained(self, schema: Json) -> Request:
         """With a reply that must fit the schema. Itself, if the caller already asks for a format."""
 
+    def with_plain_functions(self, functions_of: Callable[[Json], list[Json]]) -> Request:
+        """With `custom` and `namespace` tools as the functions that they offer, in the history too."""
+        return self
+
     def without_hosted_tools(self) -> Request:
         """For a retry, in which a search or a payment must not run unseen."""
         tools = self.body.get("tools") or []
@@ -329,6 +359,10 @@ class Request(ABC):
 
 def _name_of(tool: Json) -> str:
     return str(function_of(tool).get("name") or tool.get("server_label") or tool.get("type"))
+
+
+def _is_servers_search(tool: Json) -> bool:
+    return str(tool.get("type")).startswith("tool_search") and tool.get("execution") != "client"
 
 
 def _key_of(tool: Json) -> object:

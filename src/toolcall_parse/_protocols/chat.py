@@ -353,6 +353,10 @@ class ChatStream(Stream):
             choice.has_finished = False
         super().restart()
 
+    def keep_alive(self) -> Json | None:
+        """Qwen Code does not count a comment as a sign of life. But a chunk needs the id that the first one gives."""
+        return self._chunk(min(self._choices), {}) if self._choices else None
+
     def _feed_choice(self, sent: Json, chunk_fields: Json, parse: Parse) -> Iterator[Json]:
         index = sent.get("index") or 0
         if not is_assistants(sent.get("delta") or {}):  # a hosted tool's result

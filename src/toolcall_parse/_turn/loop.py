@@ -19,6 +19,7 @@ from .._results import Extraction, ToolCallError
 from .._tools.toolset import Toolset, lenient_toolset, with_unseen_tools
 from .delivery import is_blank
 from .faults import CUT_PROMPT_WARNING, cut_length
+from .giving_up import with_reasons, with_stand_ins
 from .memory import Memory
 from .one_try import one_try
 from .plans import Plan, TurnSetup
@@ -101,9 +102,10 @@ class Turn:
     def run(self) -> Steps[None]:
         missing_turns = self._memory.missing_turns
         task = self._task = self._task._replace(request=self._original.with_missing_turns(missing_turns))
+        if task.settings.give_up == "call":
+            task = self._task = task._replace(request=with_reasons(task, self._memory.stand_ins))
         self.output = CallersResponse(task, missing_turns)
-        if task.protocol.may_be_llama_server and task.may_emulate and task.settings.emulate == "auto":
-            self._of_template = yield from self._facts.remedies_for_template(self._base_url, self._model)
+        self._of_template = yield from self._remedies_for_silent_faults()
         recalled = self._of_template | self._memory.recall(self._url, self._original)
         first = yield from self._try(Plan(recalled, recalled=recalled))
         tries = yield from self._go_on(first)
@@ -111,6 +113,18 @@ class Turn:
         for other in _base_of(tries).other_choices:
             choices.append((yield from self._go_on(other)))
         yield from self._finish(choices)
+
+    def _remedies_for_silent_faults(self) -> Steps[frozenset[Remedy]]:
+        task = self._task
+        emulate = task.settings.emulate if task.may_emulate else "never"
+        has_other_kinds = emulate != "always" and task.request.has_other_kinds
+        if not (task.protocol.may_be_llama_server and (emulate == "auto" or has_other_kinds)):
+            return frozenset()
+        remedies = yield from self._facts.remedies_for_template(self._base_url, self._model)
+        if remedies and emulate == "auto":
+            return remedies
+        is_needed = has_other_kinds and (yield from self._facts.takes_only_functions(self._base_url))
+        return frozenset([Remedy.PLAIN_FUNCTIONS] if is_needed else [])
 
     def _go_on(self, first: Try) -> Steps[list[Try]]:
         tries = [first]
@@ -185,14 +199,16 @@ class Turn:
         records = [record_of(self._task, tries, best.result) for tries, best in zip(choices, bests, strict=True)]
         for record in records:
             self._report(record)
-        if not has_reply:
+        results = [best.result for best in bests]
+        stand_ins = with_stand_ins(self._task, results, self._memory.stand_ins)
+        if not (has_reply or stand_ins):
             self.output.note_delivered(base, {})
             raise ToolCallError(bests[0].result)
 
         every_try = [each for tries in choices for each in tries]
-        results = {tries[0].index: best.result for tries, best in zip(choices, bests, strict=True)}
-        told = record_for_caller(results.values(), total_usage(every_try), records)
-        yield from self.output.finish(base, Ending(results, usage_for_caller(every_try, bests[0].last_try), told))
+        by_choice = {tries[0].index: result for tries, result in zip(choices, stand_ins or results, strict=True)}
+        told = record_for_caller(results, total_usage(every_try), records)
+        yield from self.output.finish(base, Ending(by_choice, usage_for_caller(every_try, bests[0].last_try), told))
         last = every_try[-1]
         was_streamed_to_its_end = not (last.error or last.exception or last.whole)
         if was_streamed_to_its_end:
@@ -203,7 +219,9 @@ class Turn:
             raise last.exception
         assert last.head
         if last.error:
-            yield from self.output.fail(last.head, last.error, is_final=last.error.fault is not None)
+            # Behind the proxy, an error ends the agent's run unless the agent may try again.
+            is_final = last.error.fault is not None and not self._task.settings.is_relayed
+            yield from self.output.fail(last.head, last.error, is_final=is_final)
         else:
             self.output.note_delivered(last, {})
             yield Answer(last.head, None)

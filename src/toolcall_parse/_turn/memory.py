@@ -10,6 +10,7 @@ from urllib.parse import urlencode, urlsplit
 from .._protocols.base import MissingTurns, Request
 from .._protocols.values import loads
 from .._text.caches import BoundedCache
+from .giving_up import StandIns
 from .remedies import Remedy
 from .steps import Get, Steps
 
@@ -43,18 +44,30 @@ class ServerFacts:
     unanswered = 0
     """How many turns it has served without an answer about its template."""
     template: Lesson | None = None
+    _takes_only_functions: bool | None = None
+    """It lasts as long as `template`."""
 
     def remedies_for_template(self, base_url: str, model: str) -> Steps[frozenset[Remedy]]:
         """llama-server's `/props` is the only sign that its template leaves `tools` out in silence."""
         lesson = self.template
         if lesson and lesson.use():
             return lesson.remedies
-        drops = yield from _drops_tools(base_url, model)
+        props = yield from _ask_for_props(base_url, model)
+        capabilities = (props or {}).get("chat_template_caps")
+        self._takes_only_functions = True if capabilities else None
+        drops = isinstance(capabilities, dict) and capabilities.get("supports_tools") is False
         if drops:
             _log.info("the template of %r has no tools, so they are described in the prompt", model)
         lesson = Lesson(frozenset([Remedy.EMULATION] if drops else []))
-        self.template = lesson if drops is not None or self.unanswered >= _MOST_UNANSWERED else None
+        self.template = lesson if props is not None or self.unanswered >= _MOST_UNANSWERED else None
         return lesson.remedies
+
+    def takes_only_functions(self, base_url: str) -> Steps[bool]:
+        """llama-server drops a `custom` or `namespace` tool in silence, and Ollama shows it with no parameters."""
+        if self._takes_only_functions is None and _may_be_local(base_url):
+            answer = yield Get(f"{base_url.removesuffix('/v1')}/api/version", _PROPS_SECONDS)
+            self._takes_only_functions = None if answer is None else _object_in(answer[1]).keys() == {"version"}
+        return bool(self._takes_only_functions)
 
 
 class Memory:
@@ -62,6 +75,7 @@ class Memory:
         self._servers: BoundedCache[bytes, ServerFacts] = BoundedCache()
         self._lessons: BoundedCache[bytes, Lesson] = BoundedCache()
         self.missing_turns = MissingTurns()
+        self.stand_ins = StandIns()
 
     def of(self, url: str, model: str) -> ServerFacts:
         key = _key_of(url, model)
@@ -92,11 +106,15 @@ def _key_of(*parts: object) -> bytes:
     return hashlib.sha256(ascii(parts).encode()).digest()  # a proxy's callers may send any length
 
 
-def _drops_tools(base_url: str, model: str) -> Steps[bool | None]:
-    """`None` if it must be asked again next time."""
+def _may_be_local(base_url: str) -> bool:
     parts = urlsplit(base_url)
-    if (parts.path and not parts.path.endswith("/v1")) or parts.hostname in _OTHER_HOSTS:
-        return False
+    return (not parts.path or parts.path.endswith("/v1")) and parts.hostname not in _OTHER_HOSTS
+
+
+def _ask_for_props(base_url: str, model: str) -> Steps[dict[str, object] | None]:
+    """`None` if it must be asked again next time."""
+    if not _may_be_local(base_url):
+        return {}
     url = f"{base_url.removesuffix('/v1')}/props"
     answer = yield Get(url, _PROPS_SECONDS)
     if answer is None or answer[0] in _NOT_YET:
@@ -106,15 +124,14 @@ def _drops_tools(base_url: str, model: str) -> Steps[bool | None]:
         answer = yield Get(f"{url}?{urlencode({'model': model})}", None)
         if answer is None or answer[0] != 200:
             return None
-    capabilities = _props_in(answer[1]).get("chat_template_caps")
-    return isinstance(capabilities, dict) and capabilities.get("supports_tools") is False
+    return _object_in(answer[1])
 
 
 def _is_router(status: int, body: bytes) -> bool:
     """It serves several models, and so speaks of a template only when one is named."""
-    return _props_in(body).get("role") == "router" or (status == 400 and b"model" in body)
+    return _object_in(body).get("role") == "router" or (status == 400 and b"model" in body)
 
 
-def _props_in(body: bytes) -> dict[str, object]:
-    props = loads(body)
-    return props if isinstance(props, dict) else {}
+def _object_in(body: bytes) -> dict[str, object]:
+    value = loads(body)
+    return value if isinstance(value, dict) else {}

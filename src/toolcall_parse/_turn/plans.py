@@ -9,7 +9,7 @@ from .._protocols.prompt import OTHER_TAG, TAG, Prompt
 from .._protocols.values import is_hosted
 from .._reply import Json
 from .._tools.index import ToolIndex
-from .._tools.toolset import Toolset, index_of
+from .._tools.toolset import Toolset, index_of, lenient_toolset
 from .remedies import Remedy, mended
 from .schemas import call_schema
 from .settings import Settings
@@ -74,7 +74,8 @@ def _emulated(request: Request, tools: ToolIndex, plan: Plan) -> Request:
     choice = request.choice
     takes_no_tools = Remedy.EMULATION in plan.remedies
     hosted = [] if takes_no_tools else [tool for tool in tools.hosted if not (plan.retries and is_hosted(tool))]
-    prompt = Prompt(tools.functions, choice, hosted, OTHER_TAG if Remedy.OTHER_TAG in plan.remedies else TAG)
+    functions = _loaded(tools.functions, request, [*plan.forced_calls, *(choice.names or ())])
+    prompt = Prompt(functions, choice, hosted, OTHER_TAG if Remedy.OTHER_TAG in plan.remedies else TAG)
     request = request.emulated(prompt)
     if Remedy.NO_ENFORCING_SCHEMA in plan.remedies:
         return request
@@ -82,3 +83,12 @@ def _emulated(request: Request, tools: ToolIndex, plan: Plan) -> Request:
     if forced:
         return request.constrained(call_schema(forced, 1 if choice.is_single else len(plan.forced_calls)))
     return request.constrained(call_schema(prompt.functions)) if choice.mode == "required" else request
+
+
+def _loaded(functions: list[Json], request: Request, wanted: list[str]) -> list[Json]:
+    """Agents defer tools so that their prompt fits the context."""
+    loaded = request.loaded_tools
+    if loaded == request.tools:
+        return functions
+    names = {*index_of(lenient_toolset(loaded)).by_name, *wanted}
+    return [function for function in functions if function["name"] in names]

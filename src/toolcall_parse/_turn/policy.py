@@ -64,6 +64,8 @@ _FEWEST_TOKENS = 16
 """No call fits a lower limit. Clients set one to test a connection."""
 _REFUSALS = (400, 404, 415, 422, 500, 501)
 """Servers have no common words for a request that they cannot use, but these are their statuses."""
+_FOR_ANY_REFUSAL = {Remedy.NO_ENFORCING_SCHEMA: "schema_refused", Remedy.PLAIN_FUNCTIONS: "tools_refused"}
+"""With the fault that each stands for. They change only a request that has what many servers lack."""
 
 
 def next_plan(task: TurnSetup, tries: Sequence[Try]) -> Plan | None:
@@ -130,10 +132,10 @@ def is_refusal(error: ServerError) -> bool:
 def _after_refusal(task: TurnSetup, plan: Plan, error: ServerError) -> Plan | None:
     if not is_refusal(error):
         return None
-    for remedy in [*(error.fault.remedies if error.fault else ()), Remedy.NO_ENFORCING_SCHEMA]:
+    for remedy in [*(error.fault.remedies if error.fault else ()), *_FOR_ANY_REFUSAL]:
         mended = plan._replace(remedies=plan.remedies | {remedy})
         if remedy not in plan.remedies and _is_another_request(task, mended, plan):
-            return mended._replace(fault=error.fault.name if error.fault else "schema_refused")
+            return mended._replace(fault=error.fault.name if error.fault else _FOR_ANY_REFUSAL[remedy])
     afresh = plan._replace(remedies=frozenset(), recalled=frozenset(), fault="remedy_refused")
     return afresh if plan.recalled and not plan.retries and _is_another_request(task, afresh, plan) else None
 
@@ -235,17 +237,21 @@ def _attempt(task: TurnSetup, reply: Extraction | None, fault: str) -> list[Json
     return task.protocol.history(attempt if attempt.content.strip() else attempt._replace(text=NO_ANSWER))
 
 
-def _feedback(task: TurnSetup, reply: Extraction | None, fault: str) -> str:
-    """The question is restated, since small models otherwise lose it: told that `city` is missing, they invent one."""
+def problem_in(task: TurnSetup, reply: Extraction | None, fault: str) -> str:
+    """In words for the model."""
     calls, rest = up_to_first_rejection(reply) if reply else ([], [])
     if task.request.choice.mode == "none" and fault != PARSER_FAILED:
-        problem = _MUST_NOT_CALL
-    elif fault == CUT:
-        problem = _FEEDBACK[CUT] + (" The calls before it were accepted; do not repeat them." if calls else "")
-    elif reply and rest and not is_blank(reply) and fault != REPEATED_CALL:
-        problem = feedback_text(reply, holds_back=True)
-    else:
-        problem = _FEEDBACK[fault].format(names=" and ".join(dict.fromkeys(excerpt(call.name) for call in calls)))
+        return _MUST_NOT_CALL
+    if fault == CUT:
+        return _FEEDBACK[CUT] + (" The calls before it were accepted; do not repeat them." if calls else "")
+    if reply and rest and not is_blank(reply) and fault != REPEATED_CALL:
+        return feedback_text(reply, holds_back=True)
+    return _FEEDBACK[fault].format(names=" and ".join(dict.fromkeys(excerpt(call.name) for call in calls)))
+
+
+def _feedback(task: TurnSetup, reply: Extraction | None, fault: str) -> str:
+    """The question is restated, since small models otherwise lose it: told that `city` is missing, they invent one."""
+    problem = problem_in(task, reply, fault)
     question = task.request.question
     return f"{problem}\n\nMy request was: {_shortened(question)}" if question else problem
 

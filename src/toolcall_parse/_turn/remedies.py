@@ -44,6 +44,7 @@ class Remedy(Enum):
     OTHER_TAG = "asks for another tag than `<tool_call>`"
     NO_ENFORCING_SCHEMA = "leaves it to the prompt to require a call"
     # The others are applied in the order of `_REWRITES`.
+    PLAIN_FUNCTIONS = "sends `custom` and `namespace` tools, and their calls, as plain functions"
     WELL_FORMED_SCHEMAS = "puts right such parts as `true` or a null description"
     LOOSER_SCHEMAS = "leaves out patterns, formats and large bounds"
     COMMON_KEYWORDS = "leaves out patterns, formats and rare keywords"
@@ -119,6 +120,10 @@ def _functions_in(tools: list[Json]) -> Iterator[Json]:
             yield from _functions_in(tool["tools"])
         elif tool.get("type") in (None, "function") or "input_schema" in tool:
             yield function_of(tool)
+
+
+def _functions_offered_by(tool: Json) -> list[Json]:
+    return [offer.function for offer in offers_in(definition_of(tool))]
 
 
 def _change_schemas(change: Callable[[Any], Any], request: Request) -> None:
@@ -389,6 +394,7 @@ def _alternating_turns(request: Request) -> Request:
 
 # Each stands before those whose fault it can cause: dropping an empty turn may leave two of the user's in a row.
 _REWRITES: dict[Remedy, Rewrite] = {
+    Remedy.PLAIN_FUNCTIONS: lambda request: request.with_plain_functions(_functions_offered_by),
     Remedy.WELL_FORMED_SCHEMAS: _well_formed_schemas,
     Remedy.LOOSER_SCHEMAS: _with_schemas(partial(schemas.rewritten, change=schemas.loosened)),
     Remedy.COMMON_KEYWORDS: _with_schemas(partial(schemas.rewritten, change=schemas.with_common_keywords)),

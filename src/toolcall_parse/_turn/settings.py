@@ -11,6 +11,7 @@ from .._reply import Json
 from .._results import Extraction
 
 Emulate = Literal["auto", "always", "never"]
+GiveUp = Literal["call", "error"]
 _DEFAULT_RETRIES = 2
 
 
@@ -25,6 +26,8 @@ class Settings:
     formats: Formats | None = None
     repair: bool = True
     stream_arguments: bool = False
+    give_up: GiveUp = "error"
+    """What the caller gets where no call and no answer is left."""
     is_relayed: bool = False
     """The caller is across a connection, where silence runs into its timeout."""
     schemas: Mapping[str, Json] | None = None

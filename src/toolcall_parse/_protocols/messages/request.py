@@ -66,6 +66,9 @@ class MessagesRequest(Request):
             if change.get("type") in ("tool_addition", "tool_removal")
         ]
 
+    def references_in(self, turn: Json) -> list[str]:
+        return [name for result in self.results_in(turn) for name in _references_in(result)]
+
     def results_in(self, turn: Json) -> list[Json]:
         return _blocks_in(turn, "tool_result")
 
@@ -113,6 +116,10 @@ def _blocks_in(turn: Json, kind: str) -> list[Json]:
     return [block for block in blocks if isinstance(block, dict) and block.get("type") == kind]
 
 
+def _references_in(result: Json) -> list[str]:
+    return [str(block.get("tool_name")) for block in _blocks_in(result, "tool_reference")]
+
+
 def _results_apart(turn: Json) -> list[Json]:
     results = _blocks_in(turn, "tool_result")
     if not results or len(results) == len(turn["content"]):
@@ -145,7 +152,9 @@ def _plain_blocks(blocks: list[Json], prompt: Prompt, names: dict[object, str], 
             yield {"type": "text", "text": prompt.call(block["name"], block.get("input")), **caching}
         elif block.get("type") == "tool_result":
             name = names.get(block.get("tool_use_id"))
-            text = ("Error: " if block.get("is_error") else "") + text_of(block.get("content"))
+            loaded = [f"The tool {tool} is loaded, and can be called now." for tool in _references_in(block)]
+            said = "\n".join(filter(None, [text_of(block.get("content")), *loaded]))
+            text = f"Error: {said}" if block.get("is_error") else said
             yield {
                 "type": "text",
                 "text": prompt.result(name, text, is_last=is_last and block is blocks[-1]),

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from ..._ids import is_ours
 from ..._reply import Address, Json
+from ..._text import exact_json
 from ..base import Keys, MissingTurns, Request, Role, ToolChange, schema_in
 from ..prompt import Prompt, ToolChoice
-from ..values import parts_of, text_of
+from ..values import parts_of, text_of, without
 from .reply import address_of, is_call, is_made_here, new_message, text_in
 
 _RESULTS = ("function_call_output", "custom_tool_call_output")
+_OTHER_KINDS = ("custom", "namespace")
 _HOLD_TOOLS = ("additional_tools", "tool_search_output")
 _STAND_FOR_ITEMS = ("item_reference", "compaction")
 _HELD_BACK = "This call was not run."
@@ -50,6 +52,11 @@ class ResponsesRequest(Request):
     def has_unseen_tools(self) -> bool:
         refers_to_items = any(item.get("type") in _STAND_FOR_ITEMS for item in self.turns)
         return self.continues_stored_history or refers_to_items or bool(self.body.get("prompt"))
+
+    @property
+    def has_other_kinds(self) -> bool:
+        has_such_tool = any(tool.get("type") in _OTHER_KINDS for tool in self.tools)
+        return has_such_tool or any(_as_for_a_function(item) is not item for item in self.turns)
 
     @property
     def token_limit(self) -> object:
@@ -121,6 +128,24 @@ class ResponsesRequest(Request):
         wanted = {**text, "format": {"type": "json_schema", "strict": False, **named}}
         as_in_chat = {"type": "json_schema", "json_schema": named}  # the only one that llama-server reads
         return ResponsesRequest({**self.body, "text": wanted, "response_format": as_in_chat})
+
+    def with_plain_functions(self, functions_of: Callable[[Json], list[Json]]) -> Request:
+        if not self.has_other_kinds:
+            return self
+        taken = {tool.get("name") for tool in self.tools if tool.get("type") not in _OTHER_KINDS}
+        tools = []
+        for tool in self.tools:
+            if tool.get("type") not in _OTHER_KINDS:
+                tools.append(tool)
+                continue
+            functions = [function for function in functions_of(tool) if function["name"] not in taken]
+            taken.update(function["name"] for function in functions)
+            tools += [{"type": "function", "strict": False, **function} for function in functions]
+        items = [_as_for_a_function(item) for item in self.turns if item.get("type") != "additional_tools"]
+        plain = self.with_turns(items).changed(tools=tools) if tools else self.with_turns(items)
+        if not (names := self.choice.names):
+            return plain
+        return plain.changed(tools=[tool for tool in tools if tool.get("name") in names], tool_choice=self.choice.mode)
 
     def set_aside(self) -> Request:
         return self.changed(store=False)
@@ -214,6 +239,18 @@ class CountRequest(ResponsesRequest):
     @property
     def wants_reply(self) -> bool:
         return False
+
+
+def _as_for_a_function(item: Json) -> Json:
+    """The item itself, unless it is a call or a result of another kind of tool. Its `id` would name that kind."""
+    if item.get("type") == "custom_tool_call_output":
+        return {**without(item, "id"), "type": "function_call_output"}
+    if not (item.get("type") == "custom_tool_call" or (is_call(item) and item.get("namespace"))):
+        return item
+    address = address_of(item)
+    arguments = exact_json.dumps({"input": text_in(item)}, ensure_ascii=False) if address.is_custom else text_in(item)
+    others = without(item, "id", "namespace", "input")
+    return {**others, "type": "function_call", "name": address.flat, "arguments": arguments}
 
 
 def _paragraphs(*texts: str | None) -> str:
