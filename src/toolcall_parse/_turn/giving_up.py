@@ -102,14 +102,11 @@ def _stand_in_of(call: Json, task: TurnSetup, delivered: StandIns) -> StandIn | 
 
 
 def _count_in_a_row(task: TurnSetup, delivered: StandIns) -> int:
-    """A user's turn does not end a row, since agents write their own reminders as one."""
+    """Only another call ends a row. Agents write their own reminders as a user's turn, and join turns."""
     request = task.request
     in_a_row = 0
-    for past in rounds_of(request):
-        calls = [call for turn in past.turns for call in request.calls_in(turn)]
-        stand_in = next(filter(None, (_stand_in_of(call, task, delivered) for call in calls)), None)
-        if stand_in:
-            in_a_row = max(in_a_row + 1, stand_in.in_a_row)  # the server may hold the earlier ones
-        elif any(request.role_of(turn) == "assistant" for turn in past.turns):
-            in_a_row = 0
+    for turn in request.turns:
+        for call in request.calls_in(turn):
+            stand_in = _stand_in_of(call, task, delivered)
+            in_a_row = max(in_a_row + 1, stand_in.in_a_row) if stand_in else 0  # the server may hold earlier ones
     return in_a_row
