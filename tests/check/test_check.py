@@ -11,6 +11,7 @@ from tests.server import DONE, chunk
 from tests.support import free_port, hermes
 from toolcall_parse import StreamParser
 from toolcall_parse._check.devices import choose_device, choose_dtype
+from toolcall_parse._check.remote import RemoteModel
 from toolcall_parse._check.tasks import TASKS, Containing
 from toolcall_parse._check.trial import CheckError
 from toolcall_parse._cli.main import main
@@ -29,7 +30,9 @@ def perfect(format):
 
 
 @pytest.fixture
-def check(server, capsys):
+def check(server, capsys, monkeypatch):
+    monkeypatch.setattr(RemoteModel, "diagnose", lambda self: [])  # it would take the scripted replies
+
     def check(*flags):
         status = main(["check", "--base-url", server.url, "--model", "m", "--limit", str(len(TASKS)), *flags])
         out, err = capsys.readouterr()
@@ -112,6 +115,28 @@ def test_what_cannot_run_gets_one_line(check, server, capsys, monkeypatch):
         capsys.readouterr().err
         == 'toolcall-parse: torch is not installed; in your clone, run: pip install ".[local]"\n'
     )
+
+
+def test_it_begins_with_what_the_server_refuses_or_drops(server, capsys):
+    def reply(request):
+        if "tool_choice" in request or "'$ref'" in str(request):
+            return 400, {"error": {"message": "Not\nthat.\x1b[2J"}}
+        has_late_system = "system" in [turn["role"] for turn in request["messages"][1:]]
+        return (500, {"error": {"message": "Out of memory."}}) if has_late_system else "A"
+
+    server.play(reply)
+    assert main(["check", "--base-url", server.url, "--model", "m", "--limit", "1"]) == 0
+    out = capsys.readouterr().out
+    findings = dict(line.strip().split(": ", 1) for line in out.split("\n\n")[0].splitlines()[1:])
+    assert findings["tools"] == findings["two calls at once"] == "taken"
+    assert findings["a schema with a reference and a null"].endswith("so wrap sends the request in its plainest form")
+    assert findings["a named tool_choice"].endswith("so wrap describes the tools in the prompt")
+    assert findings["a late system message"] == 'refused with "Out of memory.", and wrap cannot mend that'
+    assert "\x1b" not in out
+
+    server.props = {"chat_template_caps": {"supports_tool_calls": False}}
+    main(["check", "--base-url", server.url, "--model", "m", "--limit", "1"])
+    assert "a call and its result: the model might not see all of it, so wrap writes" in capsys.readouterr().out
 
 
 def torch_with(gpus=0, mps=False, generation=8):

@@ -14,10 +14,10 @@ LOOK_UP = {"type": "function", "name": "look_up", "parameters": SCHEMA}
 TOOLS = [LOOK_UP, {"type": "custom", "name": "patch"}, {"type": "namespace", "name": "notes", "tools": [LOOK_UP]}]
 HISTORY = [
     ASK,
-    {"type": "custom_tool_call", "id": "ctc_1", "call_id": "a", "name": "patch", "input": '+"é"\n'},
-    {"type": "custom_tool_call_output", "call_id": "a", "output": "ok"},
-    {"type": "function_call", "call_id": "b", "name": "look_up", "namespace": "notes", "arguments": "{}"},
-    {"type": "function_call_output", "call_id": "b", "output": "42"},
+    {"type": "custom_tool_call", "id": "ctc_1", "call_id": "call0000a", "name": "patch", "input": '+"é"\n'},
+    {"type": "custom_tool_call_output", "call_id": "call0000a", "output": "ok"},
+    {"type": "function_call", "call_id": "call0000b", "name": "look_up", "namespace": "notes", "arguments": "{}"},
+    {"type": "function_call_output", "call_id": "call0000b", "output": "42"},
 ]
 CALLS = Said(calls=[("patch", '{"input": "+b"}'), ("notes__look_up", '{"key": "k"}')])
 
@@ -27,9 +27,9 @@ def assert_all_went_as_functions(request, seen):
         ("function", name) for name in ("look_up", "patch", "notes__look_up")
     ]
     assert request["input"][1:] == [
-        {"type": "function_call", "call_id": "a", "name": "patch", "arguments": '{"input": "+\\"é\\"\\n"}'},
-        {"type": "function_call_output", "call_id": "a", "output": "ok"},
-        {"type": "function_call", "call_id": "b", "name": "notes__look_up", "arguments": "{}"},
+        {"type": "function_call", "call_id": "call0000a", "name": "patch", "arguments": '{"input": "+\\"é\\"\\n"}'},
+        {"type": "function_call_output", "call_id": "call0000a", "output": "ok"},
+        {"type": "function_call", "call_id": "call0000b", "name": "notes__look_up", "arguments": "{}"},
         HISTORY[-1],
     ]
     patch, look_up = seen.raw["output"]

@@ -369,3 +369,20 @@ def test_each_of_several_choices_is_mended_by_itself(server):
         ("stop", "Two files."),
     ]
     assert [request.get("n") for request in server.requests] == [2, None]
+
+
+@pytest.mark.parametrize("api", APIS[:3])
+def test_a_reply_that_is_only_a_call_where_none_is_allowed_is_asked_for_again_without_tools(api, ask, server):
+    call = f"{hermes('run', cmd='ls')}\n"
+    server.play(call, "Two files.")
+    assert ask(api, tool_choice=choice(api, "none"))[:2] == ("Two files.", [])
+    assert ["tools" in request for request in server.requests] == [True, False]
+    server.play(call)
+    assert ask(api, tool_choice=choice(api, "none"))[:2] == (call, [])
+
+
+@pytest.mark.parametrize("text", ["{} is how.", "Like this: {}", "<think>Hm.</think>{}", "<tool_call>"])
+def test_any_other_text_then_stays_as_it_is(text, ask, server):
+    text = text.format(hermes("run", cmd="ls"))
+    server.play(text, "Two files.")
+    assert ask("chat", tool_choice="none")[:2] == (text, [])

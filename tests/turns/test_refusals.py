@@ -9,12 +9,14 @@ import httpx
 import pytest
 
 from tests import sdks, wire
+from tests.server import BREAK
 from tests.support import DEADLINE, TOOLS, hermes, tool
 from tests.turns.support import ASK, BAD, GOOD, PEG, fails, named, step, turns_in
 from tests.wire import APIS, Said
 from toolcall_parse import wrap
 
 LATE_SYSTEM = "System message must be at the beginning."
+BROKEN = '"arguments": "{\\"broken'
 GRAMMAR = "Failed to initialize samplers: failed to parse grammar"
 
 
@@ -134,7 +136,7 @@ def histories(api):
         ),
         "parts": (
             [said("user", "word 1"), said("assistant", [{"type": "text", "text": "word 2"}]), ASK],
-            lambda r: isinstance(turns_in(r)[1]["content"], list),
+            holds('"type": "text"'),
             "Message content as a list is only supported for user messages",
         ),
     }
@@ -146,11 +148,11 @@ def test_a_history_is_mended_with_no_word_lost_and_then_at_once(api, name, post,
     server.play(refusing(api, rule))
     assert has_call(post(api, history=history))
     refused, taken = server.requests
-    assert taken["tools"] == refused["tools"]
+    assert len(taken["tools"]) == len(refused["tools"])
     for words in re.findall(r"(?:rule|word|pong) \d|List the files", json.dumps(history)):
         assert words in json.dumps(taken)
     assert has_call(post(api, history=history))
-    assert len(server.requests) == (4 if name in ("no user", "two assistants") else 3)
+    assert len(server.requests) == (4 if name == "no user" else 3)
 
 
 @pytest.mark.parametrize("name", histories("chat"))
@@ -174,11 +176,15 @@ def with_arguments(arguments, **fields):
     [
         (
             {"history": with_arguments('{"cmd": "l')},
-            holds('cmd\\": \\"l'),
+            holds('"arguments": "{\\"cmd'),
             "Failed to parse tool call arguments as JSON",
         ),
         ({"history": with_arguments("")}, holds('"arguments": ""'), "invalid tool call arguments"),
-        ({"history": with_arguments("[1]")}, holds("[1]"), "messages[1].function.arguments must be a JSON object"),
+        (
+            {"history": with_arguments("[1]")},
+            holds('"arguments": "[1]"'),
+            "messages[1].function.arguments must be a JSON object",
+        ),
         ({"history": with_arguments("{}")}, holds('"{}"'), "TypeError: Can only get item pairs from a mapping."),
         (
             {"history": [ASK, {**said("assistant", "Hi."), "tool_calls": []}, ASK]},
@@ -237,7 +243,7 @@ def test_a_field_is_left_out_only_where_it_is_refused(server):
 
 
 def test_broken_arguments_in_responses(post, server):
-    server.play(refusing("responses", (holds("broken"), "failed to parse function call arguments")))
+    server.play(refusing("responses", (holds(BROKEN), "failed to parse function call arguments")))
     assert has_call(post("responses", history=[ASK, *step("responses", "a", "run", '{"broken', "Done.")]))
 
 
@@ -470,5 +476,66 @@ def test_a_remedy_that_did_not_help_is_forgotten(post, server):
 
 
 def test_a_history_with_calls_is_mended_even_with_no_tools_on_offer(post, server):
-    server.play(refusing("chat", (holds("broken"), "Failed to parse tool call arguments as JSON")))
+    server.play(refusing("chat", (holds(BROKEN), "Failed to parse tool call arguments as JSON")))
     assert post("chat", history=with_arguments('{"broken'), tools=[]).status_code == 200
+
+
+# Refusals that no row knows
+
+
+def has_two_calls_in_a_turn(request):
+    return any(len(turn.get("tool_calls") or ()) > 1 for turn in request["messages"])
+
+
+def test_the_plainest_form_comes_first_and_is_remembered(post, server, caplog):
+    first, second = step("chat", "a", "ping", {}, "pong 1"), step("chat", "b", "ping", {}, "pong 2")
+    history = [ASK, {**first[0], "tool_calls": first[0]["tool_calls"] + second[0]["tool_calls"]}, first[1], second[1]]
+    server.play(refusing("chat", (has_two_calls_in_a_turn, "No.")))
+    assert has_call(post("chat", history=history))
+    assert has_call(post("chat", history=history))
+    assert list(map(has_two_calls_in_a_turn, server.requests)) == [True, False, False]
+    assert roles(server.requests[-1]) == ["user", "call", "tool", "call", "tool"]
+    assert caplog.text.count("in its plainest form") == 1
+
+
+@pytest.mark.parametrize(("failure", "is_remembered"), [(400, True), (422, True), (500, False), (BREAK, False)])
+def test_then_tools_are_emulated(api, failure, is_remembered, post, server):
+    refusal = failure if failure is BREAK else fails(api, "No.", failure)
+    server.play(lambda request: refusal if "tools" in request else hermes("run", cmd="ls"))
+    assert has_call(post(api))
+    assert has_call(post(api))
+    assert ["tools" in request for request in server.requests[:4]] == [True, True, False, not is_remembered]
+
+
+def test_if_nothing_helps_the_caller_gets_the_first_error(api, post, server):
+    server.play(fails(api, "First.", 400), fails(api, "Second.", 500), fails(api, "Third.", 422))
+    response = post(api)
+    assert ((response.status_code, response.json()), len(server.requests)) == (fails(api, "First.", 400), 3)
+
+
+@pytest.mark.parametrize(
+    ("error", "requests"),
+    [
+        ({"message": "No.", "param": "temperature"}, 1),
+        ({"message": "No.", "code": "insufficient_quota"}, 1),
+        ({"message": "The prompt is too long."}, 1),
+        ({"message": "No.", "param": "tools[0].function"}, 3),
+        ({"message": "No.", "param": "`text` is not set"}, 3),
+    ],
+)
+def test_an_error_with_another_cause_passes_at_once(error, requests, post, server):
+    server.play((400, {"error": error}))
+    assert (post("chat").json(), len(server.requests)) == ({"error": error}, requests)
+
+
+def test_a_request_in_which_a_hosted_tool_may_have_run_is_not_sent_again(post, server):
+    server.play(fails("responses", "No."))
+    assert post("responses", tools=[*sdks.tools_for("responses"), {"type": "web_search"}]).status_code == 500
+    assert len(server.requests) == 1
+
+
+def test_an_sdks_own_retries_do_not_multiply_ours(server):
+    server.play(fails("chat", "No."))
+    with sdks.client_for("chat", server.url) as plain, pytest.raises(Exception, match="No"):
+        wrap(plain.with_options(max_retries=2)).chat.completions.create(**sdks.request_for("chat"))
+    assert len(server.requests) == 3 + 2

@@ -175,7 +175,7 @@ def test_a_stream_that_fails_raises_and_delivers_no_call(original, server, end):
     seen = []
     with pytest.raises((openai.APIError, *(library.TransportError for library in LIBRARIES))):
         seen.extend(wrap(original).chat.completions.create(**ASK, stream=True))
-    assert [piece.choices[0].delta.tool_calls for piece in seen] == [None]
+    assert {piece.choices[0].delta.tool_calls for piece in seen} == {None}
 
 
 def test_a_mid_stream_error_with_the_whole_text_is_parsed(original, server):

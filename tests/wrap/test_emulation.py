@@ -62,7 +62,7 @@ def test_llama_server_is_asked_once_whether_it_drops_tools(ask, server, supports
     server.play(LS)
     assert names(ask()) == names(ask()) == ["run"]
     assert (had_tools(server), server.gets) == ([supports_tools] * 2, ["/props"])
-    assert caplog.text.count("has no tools") == (not supports_tools)
+    assert caplog.text.count("needs emulation") == (not supports_tools)
 
 
 def test_never(ask, server):

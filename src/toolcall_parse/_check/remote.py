@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Iterator
 from http.client import HTTPException
 from importlib.metadata import version
 from urllib.error import HTTPError
@@ -13,8 +14,9 @@ from .._reply import Json, Reply
 from .._turn.faults import message_in
 from .._turn.record import TurnRecord
 from .._turn.remedies import Remedy
-from .._turn.steps import Get
+from .._turn.steps import Probe
 from .._turn.tries import Try
+from .diagnosis import diagnosis
 from .trial import CheckError, Response, Sampling, Trial, Wrapper
 
 _TIMEOUT_SECONDS = 600
@@ -32,6 +34,9 @@ class RemoteModel:
     @property
     def description(self) -> str:
         return f"{self._name} at {self._url}, with {'the emulation prompt' if self._emulates else 'its own tools'}"
+
+    def diagnose(self) -> Iterator[str]:
+        return diagnosis(self._ask_afresh)
 
     def run(self, trials: list[Trial]) -> None:
         for trial in trials:
@@ -67,18 +72,27 @@ class RemoteModel:
     def _ask(self, trial: Trial) -> TurnRecord:
         task = trial.task
         body = {"messages": task.messages, "tools": task.tools, "stream": True, "max_tokens": task.max_tokens}
+        return self._record_of(self.wrapper, self.fields_for(trial.sample) | body)
+
+    def _ask_afresh(self, body: Json) -> TurnRecord:
+        record = self._record_of(Wrapper(f"{self._url}/chat/completions", _get), {"model": self._name, **body})
+        if isinstance(record.tries[0].exception, CheckError):
+            raise record.tries[0].exception
+        return record
+
+    def _record_of(self, wrapper: Wrapper, body: Json) -> TurnRecord:
         records: list[TurnRecord] = []
         try:
-            self.wrapper.post(self.fields_for(trial.sample) | body, self.post, records.append)
+            wrapper.post(body, self.post, records.append)
         except Exception:
             if not records:  # a turn's record says all that its caller would get
                 raise
         return records[0]
 
 
-def _get(step: Get) -> Response:
+def _get(step: Probe) -> Response:
     try:
-        return _open(step.url, None, step.seconds or _TIMEOUT_SECONDS)
+        return _open(step.url, step.body, step.seconds or _TIMEOUT_SECONDS)
     except (OSError, HTTPException):  # only llama-server has it
         return Response(404, b"")
 

@@ -13,7 +13,7 @@ from .._results import Extraction
 from .._turn.loop import Incoming, OnTurn, turn_for
 from .._turn.memory import Memory
 from .._turn.settings import Settings
-from .._turn.steps import Answer, Get, Head, ReadAll, ReadMore, Send, Step
+from .._turn.steps import Answer, Head, Probe, ReadAll, ReadMore, Send, Step
 from .tasks import Task
 
 # What `wrap` does, over whole responses in memory, so that `check` needs no SDK and can wrap a local model.
@@ -30,7 +30,7 @@ Post = Callable[[Json], Response]
 
 
 class Wrapper:
-    def __init__(self, url: str, get: Callable[[Get], Response]) -> None:
+    def __init__(self, url: str, get: Callable[[Probe], Response]) -> None:
         self._url = url
         self._get = get
         self._memory = Memory()
@@ -57,14 +57,14 @@ class _Driver:
     delivered: Response
     _unread = b""
 
-    def __init__(self, body: Json, post: Post, get: Callable[[Get], Response]) -> None:
+    def __init__(self, body: Json, post: Post, get: Callable[[Probe], Response]) -> None:
         self._body = body
         self._post = post
         self._get = get
 
     def perform(self, step: Step) -> object:
         match step:
-            case Get():
+            case Probe():
                 response = self._get(step)
                 return response.status, response.body
             case Send():

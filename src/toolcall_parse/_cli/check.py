@@ -25,6 +25,8 @@ def run_check(arguments: Namespace) -> int:
     chosen = [*TASKS, *MISSIONS][: arguments.limit]
     try:
         model = _model(arguments)
+        if isinstance(model, RemoteModel):
+            print(printable("\n  ".join(["How the server takes…", *model.diagnose()])), end="\n\n", flush=True)
         has_fault = _check_replies(model, [each for each in chosen if isinstance(each, Task)], arguments)
         has_fault |= _check_missions(model, [each for each in chosen if isinstance(each, Mission)], arguments.samples)
     except CheckError as error:

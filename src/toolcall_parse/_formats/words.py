@@ -19,7 +19,7 @@ _Words = tuple[str, ...]
 _INTENT: _Words = (
     # "I'll be here" is a state, and no act.
     r"(?<!and )(?<!and then )(?:let me(?! know)|let's|i'll|i will|i(?:'m| am) going to)(?! not| be (?!\w+ing))",
-    "please wait while i",
+    r"please [\w ]{1,24} while i",
     r"(?:(?<!\w)|现在|先|请)让我|我(?:来|将|会|先|现在|这就|马上)",  # "邮件让我" is "the email tells me to"
 )
 _INTENT_BEFORE_MARKER: _Words = ("(?<!and )(?:(?:i|we) (?:first |now )?need to|i can|we can|we'll|we will)", "我需要")
@@ -42,7 +42,7 @@ _HEDGE: _Words = (
     "for example|for instance|an example|(?:examples?|usage|syntax|would be):$|例如|比如|示例",
     r"(?:like so|(?:like|\w+[^s]s) this(?: \w+)?):$",  # "It looks like this:", "The template produces this:"
 )
-_REQUEST: _Words = (r"[?？](?![\w=])|please(?! wait)|let me know|请(?!稍|求)",)
+_REQUEST: _Words = (r"[?？](?![\w=])|please(?! wait| [\w ]{1,24} while i\b)|let me know|请(?!稍|求)",)
 
 # A line break ends no sentence that goes on: "If you agree,\nI will run:" is one.
 _SENTENCE_END = re.compile(r"(?:(?<=[.!?])(?<!e\.g\.)\s|(?<=[。！？])|(?<![,，\r])\r?\n(?![a-z])|(?<=:)\s*\n)\s*")

@@ -240,6 +240,8 @@ class ServerCalls:
 
     def add(self, piece: ServerCall, *, is_whole: bool) -> None:
         call = None if is_whole else self._latest.get(piece.slot)
+        if call is None and self._calls and not (is_whole or piece.name or piece.id or piece.form == "lost"):
+            call = self._latest[piece.slot] = self._calls[-1]  # some servers send a call's end under the next index
         if call is None or call.is_followed_by(piece):
             call = self._latest[piece.slot] = _JoinedCall()
             self._calls.append(call)

@@ -130,6 +130,9 @@ class Request(ABC):
     turns_field = "messages"
     system_field: str | None = None
     """Where the system prompt goes, unless that is a turn."""
+    text_type = "text"
+    """That of a part of a user's message."""
+    has_text_arguments = True
     output_count = "output_tokens"
     """The key under which its usage counts the reply's tokens."""
     hosted_fields: tuple[str, ...] = ()
@@ -159,8 +162,7 @@ class Request(ABC):
     def may_get_silence(self) -> bool:
         """Whether an empty reply can be right: after a tool's result or the model's own words, or at a stop word."""
         has_stop_words = any(fields.get(key) for fields in (self.body, self._options) for key in _STOP_KEYS)
-        last_role = next(filter(_SPEAKERS.__contains__, map(self.role_of, reversed(self.turns))), None)
-        return has_stop_words or last_role in ("tool", "assistant")
+        return has_stop_words or self.last_speaker in ("tool", "assistant")
 
     @property
     def _options(self) -> Json:
@@ -246,6 +248,10 @@ class Request(ABC):
         return turns
 
     @property
+    def last_speaker(self) -> Role | None:
+        return next(filter(_SPEAKERS.__contains__, map(self.role_of, reversed(self.turns))), None)
+
+    @property
     def question(self) -> str:
         """What the user last wrote."""
         asked = (text_of(turn.get("content")) for turn in reversed(self.turns) if self.role_of(turn) == "user")
@@ -283,6 +289,14 @@ class Request(ABC):
     @abstractmethod
     def result_for(self, call: Json, text: str) -> Json:
         """A turn that answers one of `calls_in`."""
+
+    def turn_with_call(self, call: Json, turn: Json | None) -> Json:
+        """With no other call, and with all else that `turn` holds."""
+        return {**(turn or {"role": "assistant", "content": ""}), "tool_calls": [call]}
+
+    def turn_with_result(self, result: Json) -> Json:
+        """For one of `results_in`."""
+        return {**result, "role": "tool"} if "role" in result else result
 
     def merged(self, turns: Sequence[Json]) -> list[Json]:
         """With the user's messages in a row made one, and the assistant's too."""

@@ -106,6 +106,7 @@ def new_identity(request: Request | None) -> Json:
 
 
 class OllamaRequest(ChatRequest):
+    has_text_arguments = False
     output_count = "eval_count"
     growing_fields = ("images", "thinking")
 

@@ -112,62 +112,26 @@ FAULTS = (
         (r"does not support oneOf, allOf, or anyOf at the top level", "Anthropic: langchain-ai/langchain/issues/39271"),
     ),
 
-    # The roles in the history, and their order
-    *_kind("late_system_message", (Remedy.ONE_SYSTEM_MESSAGE,),
-        (r"System message must be at the beginning",
-         "Qwen3.5's template: lmstudio-ai/lmstudio-bug-tracker/issues/2298"),
-    ),
-    *_kind("role_refused", (Remedy.COMMON_ROLES, Remedy.ONE_SYSTEM_MESSAGE),
-        (r"Unexpected message role", "Qwen3.5's template"),
-        (r"Only user, assistant and tool roles are supported", "Ministral 3's template"),
+    # The history. Where a template refuses it in other words, the plainest form of the request mends it.
+    *_kind("history_refused", (Remedy.PLAIN_HISTORY,),  # the plainest form would also change their schemas
+        (r"System message must be at the beginning", "Qwen3.5: lmstudio-ai/lmstudio-bug-tracker/issues/2298"),
+        (r"Unexpected role 'user' after role 'tool'", "Mistral: avante-corp/avante.nvim/issues/2695"),
+        (r"must be a-z, A-Z, 0-9, with a length of 9", "Mistral: anomalyco/opencode/issues/1680"),
+        (r"Not the same number of function calls and responses", "Mistral: mistralai/client-ts/issues/106"),
+        (r"must be followed by tool messages", "OpenAI: github/app/issues/2248"),
+        (r"empty array\. Expected an array with minimum length 1", "OpenAI: NousResearch/hermes-agent/issues/58953"),
     ),
     *_kind("role_refused", (Remedy.NO_SYSTEM_MESSAGE,),
         (r"System role not supported", "Gemma 2's template"),
     ),
-    *_kind("order_refused", (Remedy.ALTERNATING_TURNS, Remedy.ONE_SYSTEM_MESSAGE, _ELSE_EMULATE),
-        (r"roles must alternate", "Gemma 2's and Ministral 3's templates"),
-    ),
-    *_kind("order_refused", (Remedy.ALTERNATING_TURNS,),
-        (r"Unexpected role 'user' after role 'tool'", "Mistral: avante-corp/avante.nvim/issues/2695"),
-    ),
     *_kind("order_refused", (Remedy.USER_LAST,),
         (r"No user query found in messages", "Qwen3.5's template: lmstudio-ai/lmstudio-bug-tracker/issues/1586"),
-        (r"Cannot have 2 or more assistant messages at the end", "llama.cpp: seen"),
-    ),
-
-    # Calls and results in the history
-    *_kind("arguments_refused", (Remedy.VALID_ARGUMENTS,),
-        (r"Failed to parse tool call arguments as JSON", "llama.cpp: seen"),
-        (r"invalid tool call arguments|failed to parse function call arguments", "Ollama: seen"),
-        (r"arguments must be (?:valid JSON|a JSON object)", "SGLang: entrypoints/openai/serving_chat.py"),
     ),
     *_kind("arguments_refused", (Remedy.OBJECT_ARGUMENTS,),
         (r"cannot unmarshal string .{0,200}?ToolCallFunctionArguments", "Ollama: aliasrobotics/cai/issues/76"),
         (r"Value looks like object, but can't find closing", "Ollama: seen"),
         (r"Can only get item pairs from a mapping", "templates: NotPunchnox/rkllama/issues/168"),
         (r"Tool call arguments must be a mapping", "templates: jakobhoeg/browser-ai/issues/212"),
-    ),
-    *_kind("id_refused", (Remedy.SHORT_IDS,),
-        (r"must be a-z, A-Z, 0-9, with a length of 9", "Mistral: anomalyco/opencode/issues/1680"),
-        (r"IDs should be alphanumeric strings with length 9", "Mistral Nemo's template"),
-    ),
-    *_kind("result_missing", (Remedy.MISSING_RESULTS, Remedy.STRAY_RESULTS_AS_TEXT),
-        (r"must be followed by tool messages", "OpenAI: github/app/issues/2248"),
-        (r"Not the same number of function calls and responses", "Mistral: mistralai/client-ts/issues/106"),
-        (r"Cannot continue an assistant message that contains tool calls", "llama.cpp: tools/server/server-common.cpp"),
-    ),
-    *_kind("call_missing", (Remedy.STRAY_RESULTS_AS_TEXT,),
-        (r"no previous assistant message with a tool call", "gpt-oss's template"),
-    ),
-    *_kind("turn_refused", (Remedy.NO_EMPTY_CALL_LISTS,),
-        (r"empty array\. Expected an array with minimum length 1", "OpenAI: NousResearch/hermes-agent/issues/58953"),
-    ),
-    *_kind("turn_refused", (Remedy.NO_EMPTY_TURNS,),
-        (r"with role 'assistant' must not be empty", "NousResearch/hermes-agent/issues/90614"),
-        (r"Assistant message must (?:have|contain either)", "Ministral 3's template. llama.cpp: seen"),
-    ),
-    *_kind("turn_refused", (Remedy.JOINED_PARTS,),
-        (r"Message content as a list is only supported for user messages", "earendil-works/pi/issues/1574"),
     ),
     *_kind("turn_refused", (Remedy.NO_CHANNEL_TAGS,),
         (r"You have passed a message containing", "gpt-oss's template"),
@@ -205,6 +169,12 @@ FAULTS = (
 _MAX_WORDS = 4000
 _MAX_ENVELOPES = 4
 _NEVER_OURS = (401, 403, 408, 429)
+_OF_ANOTHER_CAUSE = re.compile(
+    r"(?i)api.?key|authenticat|quota|billing|credit|rate.?limit|overloaded|memory|\boom\b"
+    r"|context.?(?:length|size|window|overflow)|too (?:long|large|many tokens)|max\w*_tokens"
+)
+_OUR_FIELDS = ("tool", "messages", "input", "system", "instructions")
+_FIELD = re.compile(r"(?:body\.)?([a-z_]+)(?:[.\[][\w.\[\]]*)?")
 _INNER_BODY = re.compile(r'\[?\s*\{\s*"(?:error|message|object|type|detail)"')
 _TEMPLATE_SOURCE = re.compile(r"in source:\n.*\n.*\^")  # llama.cpp shows the line that raised
 _QUOTE = re.compile(
@@ -226,6 +196,14 @@ class ServerError(NamedTuple):
     def is_generation(self) -> bool:
         """Whether the model ran, so that the request itself was taken."""
         return self.fault is not None and not self.fault.remedies
+
+    @property
+    def may_be_about_tools(self) -> bool:
+        """Or about the history. Not where it speaks of a key, a quota, the context's size, memory or another field."""
+        error = _innermost(self.body)
+        words = " ".join([_own_words(_message_of(error)), str(error.get("code")), str(error.get("type"))])
+        field = _FIELD.fullmatch(str(error.get("param") or ""))
+        return not (_OF_ANOTHER_CAUSE.search(words) or (field and not field[1].startswith(_OUR_FIELDS)))
 
 
 def read_error(status: int, body: Any) -> ServerError:

@@ -22,8 +22,9 @@ from .faults import CUT_PROMPT_WARNING, cut_length
 from .giving_up import with_reasons, with_stand_ins
 from .memory import Memory
 from .one_try import one_try
-from .plans import Plan, TurnSetup
-from .policy import FIRST_LOOP, count_in_a_row, is_refusal, next_plan
+from .plans import Plan, TurnSetup, is_emulated
+from .policy import FIRST_LOOP, REFUSED, count_in_a_row, failure_to_pass_on, is_another_request, is_refusal, next_plan
+from .probes import remedies_for_ollama
 from .record import TurnRecord, record_for_caller, record_of, remedy_names
 from .remedies import FOR_ONE_TURN, Remedy
 from .response import CallersResponse, Ending
@@ -115,16 +116,19 @@ class Turn:
         yield from self._finish(choices)
 
     def _remedies_for_silent_faults(self) -> Steps[frozenset[Remedy]]:
+        """None where they would change nothing, so that such a turn counts as healthy."""
         task = self._task
+        if not task.protocol.may_be_llama_server:
+            return remedies_for_ollama(task.request)
         emulate = task.settings.emulate if task.may_emulate else "never"
-        has_other_kinds = emulate != "always" and task.request.has_other_kinds
-        if not (task.protocol.may_be_llama_server and (emulate == "auto" or has_other_kinds)):
+        if emulate == "always" or (emulate == "never" and not task.request.has_other_kinds):
             return frozenset()
-        remedies = yield from self._facts.remedies_for_template(self._base_url, self._model)
-        if remedies and emulate == "auto":
+        of_template = yield from self._facts.remedies_for_template(self._base_url, self._model)
+        remedies = of_template if emulate == "auto" else frozenset()
+        if Remedy.EMULATION in remedies:
             return remedies
-        is_needed = has_other_kinds and (yield from self._facts.takes_only_functions(self._base_url))
-        return frozenset([Remedy.PLAIN_FUNCTIONS] if is_needed else [])
+        remedies |= yield from self._facts.remedies_for_server(self._base_url, task.request)
+        return remedies if remedies and is_another_request(task, Plan(remedies), Plan(frozenset())) else frozenset()
 
     def _go_on(self, first: Try) -> Steps[list[Try]]:
         tries = [first]
@@ -152,6 +156,10 @@ class Turn:
         was_taken = not made.has_failed or (made.error and made.error.is_generation)
         if was_taken and not plan.retries:
             self._facts.unanswered = 0 if self._facts.template else self._facts.unanswered + 1
+        if was_taken and plan.fault == REFUSED and not self._facts.has_needed_a_plainer_form:
+            self._facts.has_needed_a_plainer_form = True
+            form = "with its tools described in the prompt" if is_emulated(self._task, plan) else "in its plainest form"
+            _server_log.warning("the server failed on a request for %r, and took it %s", self._model[:100], form)
         if was_taken and plan.remedies - plan.recalled - FOR_ONE_TURN:
             self._memory.learn(self._url, self._original, plan.remedies - self._of_template - FOR_ONE_TURN)
         elif plan.recalled and not plan.retries and made.error and is_refusal(made.error):
@@ -194,7 +202,7 @@ class Turn:
         has_reply = any(self._can_stand(best.result) for best in bests)
         if not bests or (not has_reply and _is_servers_failure(choices[0][-1], bests[0].result)):
             self._report(record_of(self._task, choices[0], None))
-            yield from self._pass_on(choices[0][-1])
+            yield from self._pass_on(failure_to_pass_on(choices[0]))
             return
         records = [record_of(self._task, tries, best.result) for tries, best in zip(choices, bests, strict=True)]
         for record in records:

@@ -5,22 +5,18 @@ from __future__ import annotations
 import hashlib
 import logging
 import time
-from urllib.parse import urlencode, urlsplit
 
 from .._protocols.base import MissingTurns, Request
-from .._protocols.values import loads
 from .._text.caches import BoundedCache
+from . import probes
 from .giving_up import StandIns
 from .remedies import Remedy
-from .steps import Get, Steps
+from .steps import Steps
 
 _log = logging.getLogger("toolcall_parse")
 _TURNS = 20
 _SECONDS = 300
-_PROPS_SECONDS = 5
 _MOST_UNANSWERED = 3
-_NOT_YET = (401, 503)  # llama-server answers 503 while it loads the model
-_OTHER_HOSTS = ("api.openai.com", "api.anthropic.com")
 
 
 class Lesson:
@@ -41,33 +37,37 @@ class ServerFacts:
     """Of one model behind one URL."""
 
     has_cut_a_prompt = False
+    has_needed_a_plainer_form = False
     unanswered = 0
     """How many turns it has served without an answer about its template."""
     template: Lesson | None = None
-    _takes_only_functions: bool | None = None
-    """It lasts as long as `template`."""
+    _is_llama_server = False
+    _is_ollama: bool | None = None
+    """These last as long as `template`."""
 
     def remedies_for_template(self, base_url: str, model: str) -> Steps[frozenset[Remedy]]:
-        """llama-server's `/props` is the only sign that its template leaves `tools` out in silence."""
         lesson = self.template
         if lesson and lesson.use():
             return lesson.remedies
-        props = yield from _ask_for_props(base_url, model)
-        capabilities = (props or {}).get("chat_template_caps")
-        self._takes_only_functions = True if capabilities else None
-        drops = isinstance(capabilities, dict) and capabilities.get("supports_tools") is False
-        if drops:
-            _log.info("the template of %r has no tools, so they are described in the prompt", model)
-        lesson = Lesson(frozenset([Remedy.EMULATION] if drops else []))
+        props = yield from probes.ask_for_props(base_url, model)
+        self._is_llama_server = "chat_template_caps" in (props or {})
+        self._is_ollama = False if self._is_llama_server else None
+        lesson = Lesson((yield from probes.remedies_for_template(base_url, model, props or {})))
+        if lesson.remedies:
+            _log.info(
+                "the template of %r needs %s", model, ", ".join(sorted(each.name.lower() for each in lesson.remedies))
+            )
         self.template = lesson if props is not None or self.unanswered >= _MOST_UNANSWERED else None
         return lesson.remedies
 
-    def takes_only_functions(self, base_url: str) -> Steps[bool]:
-        """llama-server drops a `custom` or `namespace` tool in silence, and Ollama shows it with no parameters."""
-        if self._takes_only_functions is None and _may_be_local(base_url):
-            answer = yield Get(f"{base_url.removesuffix('/v1')}/api/version", _PROPS_SECONDS)
-            self._takes_only_functions = None if answer is None else _object_in(answer[1]).keys() == {"version"}
-        return bool(self._takes_only_functions)
+    def remedies_for_server(self, base_url: str, request: Request) -> Steps[frozenset[Remedy]]:
+        """For what it leaves out of this request under any template. It is asked who it is only where that matters."""
+        if self._is_llama_server:
+            return frozenset([Remedy.PLAIN_FUNCTIONS] if request.has_other_kinds else [])
+        remedies = probes.remedies_for_ollama(request)
+        if remedies and self._is_ollama is None:
+            self._is_ollama = yield from probes.is_ollama(base_url)
+        return remedies if self._is_ollama else frozenset()
 
 
 class Memory:
@@ -104,34 +104,3 @@ def _kind_of(url: str, request: Request) -> bytes:
 
 def _key_of(*parts: object) -> bytes:
     return hashlib.sha256(ascii(parts).encode()).digest()  # a proxy's callers may send any length
-
-
-def _may_be_local(base_url: str) -> bool:
-    parts = urlsplit(base_url)
-    return (not parts.path or parts.path.endswith("/v1")) and parts.hostname not in _OTHER_HOSTS
-
-
-def _ask_for_props(base_url: str, model: str) -> Steps[dict[str, object] | None]:
-    """`None` if it must be asked again next time."""
-    if not _may_be_local(base_url):
-        return {}
-    url = f"{base_url.removesuffix('/v1')}/props"
-    answer = yield Get(url, _PROPS_SECONDS)
-    if answer is None or answer[0] in _NOT_YET:
-        return None
-    if _is_router(*answer):
-        # It loads the model before it answers, as it would for the request itself.
-        answer = yield Get(f"{url}?{urlencode({'model': model})}", None)
-        if answer is None or answer[0] != 200:
-            return None
-    return _object_in(answer[1])
-
-
-def _is_router(status: int, body: bytes) -> bool:
-    """It serves several models, and so speaks of a template only when one is named."""
-    return _object_in(body).get("role") == "router" or (status == 400 and b"model" in body)
-
-
-def _object_in(body: bytes) -> dict[str, object]:
-    value = loads(body)
-    return value if isinstance(value, dict) else {}

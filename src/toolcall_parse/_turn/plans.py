@@ -29,6 +29,11 @@ class TurnSetup(NamedTuple):
         return index_of(self.toolset)
 
     @property
+    def is_sent_again(self) -> bool:
+        """By the caller's SDK, after a failure."""
+        return self.most_retries < self.settings.most_retries
+
+    @property
     def has_reply_to_read(self) -> bool:
         """If not, only a refusal is our affair."""
         return self.request.wants_reply and bool(self.tools.by_name) and self.request.choice.mode != "hosted"

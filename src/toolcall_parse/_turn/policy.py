@@ -29,13 +29,14 @@ from .._text.exact_json import canonical
 from .delivery import is_answer, is_blank, is_lost
 from .faults import CHOICE_IGNORED, PARSER_FAILED, ServerError
 from .plans import Plan, TurnSetup, is_emulated, request_for
-from .remedies import Remedy
+from .remedies import PLAINEST, Remedy
 from .tries import REPEATED_CALL, Try, is_words, standings
 
 EMPTY = "empty_reply"
 SILENT = "silent_reply"
 ANNOUNCED = "announced_step"
 CUT = "cut_reply"
+REFUSED = "request_refused"
 DOUBTS = ("unconfirmed", ANNOUNCED, REPEATED_CALL, SILENT)
 """The reply may be just what the model means, so it is asked only once in a turn."""
 FIRST_LOOP = 3
@@ -64,15 +65,20 @@ _FEWEST_TOKENS = 16
 """No call fits a lower limit. Clients set one to test a connection."""
 _REFUSALS = (400, 404, 415, 422, 500, 501)
 """Servers have no common words for a request that they cannot use, but these are their statuses."""
-_FOR_ANY_REFUSAL = {Remedy.NO_ENFORCING_SCHEMA: "schema_refused", Remedy.PLAIN_FUNCTIONS: "tools_refused"}
-"""With the fault that each stands for. They change only a request that has what many servers lack."""
+_MAY_BE_REFUSALS = (200, 400, 422, 500)
+"""With these, an error that no row knows is tried in plainer forms. 200 is for one that came in a stream."""
+_DROPPED = ("RemoteProtocolError", "ReadError", "ConnectionError")
+"""By name, since `httpx` and `httpx2` each have their own."""
 
 
 def next_plan(task: TurnSetup, tries: Sequence[Try]) -> Plan | None:
     """`None` ends the turn."""
     last = tries[-1]
-    if last.error and last.has_failed and not last.error.is_generation:
-        return None if last.has_shown else _after_refusal(task, last.plan, last.error)
+    if last.has_failed and not (last.error and last.error.is_generation):
+        if last.has_shown:
+            return None
+        known = _after_refusal(task, last.plan, last.error) if last.error else None
+        return known or _plainer(task, last)
     if last.plan.retries >= task.most_retries or not task.has_reply_to_read:
         return None
     found = standings(tries)
@@ -132,15 +138,46 @@ def is_refusal(error: ServerError) -> bool:
 def _after_refusal(task: TurnSetup, plan: Plan, error: ServerError) -> Plan | None:
     if not is_refusal(error):
         return None
-    for remedy in [*(error.fault.remedies if error.fault else ()), *_FOR_ANY_REFUSAL]:
+    if not error.fault and plan.fault == REFUSED:
+        return None
+    for remedy in [*(error.fault.remedies if error.fault else ()), Remedy.NO_ENFORCING_SCHEMA]:
         mended = plan._replace(remedies=plan.remedies | {remedy})
-        if remedy not in plan.remedies and _is_another_request(task, mended, plan):
-            return mended._replace(fault=error.fault.name if error.fault else _FOR_ANY_REFUSAL[remedy])
-    afresh = plan._replace(remedies=frozenset(), recalled=frozenset(), fault="remedy_refused")
-    return afresh if plan.recalled and not plan.retries and _is_another_request(task, afresh, plan) else None
+        if remedy not in plan.remedies and is_another_request(task, mended, plan):
+            return mended._replace(fault=error.fault.name if error.fault else "schema_refused")
+    # Without this one the request may be taken, and its calls be left out in silence.
+    afresh = plan._replace(
+        remedies=plan.remedies & {Remedy.CALLS_AS_TEXT}, recalled=frozenset(), fault="remedy_refused"
+    )
+    return afresh if plan.recalled and not plan.retries and is_another_request(task, afresh, plan) else None
 
 
-def _is_another_request(task: TurnSetup, mended: Plan, plan: Plan) -> bool:
+def _plainer(task: TurnSetup, failed: Try) -> Plan | None:
+    """For a failure that no row knows: the request's plainest form, and then emulation."""
+    error, plan = failed.error, failed.plan
+    if error:
+        is_ours = not error.fault and error.status in _MAY_BE_REFUSALS and error.may_be_about_tools
+    else:
+        is_ours = type(failed.exception).__name__ in _DROPPED
+    was_refused = error is not None and 400 <= error.status < 500
+    has_hosted_tools = task.request.without_hosted_tools() is not task.request
+    # After any other failure the model may have run, and with it a hosted tool. An SDK also sends those again itself.
+    may_be_repeated = task.request.may_be_retried and not (has_hosted_tools or task.is_sent_again or plan.retries)
+    if not (is_ours and (was_refused or may_be_repeated)):
+        return None
+    emulation = Remedy.EMULATION if was_refused and not has_hosted_tools else Remedy.EMULATION_ONCE
+    for remedies in PLAINEST, {*PLAINEST, emulation}:
+        plainer = plan._replace(remedies=plan.remedies | remedies, fault=REFUSED)
+        if is_another_request(task, plainer, plan):
+            return plainer
+    return None
+
+
+def failure_to_pass_on(tries: Sequence[Try]) -> Try:
+    """Where our plainer forms failed too, the error about the caller's own request says most."""
+    return next(each for each in reversed(tries) if each.plan.fault != REFUSED or not each.has_failed)
+
+
+def is_another_request(task: TurnSetup, mended: Plan, plan: Plan) -> bool:
     try:
         return _comparable(request_for(task, mended)) != _comparable(request_for(task, plan))
     except SHAPE_ERRORS:  # a history that no remedy can read is for the server to refuse
@@ -208,8 +245,8 @@ def _remedies_for(fault: str, task: TurnSetup, tries: Sequence[Try]) -> set[Reme
     if fault == CHOICE_IGNORED:  # under emulation, a schema enforces a required call
         return {Remedy.EMULATION_ONCE if is_again else Remedy.ONLY_ALLOWED_TOOLS}
     # In chat, a call that Ollama has discarded looks like any other empty reply.
-    may_be_swallowed = fault == EMPTY and is_again and not (last.result and last.result.reasoning)
-    if is_again and fault == "malformed" and _has_unreadable_call(last):  # the server's parser is a suspect too
+    may_be_swallowed = fault == EMPTY and is_again
+    if is_again and _has_unreadable_call(last):  # the server's parser is a suspect too
         return {Remedy.EMULATION_ONCE}
     if fault != PARSER_FAILED and not may_be_swallowed:
         return set()
@@ -223,8 +260,9 @@ def _remedies_for(fault: str, task: TurnSetup, tries: Sequence[Try]) -> set[Reme
 
 
 def _has_unreadable_call(made: Try) -> bool:
-    rejected = made.result.rejected if made.result else ()
-    return any(rejection.reason == "malformed" and format_of(rejection) is None for rejection in rejected)
+    """Or one whose arguments never came."""
+    rejected = [each for each in made.result.rejected if format_of(each) is None] if made.result else ()
+    return any(each.name and (each.reason == "malformed" or not each.raw) for each in rejected)
 
 
 def _attempt(task: TurnSetup, reply: Extraction | None, fault: str) -> list[Json]:

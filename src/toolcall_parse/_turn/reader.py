@@ -29,6 +29,7 @@ from .delivery import is_lost
 
 BARE_ARGUMENTS = "bare-arguments"
 _ONLY_JSON = re.compile(r"(?is)[\s\ufeff]*(?:(`{3,})(?:json)?\s*)?(\{.*\}|\[.*\])\s*(?(1)\1\s*)")
+_NO_CALL = "No tool may be called now."
 _log = logging.getLogger("toolcall_parse")
 
 
@@ -50,8 +51,10 @@ class ReplyReader(NamedTuple):
     def read(self, reply: Reply) -> Extraction:
         if self.choice.mode != "none":
             return self.structured_answer(reply) or self.held_to_choice(extract(reply, self.toolset, **self.parsing))
-        # Where no call is wanted, text is only text.
+        # Where no call is wanted, text is only text, unless all of it is a call.
         result = extract(reply._replace(text="", reasoning=""), self.toolset, **self.parsing)
+        if unwanted := self._unwanted_call(reply):
+            return with_verdicts(replace(result, reasoning=reply.reasoning or None), [unwanted])
         return self.held_to_choice(replace(result, content=reply.text or None, reasoning=reply.reasoning or None))
 
     def structured_answer(self, reply: Reply) -> Extraction | None:
@@ -81,12 +84,23 @@ class ReplyReader(NamedTuple):
             verdicts = kept
         return with_verdicts(result, verdicts)
 
+    def _unwanted_call(self, reply: Reply) -> RejectedCall | None:
+        if reply.calls or self.structured_answer(reply):
+            return None
+        found = extract(reply._replace(reasoning=""), self.toolset, **self.parsing)
+        if not found.tool_calls or found.rejected or found.content or found.reasoning:
+            return None
+        call = found.tool_calls[0]
+        return RejectedCall(
+            "unknown_tool", call.name, reply.text, _NO_CALL, span=(0, len(reply.text)), _format=call.format
+        )
+
     def _may_stand(self, verdict: Verdict) -> bool:
         return not verdict.name or self.choice.allows(verdict.name) or is_unconfirmed(verdict)
 
     def _ruled_out(self, verdict: Verdict) -> Verdict:
         names = " or ".join(map(repr, self.choice.names or ()))
-        message = f"Only {names} may be called now." if names else "No tool may be called now."
+        message = f"Only {names} may be called now." if names else _NO_CALL
         if isinstance(verdict, RejectedCall):
             return replace(verdict, reason="unknown_tool", message=message)
         sent = None if verdict.format else verdict

@@ -7,28 +7,23 @@ later request, and it loses nothing that the user or a tool said.
 from __future__ import annotations
 
 import copy
-import hashlib
 import re
 from collections.abc import Callable, Collection, Iterator
 from enum import Enum
 from functools import partial, wraps
 from typing import Any
 
-from .._protocols.base import Request, rounds_of
-from .._protocols.prompt import Prompt, ToolChoice
-from .._protocols.values import function_of, joined_content, loads, parts_of, text_of, without
+from .._protocols.base import Request
+from .._protocols.prompt import ToolChoice
+from .._protocols.values import function_of, loads, parts_of, without
 from .._reply import Json
-from .._results import NO_ANSWER
 from .._tools.definitions import definition_of, offers_in
-from . import schemas
+from . import plainest, schemas
 
 Rewrite = Callable[[Request], Request]
 
-_GO_ON = "Go on."
-_NO_RESULT = "This call has no result. It may have been cancelled."
 _MAX_NAME = 64
 _NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_-]")
-_SHORT_ID = re.compile(r"[A-Za-z0-9]{9}")
 _CHANNEL_TAGS = re.compile(r"(?:<\|start\|>\w*)?<\|channel\|>\w*|<\|(?:message|end|return)\|>")
 _SOME_REASONING = " "  # Kimi refuses ""
 _NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
@@ -46,6 +41,8 @@ class Remedy(Enum):
     # The others are applied in the order of `_REWRITES`.
     PLAIN_FUNCTIONS = "sends `custom` and `namespace` tools, and their calls, as plain functions"
     WELL_FORMED_SCHEMAS = "puts right such parts as `true` or a null description"
+    INLINED_REFERENCES = "inlines a schema's references"
+    PLAIN_SCHEMAS = "inlines references, and gives each value one type and no null"
     LOOSER_SCHEMAS = "leaves out patterns, formats and large bounds"
     COMMON_KEYWORDS = "leaves out patterns, formats and rare keywords"
     ONE_OBJECT = "folds the branches into one object"
@@ -53,22 +50,16 @@ class Remedy(Enum):
     PLAIN_CHOICE = 'offers only the named tool, as "required"'
     NO_CHOICE = "leaves out `tool_choice`, and enforces it itself"
     PLAIN_NAMES = "gives the tool a plain, short name on the way"
-    VALID_ARGUMENTS = "sends `{}` for broken arguments in the history"
     OBJECT_ARGUMENTS = "sends the history's arguments as objects"
-    SHORT_IDS = "gives calls ids of nine letters and digits"
-    MISSING_RESULTS = "adds a result that says that none came"
-    STRAY_RESULTS_AS_TEXT = "sends a result that has no call as text"
-    NO_EMPTY_CALL_LISTS = "leaves out empty lists of calls"
-    NO_EMPTY_TURNS = "leaves out empty turns"
-    JOINED_PARTS = "joins the parts of a turn's content"
     NO_CHANNEL_TAGS = "leaves out Harmony's channel tags"
-    COMMON_ROLES = "renames the roles `developer` and `function`"
+    PLAIN_HISTORY = "sends the history in its plainest form"
+    CALLS_AS_TEXT = "writes the history's calls and results as text"
     ONE_SYSTEM_MESSAGE = "joins the system messages at the start"
     NO_SYSTEM_MESSAGE = "moves the system message into the user's first turn"
     USER_LAST = 'adds "Go on." as the last turn'
-    ALTERNATING_TURNS = "joins turns of one role, or puts a short one between"
     NO_REASONING = "leaves reasoning out of the history"
     NO_REASONING_BESIDE_TEXT = "leaves out reasoning where a turn has text too"
+    RENAMED_REASONING = "sends the history's `reasoning_content` as `reasoning` too"
     SOME_REASONING = "sends a placeholder for missing reasoning"
     THINKING_DISABLED = "switches thinking off"
     NO_THINKING = "leaves out the fields that ask for thinking"
@@ -81,6 +72,7 @@ FOR_ONE_TURN = frozenset(
     (Remedy.EMULATION_ONCE, Remedy.OTHER_TAG, Remedy.NO_ENFORCING_SCHEMA, Remedy.ONLY_ALLOWED_TOOLS, Remedy.USER_LAST)
 )
 """These would harm a request that does not need them, so they are not remembered."""
+PLAINEST = frozenset((Remedy.PLAIN_FUNCTIONS, Remedy.PLAIN_SCHEMAS, Remedy.PLAIN_NAMES, Remedy.PLAIN_HISTORY))
 
 
 def mended(request: Request, remedies: Collection[Remedy]) -> Request:
@@ -104,11 +96,6 @@ def _on_a_copy(edit: Callable[[Request], None]) -> Rewrite:
 
 def _without_fields(*keys: str, unless: Callable[[Request], bool] = lambda request: False) -> Rewrite:
     return lambda request: request if unless(request) else type(request)(without(request.body, *keys))
-
-
-def _digest(text: str, length: int) -> str:
-    """The same in each request, so that the server's prompt cache keeps working."""
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:length]
 
 
 # Tools
@@ -152,7 +139,7 @@ def plain_names(request: Request) -> dict[str, str]:
         plain = _NOT_IN_NAMES.sub("_", name)
         is_taken = plain != name and (plain in names or plain in renamed.values())
         if is_taken or len(plain) > _MAX_NAME:
-            plain = f"{plain[: _MAX_NAME - 9]}_{_digest(name, 8)}"
+            plain = f"{plain[: _MAX_NAME - 9]}_{plainest.digest(name, 8)}"
         if plain != name:
             renamed[name] = plain
     return renamed
@@ -211,58 +198,11 @@ def _functions_called(request: Request) -> list[Json]:
 
 
 @_on_a_copy
-def _valid_arguments(request: Request) -> None:
-    key = request.keys.arguments
-    for function in _functions_called(request):
-        arguments = function.get(key)
-        if not isinstance(loads(arguments) if isinstance(arguments, str) else arguments, dict):
-            function[key] = "{}"
-
-
-@_on_a_copy
 def _object_arguments(request: Request) -> None:
     key = request.keys.arguments
     for function in _functions_called(request):
         arguments = loads(function[key]) if isinstance(function.get(key), str) else function.get(key)
         function[key] = arguments if isinstance(arguments, dict) else {}
-
-
-@_on_a_copy
-def _short_ids(request: Request) -> None:
-    keys = request.keys
-    ids = [str(call.get(keys.call_id)) for call in _calls_of(request)]
-    shortened = {old: _digest(old, 9) for old in ids if not _SHORT_ID.fullmatch(old)}
-    for holders, key in (_calls_of(request), keys.call_id), (_results_of(request), keys.result_id):
-        for holder in holders:
-            if str(holder.get(key)) in shortened:
-                holder[key] = shortened[str(holder.get(key))]
-
-
-def _missing_results(request: Request) -> Request:
-    turns = []
-    for each in rounds_of(request):
-        results = [request.result_for(call, _NO_RESULT) for call in each.unanswered]
-        # No system message may stand between a call and its result.
-        turns += sorted([*each.turns, *results], key=lambda turn: bool(results) and request.role_of(turn) == "system")
-    return request.with_turns(turns)
-
-
-def _stray_results_as_text(request: Request) -> Request:
-    if request.continues_stored_history:  # their calls are with the server
-        return request
-    turns = []
-    for each in rounds_of(request):
-        strays = set(map(id, each.strays))
-        turns += [turn for turn in each.turns if id(turn) not in strays]
-        if each.strays:
-            turns += request.with_turns(each.strays).emulated(Prompt([], ToolChoice())).turns
-    return request.with_turns(turns)
-
-
-def _no_empty_call_lists(request: Request) -> Request:
-    return request.with_turns(
-        [turn if turn.get("tool_calls") else without(turn, "tool_calls") for turn in request.turns]
-    )
 
 
 @_on_a_copy
@@ -278,22 +218,6 @@ def _signatures(request: Request) -> None:
 
 def _answers_of(request: Request) -> list[Json]:
     return [turn for turn in request.turns if turn.get("role") == "assistant"]
-
-
-def _no_empty_turns(request: Request) -> Request:
-    def is_empty(turn: Json) -> bool:
-        content = joined_content(turn.get("content"))
-        return not (request.calls_in(turn) or (content.strip() if isinstance(content, str) else content))
-
-    return request.with_turns([turn for turn in request.turns if turn.get("role") != "assistant" or not is_empty(turn)])
-
-
-@_on_a_copy
-def _joined_parts(request: Request) -> None:
-    for turn in request.turns:
-        parts = parts_of(turn.get("content"))
-        if turn.get("role") != "user" and parts and all(part.get("type") == "text" for part in parts):
-            turn["content"] = text_of(parts)
 
 
 @_on_a_copy
@@ -322,6 +246,13 @@ def _some_reasoning(request: Request) -> None:
             turn["reasoning_content"] = turn.get("reasoning_content") or turn.get("reasoning") or _SOME_REASONING
 
 
+def _renamed_reasoning(request: Request) -> Request:
+    def renamed(turn: Json) -> Json:
+        return {"reasoning": turn["reasoning_content"], **turn} if turn.get("reasoning_content") else turn
+
+    return request.with_turns(list(map(renamed, request.turns)))
+
+
 def _thinking_disabled(request: Request) -> Request:
     """For a server that wants the real reasoning, where the history no longer has it."""
     if all(_has_reasoning(turn) for turn in _answers_of(request)):
@@ -334,68 +265,20 @@ def _has_reasoning(turn: Json) -> bool:
     return has_block or bool(str(turn.get("reasoning_content") or "").strip())
 
 
-# Roles and their order
-
-
-def _common_roles(request: Request) -> Request:
-    renamed = {"developer": "system", "function": "tool"}
-    turns = [{**turn, "role": renamed[turn["role"]]} if turn.get("role") in renamed else turn for turn in request.turns]
-    return request.with_turns(turns)
-
-
-def _system_apart(request: Request) -> tuple[str, list[Json]]:
-    """All that the system says, and the other turns."""
-    contents = [request.body.get(request.system_field or "")]
-    contents += [turn.get("content") for turn in request.turns if request.role_of(turn) == "system"]
-    text = "\n\n".join(filter(None, map(text_of, contents)))
-    return text, [turn for turn in request.turns if request.role_of(turn) != "system"]
-
-
-def _one_system_message(request: Request) -> Request:
-    later = request.turns if request.body.get(request.system_field or "") else request.turns[1:]
-    if not any(request.role_of(turn) == "system" for turn in later):
-        return request
-    text, others = _system_apart(request)
-    if request.system_field:
-        return request.with_turns(others).changed(**{request.system_field: text})
-    return request.with_turns([request.said("system", text), *others])
-
-
-def _no_system_message(request: Request) -> Request:
-    text, others = _system_apart(request)
-    if not text:
-        return request.with_turns(others)
-    turns = [*request.merged([request.said("user", text), *others[:1]]), *others[1:]]
-    return type(request)(without(request.with_turns(turns).body, request.system_field or ""))
-
-
 def _user_last(request: Request) -> Request:
     if request.turns and request.role_of(request.turns[-1]) == "user":
         return request
     is_after_result = request.turns and request.role_of(request.turns[-1]) == "tool"
-    text = f"{_GO_ON} My request was: {request.question}" if is_after_result and request.question else _GO_ON
-    return request.with_turns([*request.turns, request.said("user", text)])
+    text = f" My request was: {request.question}" if is_after_result and request.question else ""
+    return request.with_turns([*request.turns, request.said("user", plainest.GO_ON + text)])
 
 
-def _alternating_turns(request: Request) -> Request:
-    turns = []
-    last_role = None
-    for turn in request.merged(request.turns):
-        role = request.role_of(turn)
-        if role == "user" and last_role == "tool":
-            turns.append(request.said("assistant", NO_ANSWER))
-        elif role == "assistant" and last_role is None and not request.continues_stored_history:
-            turns.append(request.said("user", _GO_ON))
-        if role not in ("system", "other"):
-            last_role = role
-        turns.append(turn)
-    return request.with_turns(turns)
-
-
-# Each stands before those whose fault it can cause: dropping an empty turn may leave two of the user's in a row.
+# Each stands before those whose fault it can cause: dropping reasoning may leave an empty turn.
 _REWRITES: dict[Remedy, Rewrite] = {
     Remedy.PLAIN_FUNCTIONS: lambda request: request.with_plain_functions(_functions_offered_by),
     Remedy.WELL_FORMED_SCHEMAS: _well_formed_schemas,
+    Remedy.INLINED_REFERENCES: _with_schemas(schemas.inlined),
+    Remedy.PLAIN_SCHEMAS: lambda request: _with_schemas(schemas.plain)(_well_formed_schemas(request)),
     Remedy.LOOSER_SCHEMAS: _with_schemas(partial(schemas.rewritten, change=schemas.loosened)),
     Remedy.COMMON_KEYWORDS: _with_schemas(partial(schemas.rewritten, change=schemas.with_common_keywords)),
     Remedy.ONE_OBJECT: _with_schemas(schemas.as_one_object),
@@ -403,22 +286,16 @@ _REWRITES: dict[Remedy, Rewrite] = {
     Remedy.PLAIN_CHOICE: _plain_choice,
     Remedy.NO_CHOICE: _no_choice,
     Remedy.PLAIN_NAMES: _rename_tools,
-    Remedy.VALID_ARGUMENTS: _valid_arguments,
-    Remedy.OBJECT_ARGUMENTS: _object_arguments,
-    Remedy.SHORT_IDS: _short_ids,
-    Remedy.MISSING_RESULTS: _missing_results,
-    Remedy.STRAY_RESULTS_AS_TEXT: _stray_results_as_text,
-    Remedy.NO_EMPTY_CALL_LISTS: _no_empty_call_lists,
     Remedy.NO_CHANNEL_TAGS: _no_channel_tags,
     Remedy.NO_REASONING: lambda request: request.without_reasoning(),
-    Remedy.NO_EMPTY_TURNS: _no_empty_turns,
-    Remedy.COMMON_ROLES: _common_roles,
-    Remedy.ONE_SYSTEM_MESSAGE: _one_system_message,
-    Remedy.NO_SYSTEM_MESSAGE: _no_system_message,
+    Remedy.CALLS_AS_TEXT: plainest.with_calls_as_text,
     Remedy.USER_LAST: _user_last,
-    Remedy.ALTERNATING_TURNS: _alternating_turns,
-    Remedy.JOINED_PARTS: _joined_parts,
+    Remedy.PLAIN_HISTORY: plainest.with_plain_history,
+    Remedy.OBJECT_ARGUMENTS: _object_arguments,
+    Remedy.ONE_SYSTEM_MESSAGE: plainest.with_one_system_message,
+    Remedy.NO_SYSTEM_MESSAGE: plainest.with_no_system_message,
     Remedy.NO_REASONING_BESIDE_TEXT: _no_reasoning_beside_text,
+    Remedy.RENAMED_REASONING: _renamed_reasoning,
     Remedy.SOME_REASONING: _some_reasoning,
     Remedy.THINKING_DISABLED: _thinking_disabled,
     Remedy.NO_THINKING: _without_fields("think", "thinking", "reasoning", "reasoning_effort"),

@@ -57,7 +57,7 @@ class StreamedReply:
         self._has_own_reasoning |= bool(piece.reasoning)
         self.pieces.append(piece)
         if self._is_verbatim:
-            return self._shown([TextDelta(piece.text)], [])
+            return self._as_written(piece.text)
         if piece.reasoning:  # it passes as it is, but may end in a call
             self._parser.feed(Reply(reasoning=piece.reasoning))
         events = self._parser.feed(piece._replace(reasoning="", calls=()))
@@ -72,8 +72,9 @@ class StreamedReply:
 
     def close(self, *, is_cut: bool) -> Delta:
         if self._is_verbatim:
+            sent = self.text
             self.result = self._reader.read(assembled(self.pieces, is_whole=not is_cut))
-            return Delta()
+            return Delta(text=self.text.removeprefix(sent))
         if self._reader.answer_schema is not None:
             answer = self._reader.structured_answer(assembled(self.pieces, is_whole=not is_cut))
             if answer:
@@ -90,6 +91,15 @@ class StreamedReply:
         if self._held and self.result.content:
             shown = shown._replace(text="".join(self._held))
         return shown._replace(reasoning="") if self._has_own_reasoning else shown
+
+    def _as_written(self, text: str) -> Delta:
+        """Nothing goes out as long as the whole reply may be a call."""
+        if not self._texts:
+            events = self._parser.feed(text)
+            if not any(isinstance(event, TextDelta | ReasoningDelta) for event in events):
+                return Delta()
+            text = "".join(piece.text for piece in self.pieces)
+        return self._shown([TextDelta(text)], [])
 
     def _shown(self, events: list[Event], pieces: list[CallPiece]) -> Delta:
         reasoning = "".join(event.text for event in events if isinstance(event, ReasoningDelta))

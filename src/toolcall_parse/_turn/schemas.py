@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from .._protocols.values import without
@@ -21,6 +22,7 @@ _LARGE_COUNT = 1000
 """llama.cpp writes a rule for each repetition, and gives up at about 2,000."""
 _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", *_COUNTS)
 """Forced on a model, they would cut 5000 to 500, and that call would be valid."""
+_MOST_GROWTH = 4
 _RARE_KEYWORDS = (
     *("multipleOf", "uniqueItems", "contains", "minContains", "maxContains"),
     *("propertyNames", "patternProperties", "minProperties", "maxProperties"),
@@ -32,16 +34,17 @@ def rewritten(schema: Any, change: Callable[[Any], Any]) -> Any:
     schema = change(schema)
     if not isinstance(schema, dict):
         return schema
-    return {key: _rewritten_value(key, value, change) for key, value in schema.items()}
+    return {key: _with_members(key, value, partial(rewritten, change=change)) for key, value in schema.items()}
 
 
-def _rewritten_value(key: str, value: Any, change: Callable[[Any], Any]) -> Any:
+def _with_members(key: str, value: Any, change: Callable[[Any], Any]) -> Any:
+    """A keyword's value, with `change` applied to each schema that it holds itself."""
     if key in _HOLD_NAMED and isinstance(value, dict):
-        return {name: rewritten(member, change) for name, member in value.items()}
+        return {name: change(member) for name, member in value.items()}
     if key in _HOLD_LIST and isinstance(value, list):
-        return [rewritten(member, change) for member in value]
+        return list(map(change, value))
     if key in _HOLD_ONE or (key in _HOLD_ONE_OR_FLAG and not isinstance(value, bool)):
-        return rewritten(value, change)
+        return change(value)
     return value
 
 
@@ -104,9 +107,89 @@ def _resolved(branch: Any, root: Json) -> Json:
     """A branch is often only `{"$ref": "#/$defs/Name"}`."""
     if not isinstance(branch, dict):
         return {}
-    holder, _, name = str(branch.get("$ref")).removeprefix("#/").partition("/")
-    target = root.get(holder, {}).get(name) if holder in ("$defs", "definitions") else None
-    return target if isinstance(target, dict) else branch
+    return _target_of(str(branch.get("$ref")), root) or branch
+
+
+def _target_of(reference: str, root: Json) -> Json:
+    """Empty unless it is a schema in `root`."""
+    start, *keys = reference.split("/")
+    target: Any = root if start == "#" else None
+    for key in keys:
+        target = target.get(key.replace("~1", "/").replace("~0", "~")) if isinstance(target, dict) else None
+    return target if isinstance(target, dict) else {}
+
+
+def plain(schema: Any) -> Any:
+    """With its references inlined, one type for each value, and no null."""
+    return rewritten(as_one_object(inlined(schema)), _with_one_type)
+
+
+def inlined(schema: Any) -> Any:
+    if not isinstance(schema, dict):
+        return schema
+    return _Inliner(schema).inlined(without(schema, "$defs", "definitions"), ("#",))
+
+
+class _Inliner:
+    """References can multiply a schema, or lead back into it. There only the target's type is kept."""
+
+    def __init__(self, root: Json) -> None:
+        self._root = root
+        self._characters_left = _MOST_GROWTH * len(str(root))
+
+    def inlined(self, schema: Any, within: tuple[str, ...]) -> Any:
+        if not isinstance(schema, dict):
+            return schema
+        own = {key: _with_members(key, value, partial(self.inlined, within=within)) for key, value in schema.items()}
+        reference = own.get("$ref")
+        if not isinstance(reference, str):
+            return own
+        target = without(_target_of(reference, self._root), "$defs", "definitions")
+        if reference in within or self._characters_left < 0:
+            target = {"type": target.get("type", "object")}
+        self._characters_left -= len(str(target))
+        return {**self.inlined(target, (*within, reference)), **without(own, "$ref")}
+
+
+def _with_one_type(given: Any) -> Json:
+    """Of branches with several types, those of the first stay."""
+    schema = well_formed(given)
+    if "allOf" in schema and any("properties" in well_formed(part) for part in schema["allOf"]):
+        schema = as_one_object(schema)
+    for key in (*_UNIONS, "allOf"):
+        if isinstance(schema.get(key), list):
+            schema = {**_as_one_branch(schema[key]), **without(schema, key)}
+    schema = {key: value for key, value in schema.items() if value is not None}
+    if "required" in schema:  # or a model that means null would have to invent a value
+        members = schema.get("properties") or {}
+        schema["required"] = [name for name in schema["required"] if not _may_be_null(members.get(name))]
+    if "enum" in schema:
+        schema["enum"] = [value for value in schema["enum"] if value is not None] or [None]
+    if isinstance(schema.get("type"), list):
+        types = [name for name in schema["type"] if name != "null"]
+        schema["type"] = "number" if types[:1] == ["integer"] and "number" in types else [*types, "null"][0]
+    return schema
+
+
+def _may_be_null(schema: Any) -> bool:
+    if not isinstance(schema, dict):
+        return False
+    types = schema.get("type")
+    branches = [branch for key in _UNIONS if isinstance(schema.get(key), list) for branch in schema[key]]
+    return "null" in (types if isinstance(types, list) else [types]) or any(map(_may_be_null, branches))
+
+
+def _as_one_branch(branches: list[Any]) -> Json:
+    others = [branch for branch in map(_with_one_type, branches) if branch.get("type") != "null"]
+    alike = [branch for branch in others if branch.get("type") == others[0].get("type")]
+    if len(alike) <= 1:
+        return alike[0] if alike else {}
+    if any("properties" in branch for branch in alike):
+        return dict(as_one_object({"anyOf": alike}))
+    shared = {key: value for key, value in alike[0].items() if all(other.get(key) == value for other in alike)}
+    if all("enum" in branch or "const" in branch for branch in alike):
+        return {**shared, "enum": [value for branch in alike for value in branch.get("enum") or [branch["const"]]]}
+    return shared
 
 
 def call_schema(functions: Sequence[Json], count: int = 1) -> Json:

@@ -24,12 +24,14 @@ class Head(NamedTuple):
         return 200 <= self.status < 300
 
 
-class Get(NamedTuple):
-    """GET this URL on the same server. The status and the body, or `None` if the server is not up yet."""
+class Probe(NamedTuple):
+    """Ask the same server about itself. The status and the body, or `None` if the server is not up yet."""
 
     url: str
     seconds: float | None
     """How long to wait, or with `None` as long as for the caller's request."""
+    body: Json | None = None
+    """With one, it is a POST."""
 
 
 class Send(NamedTuple):
@@ -58,5 +60,5 @@ class Answer(NamedTuple):
     """It is an error for which the SDK must not send the request again."""
 
 
-Step = Get | Send | ReadAll | ReadMore | Answer | bytes
+Step = Probe | Send | ReadAll | ReadMore | Answer | bytes
 Steps = Generator[Step, Any, T]

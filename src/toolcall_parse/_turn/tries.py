@@ -21,6 +21,7 @@ from .._results import (
     Verdict,
     as_sent,
     doubts_about,
+    format_of,
     is_unconfirmed,
     sent_finish_of,
     up_to_first_rejection,
@@ -82,8 +83,8 @@ def is_words(result: Extraction) -> bool:
 
 def can_stand(result: Extraction, request: Request) -> bool:
     """Whether the caller can have it, and needs no error in its place."""
-    if has_failed(result):
-        return False
+    if has_failed(result):  # where no call is allowed, one in the text is still text
+        return request.choice.mode == "none" and all(map(format_of, result.rejected))
     return not is_blank(result) or request.may_get_silence
 
 

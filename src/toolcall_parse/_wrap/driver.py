@@ -14,7 +14,7 @@ from typing import Any
 from .._reply import Json
 from .._text.exact_json import dumps
 from .._turn.loop import Turn
-from .._turn.steps import Answer, Get, Head, ReadAll, ReadMore, Send, Step
+from .._turn.steps import Answer, Head, Probe, ReadAll, ReadMore, Send, Step
 
 Signer = Callable[[Any], Any]
 """The SDK's hook that signs a request. It is a coroutine function if the client is async."""
@@ -66,7 +66,7 @@ class _Driver:
             "POST", original.url, headers=headers, content=content, extensions=original.extensions
         )
 
-    def _question(self, step: Get) -> Any:
+    def _question(self, step: Probe) -> Any:
         headers = [
             pair for pair in _other_headers(self._request) if pair[0].decode().lower() not in _IDEMPOTENCY_HEADERS
         ]
@@ -74,11 +74,12 @@ class _Driver:
         if step.seconds:
             extensions["timeout"] = self._library.Timeout(step.seconds).as_dict()
         url = self._library.URL(step.url).copy_merge_params(self._request.url.params)
-        return self._library.Request("GET", url, headers=headers, extensions=extensions)
+        method = "POST" if step.body else "GET"
+        return self._library.Request(method, url, headers=headers, json=step.body, extensions=extensions)
 
     def _no_answer(self, error: Exception) -> tuple[int, bytes] | None:
         """Asking must never fail the caller's request, not even in a hook of theirs that expects only chat."""
-        _log.debug("could not ask for /props: %s", type(error).__name__)
+        _log.debug("could not ask the server about itself: %s", type(error).__name__)
         return None if isinstance(error, self._library.ConnectError | self._library.ConnectTimeout) else (404, b"")
 
     def _took(self, response: Any) -> Head:
@@ -149,7 +150,7 @@ class SyncDriver(_Driver):
         try:
             return self._perform(step)
         except Exception as error:
-            return self._no_answer(error) if isinstance(step, Get) else error
+            return self._no_answer(error) if isinstance(step, Probe) else error
 
     def _perform(self, step: Step | None) -> object:
         if isinstance(step, Send):
@@ -163,7 +164,7 @@ class SyncDriver(_Driver):
         if isinstance(step, ReadMore):
             self._body = self._body or self._response.iter_bytes()
             return next(self._body, None)
-        assert isinstance(step, Get)
+        assert isinstance(step, Probe)
         if self._is_signed:  # so it is not for a llama-server
             return 404, b""
         response = self._client.send(self._question(step), **self._options)
@@ -202,7 +203,7 @@ class AsyncDriver(_Driver):
         try:
             return await self._perform(step)
         except Exception as error:
-            return self._no_answer(error) if isinstance(step, Get) else error
+            return self._no_answer(error) if isinstance(step, Probe) else error
 
     async def _perform(self, step: Step | None) -> object:
         if isinstance(step, Send):
@@ -216,7 +217,7 @@ class AsyncDriver(_Driver):
         if isinstance(step, ReadMore):
             self._body = self._body or self._response.aiter_bytes()
             return await anext(self._body, None)
-        assert isinstance(step, Get)
+        assert isinstance(step, Probe)
         if self._is_signed:
             return 404, b""
         response = await self._client.send(self._question(step), **self._options)

@@ -15,6 +15,7 @@ _MODES = {"any": "required", "tool": "required", "none": "none"}
 class MessagesRequest(Request):
     keys = Keys("id", "input", "tool_use_id", "content")
     system_field = "system"
+    has_text_arguments = False
     hosted_fields = ("mcp_servers",)
 
     @property
@@ -74,6 +75,13 @@ class MessagesRequest(Request):
 
     def result_for(self, call: Json, text: str) -> Json:
         return {"role": "user", "content": [{"type": "tool_result", "tool_use_id": call.get("id"), "content": text}]}
+
+    def turn_with_call(self, call: Json, turn: Json | None) -> Json:
+        others = [block for block in parts_of(turn and turn["content"]) if block.get("type") != "tool_use"]
+        return {**(turn or {}), "role": "assistant", "content": [*others, call]}
+
+    def turn_with_result(self, result: Json) -> Json:
+        return {"role": "user", "content": [result]}
 
     def with_choice(self, mode: str) -> Request:
         others = without(self.body.get("tool_choice") or {}, "name")

@@ -25,6 +25,7 @@ class ResponsesRequest(Request):
     keys = Keys("call_id", "arguments", "call_id", "output")
     turns_field = "input"
     system_field = "instructions"
+    text_type = "input_text"
 
     @property
     def wants_reply(self) -> bool:
@@ -106,6 +107,9 @@ class ResponsesRequest(Request):
 
     def result_for(self, call: Json, text: str) -> Json:
         return {"type": f"{call['type']}_output", "call_id": call.get("call_id"), "output": text}
+
+    def turn_with_call(self, call: Json, turn: Json | None) -> Json:
+        return call
 
     def merged(self, turns: Sequence[Json]) -> list[Json]:
         return _merged(turns)
