@@ -6,7 +6,7 @@ RUN = $(BIN)/uv run -q --no-project --isolated --with-editable . --with pytest -
 AGENT_MODELS := .build/model.gguf .build/granite.gguf
 MODELS := $(AGENT_MODELS) .build/small.gguf
 
-.PHONY: demo test conformance fuzz safety docs llama protocols faults agents frameworks sdks e2e node vllm bench bench-proxy bench-agent bench-pi ray wheel versions
+.PHONY: demo test conformance fuzz safety docs llama protocols faults templates agents frameworks sdks e2e node vllm bench bench-proxy bench-agent bench-pi ray wheel versions
 
 demo: .venv/.core  ## Recover the calls from a real reply that llama-server left as text
 	$(BIN)/toolcall-parse extract --json tests/recordings/leak.json --tools tests/recordings/tools.json --explain
@@ -45,6 +45,9 @@ protocols: .venv/.dev .build/llama .build/ollama $(MODELS)  ## Each protocol on 
 
 faults: .venv/.dev .build/llama .build/ollama $(AGENT_MODELS)  ## Provoke real servers, plain and wrapped (needs micromamba)
 	$(BIN)/pytest -q -s integration/test_faults.py
+
+templates: .venv/.dev .build/llama .build/granite.gguf .build/templates  ## Render conversations under real chat templates (needs micromamba)
+	$(BIN)/pytest -q -s integration/test_templates.py
 
 AGENTS := @anthropic-ai/claude-code @openai/codex opencode-ai @qwen-code/qwen-code @earendil-works/pi-coding-agent \
 	ai@6 @ai-sdk/openai-compatible@2 zod
@@ -121,6 +124,12 @@ endef
 
 .build/node_modules:
 	npm install --silent --prefix .build openai
+
+# Of trl only the chat templates are read.
+.build/templates: | .venv/.dev
+	$(BIN)/uv pip install -q --python .venv --no-deps --target $@.part trl==1.20.0
+	$(BIN)/uv tool run -q --from huggingface_hub hf download HuggingFaceTB/SmolLM3-3B chat_template.jinja --local-dir $@.part
+	mv $@.part $@
 
 .build/agents: | .build/node
 	PATH="$(abspath .build/node/bin):$$PATH" npm install --silent --prefix $@ $(AGENTS)

@@ -51,8 +51,8 @@ def running_llama(*flags: str | Path) -> Iterator[str]:
     port = free_port()
     command = [program, "--offline", "--host", "127.0.0.1", "--port", str(port), "-c", "4096", "-np", "1", *flags]
     # A router would also offer the models in the user's own cache.
-    with tempfile.TemporaryDirectory() as cache, running(command, {**os.environ, "LLAMA_CACHE": cache}):
-        wait_until_up(f"http://127.0.0.1:{port}/health")
+    with tempfile.TemporaryDirectory() as cache, running(command, {**os.environ, "LLAMA_CACHE": cache}) as process:
+        wait_until_up(f"http://127.0.0.1:{port}/health", process=process)
         yield f"http://127.0.0.1:{port}/v1"
 
 

@@ -126,6 +126,6 @@ def wait_until_up(url, seconds=DEADLINE, process=None):
         with contextlib.suppress(OSError), urllib.request.urlopen(url, timeout=seconds):
             return
         if process and process.poll() is not None:
-            raise RuntimeError(f"the server exited with {process.returncode}: {process.communicate()[0]}")
+            raise ChildProcessError(f"the server exited with {process.returncode}: {process.communicate()[0]}")
         time.sleep(0.1)
     raise TimeoutError(url)

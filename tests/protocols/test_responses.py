@@ -194,7 +194,7 @@ def test_emulation_makes_plain_turns_of_calls_and_results(ask, server):
     ask("responses", {"emulate": "always"}, history=history, tools=[FILES, {"type": "web_search"}])
     sent = server.requests[0]
     assert sent["tools"] == [{"type": "web_search"}]
-    assert [item["role"] for item in sent["input"]] == ["developer", "user", "assistant", "user"]
+    assert [item["role"] for item in sent["input"]] == ["system", "user", "assistant", "user"]
     assert '"name": "files__edit"' in sent["input"][0]["content"]
     assert '{"name": "files__edit", "arguments": {"input": "x"}}' in sent["input"][2]["content"][0]["text"]
     assert sent["input"][3]["content"][-1] == image

@@ -17,6 +17,7 @@ from .._protocols.chat import ChatRequest
 from .._protocols.prompt import Prompt, ToolChoice
 from .._reply import Json
 from .._text.templates import fill
+from .._turn.plainest import emulated
 from .devices import choose_device, choose_dtype
 from .tasks import TASKS, Task
 from .trial import CheckError, Response, Sampling, Trial, Wrapper
@@ -91,7 +92,7 @@ class LocalModel:
         if self._takes_tools:
             return self._render(task.messages, task.tools)
         prompt = Prompt([tool["function"] for tool in task.tools], ToolChoice())
-        return self._render(ChatRequest({"messages": task.messages}).emulated(prompt).body["messages"])
+        return self._render(emulated(ChatRequest({"messages": task.messages}), prompt).body["messages"])
 
     def _row_for(self, trial: Trial) -> _Generation:
         def read(row: _Generation) -> None:

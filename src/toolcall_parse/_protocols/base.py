@@ -13,7 +13,7 @@ from .._reply import Address, Fields, Json, Reply
 from .._text import exact_json
 from .._text.caches import BoundedCache
 from .framing import SSE, Framing
-from .prompt import Prompt, ToolChoice
+from .prompt import ToolChoice
 from .values import function_of, is_hosted, joined_content, text_of, without
 
 RECORD = "toolcall_parse"
@@ -276,6 +276,13 @@ class Request(ABC):
     @abstractmethod
     def tool_changes_in(self, turn: Json) -> list[ToolChange]: ...
 
+    @abstractmethod
+    def name_and_arguments(self, call: Json) -> tuple[str, object]:
+        """As a model is shown them."""
+
+    def words_in(self, result: Json) -> str:
+        return text_of(result.get(self.keys.result))
+
     def references_in(self, turn: Json) -> list[str]:
         """The names of the deferred tools that it loads."""
         return []
@@ -293,6 +300,10 @@ class Request(ABC):
     def turn_with_call(self, call: Json, turn: Json | None) -> Json:
         """With no other call, and with all else that `turn` holds."""
         return {**(turn or {"role": "assistant", "content": ""}), "tool_calls": [call]}
+
+    @abstractmethod
+    def turn_with_words(self, turn: Json, written: str) -> Json:
+        """With this text in place of its calls."""
 
     def turn_with_result(self, result: Json) -> Json:
         """For one of `results_in`."""
@@ -330,9 +341,8 @@ class Request(ABC):
         """With a `tool_choice` that names no tool."""
         return self.changed(tool_choice=mode)
 
-    @abstractmethod
-    def emulated(self, prompt: Prompt) -> Request:
-        """With the tools in the system prompt, and earlier calls and results as plain turns."""
+    def without_tools(self) -> Request:
+        return type(self)(without(self.body, "tools", "tool_choice", "parallel_tool_calls"))
 
     @abstractmethod
     def constrained(self, schema: Json) -> Request:

@@ -27,7 +27,7 @@ from .base import (
 )
 from .framing import CHAT_SSE
 from .langchain import is_langchains, read_langchain
-from .prompt import Prompt, ToolChoice
+from .prompt import ToolChoice
 from .values import (
     arguments_as_text,
     as_dict,
@@ -36,7 +36,6 @@ from .values import (
     is_list_of_objects,
     is_of_another_kind,
     is_unset,
-    joined_content,
     not_an_event,
     others_in,
     parts_of,
@@ -230,13 +229,17 @@ class ChatRequest(Request):
     def result_for(self, call: Json, text: str) -> Json:
         return {"role": "tool", "tool_call_id": call.get("id"), "content": text}
 
-    def emulated(self, prompt: Prompt) -> Request:
-        system = [text_of(turn.get("content")) for turn in self.turns if self.role_of(turn) == "system"]
-        system_text = joined_content(*system, prompt.instructions)
-        turns = [{"role": "system", "content": system_text}] if system_text else []
-        # Templates without tools also want user and assistant to take turns.
-        turns += self.merged(self._plain_turns(prompt))
-        return type(self)({**prompt.without_tools(self.body), "messages": turns})
+    def name_and_arguments(self, call: Json) -> tuple[str, object]:
+        if call.get("custom"):
+            return call["custom"]["name"], {"input": call["custom"].get("input")}
+        return call["function"]["name"], call["function"].get("arguments")
+
+    def turn_with_words(self, turn: Json, written: str) -> Json:
+        content = "\n".join(filter(None, [text_of(turn.get("content")), written]))
+        return {**without(turn, "tool_calls"), "content": content}
+
+    def without_tools(self) -> Request:
+        return super().without_tools().with_turns([without(turn, "tools") for turn in self.turns])
 
     def is_used_up_by(self, usage: Json) -> bool:
         return (self.body.get("n") or 1) == 1 and super().is_used_up_by(usage)
@@ -252,36 +255,6 @@ class ChatRequest(Request):
 
     def without_reasoning(self) -> Request:
         return self.with_turns([without(turn, REASONING_FIELDS[0]) for turn in self.turns])
-
-    def _plain_turns(self, prompt: Prompt) -> list[Json]:
-        messages = [turn for turn in self.turns if self.role_of(turn) != "system"]
-        turns = []
-        names: dict[object, str] = {}
-        for position, message in enumerate(messages, 1):
-            role = message.get("role")
-            content = joined_content(message.get("content"))
-            if self.role_of(message) == "tool":
-                name = names.get(message.get("tool_call_id")) or message.get("name") or message.get("tool_name")
-                told = prompt.result(name, text_of(content), is_last=position == len(messages))
-                role = "user"
-                content = joined_content(told, [part for part in parts_of(content) if "text" not in part])
-            elif message.get("tool_calls"):
-                lines = [text_of(content)]
-                for call in message["tool_calls"]:
-                    name, arguments = _name_and_arguments(call)
-                    names[call.get("id") or ""] = name
-                    lines.append(prompt.call(name, arguments))
-                content = "\n".join(filter(None, lines))
-            kept = self.growing_fields if role != message.get("role") else (*self.growing_fields, "name")
-            fields = {key: message[key] for key in kept if message.get(key)}
-            turns.append({**fields, "role": role, "content": content})
-        return turns
-
-
-def _name_and_arguments(call: Json) -> tuple[str, object]:
-    if call.get("custom"):
-        return call["custom"]["name"], {"input": call["custom"].get("input")}
-    return call["function"]["name"], call["function"].get("arguments")
 
 
 # Chat's chunks, in the order that the SDK's accumulator needs: the role once, the calls, one finish, the usage. Every

@@ -85,10 +85,6 @@ class Prompt:
             return told
         return f"{told}\n\n{MUST_CALL if self._choice.mode == 'required' else _GO_ON}"
 
-    def without_tools(self, body: Json) -> Json:
-        body = without(body, "tools", "tool_choice", "parallel_tool_calls")
-        return {**body, "tools": self.hosted} if self.hosted else body
-
 
 def _inert(value: Any) -> str:
     """One line of JSON that can neither close our framing nor pose as a turn."""

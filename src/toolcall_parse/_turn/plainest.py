@@ -20,6 +20,7 @@ from .._text import exact_json
 GO_ON = "Go on."
 _NO_RESULT = "This call has no result. It may have been cancelled."
 _MEDIA = "The tool also returned this:"
+_NO_TOOLS = Prompt([], ToolChoice())
 _PLAIN_ID = re.compile(r"[A-Za-z0-9]{9}")  # Mistral takes no other
 _MEDIA_TYPES = ("image", "image_url", "input_image", "document", "file", "input_file", "input_audio")
 
@@ -37,16 +38,32 @@ def with_plain_history(request: Request) -> Request:
 def with_calls_as_text(request: Request) -> Request:
     """For a template that shows the tools, but not the model's own calls to them."""
     has_calls = any(map(request.calls_in, request.turns))
-    return request.with_turns(_as_text(request.turns, request)) if has_calls else request
+    return with_plain_history(request.with_turns(list(_as_text(request.turns, request)))) if has_calls else request
+
+
+def emulated(request: Request, prompt: Prompt) -> Request:
+    """With the tools in the system message, and earlier calls and results as text."""
+    request = request.without_tools()
+    turns = list(_as_text(request.turns, request, prompt))
+    if prompt.instructions:
+        turns.append(request.said("system", prompt.instructions))
+    plain = with_plain_history(request.with_turns(turns))
+    return plain.changed(tools=prompt.hosted) if prompt.hosted else plain
 
 
 def with_one_system_message(request: Request) -> Request:
-    later = request.turns if request.body.get(request.system_field or "") else request.turns[1:]
-    if not any(request.role_of(turn) == "system" for turn in later):
+    """It stays where the caller has put it. A server stores a turn, but not a field."""
+    field = request.system_field or ""
+    own = request.body.get(field)
+    places = [place for place, turn in enumerate(request.turns) if request.role_of(turn) == "system"]
+    if not places or (places == [0] and not own):
         return request
+    if isinstance(own, list):  # its blocks may be marked for a cache
+        text, others = _system_apart(request.changed(**{field: None}))
+        return request.with_turns(others).changed(**{field: [*own, {"type": "text", "text": f"\n\n{text}"}]})
     text, others = _system_apart(request)
-    if request.system_field:
-        return request.with_turns(others).changed(**{request.system_field: text})
+    if own or (field and places[0] > 0):
+        return request.with_turns(others).changed(**{field: text})
     return request.with_turns([request.said("system", text), *others])
 
 
@@ -88,7 +105,7 @@ def _plain_round(past: Round, request: Request, ids: set[str]) -> Iterator[Json]
     if strays:
         yield from _as_text(list(map(request.turn_with_result, strays)), request)
     if media:
-        yield {"role": "user", "content": [{"type": request.text_type, "text": _MEDIA}, *media]}
+        yield _users_turn(_MEDIA, media, request)
 
 
 def _plain_id(given: object, taken: set[str]) -> str:
@@ -121,8 +138,29 @@ def _media_apart(result: Json, request: Request) -> tuple[Json, list[Json]]:
     return {**result, request.keys.result: content}, media
 
 
-def _as_text(turns: Sequence[Json], request: Request) -> list[Json]:
-    return request.with_turns(turns).emulated(Prompt([], ToolChoice())).turns
+def _as_text(turns: Sequence[Json], request: Request, prompt: Prompt = _NO_TOOLS) -> Iterator[Json]:
+    names: dict[object, str] = {}
+    for turn in turns:
+        calls, results = request.calls_in(turn), request.results_in(turn)
+        if calls:
+            shown = list(map(request.name_and_arguments, calls))
+            names.update(
+                (call.get(request.keys.call_id) or "", name) for call, (name, _) in zip(calls, shown, strict=True)
+            )
+            yield request.turn_with_words(turn, "\n".join(prompt.call(*each) for each in shown))
+        elif not results:
+            yield turn
+        for result in results:
+            name = names.get(result.get(request.keys.result_id)) or result.get("name") or result.get("tool_name")
+            told = prompt.result(name, request.words_in(result), is_last=turn is turns[-1] and result is results[-1])
+            fields = {key: result[key] for key in request.growing_fields if result.get(key)}
+            _, media = _media_apart(result, request)
+            yield {**fields, **_users_turn(told, media, request, result.get("cache_control"))}
+
+
+def _users_turn(text: str, media: list[Json], request: Request, caching: object = None) -> Json:
+    part = {"type": request.text_type, "text": text, **({"cache_control": caching} if caching else {})}
+    return {"role": "user", "content": [part, *media] if media or caching else text}
 
 
 # Turns and their order
@@ -141,7 +179,7 @@ def _plain_turn(turn: Json) -> Json:
     if turn.get("role") == "developer" and "tools" not in turn:
         turn = {**turn, "role": "system"}
     parts = parts_of(turn.get("content"))
-    is_only_text = parts and all(part.get("type") == "text" for part in parts)
+    is_only_text = parts and all(without(part, "text") == {"type": "text"} for part in parts)
     return {**turn, "content": joined_content(*([part] for part in parts))} if is_only_text else turn
 
 
@@ -149,7 +187,7 @@ def _system_apart(request: Request) -> tuple[str, list[Json]]:
     """All that the system says, and the other turns."""
     contents = [request.body.get(request.system_field or "")]
     contents += [turn.get("content") for turn in request.turns if request.role_of(turn) == "system"]
-    text = "\n\n".join(filter(None, map(text_of, contents)))
+    text = "\n\n".join(filter(None, (text_of([part]) for content in contents for part in parts_of(content))))
     return text, [turn for turn in request.turns if request.role_of(turn) != "system"]
 
 

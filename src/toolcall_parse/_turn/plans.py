@@ -10,6 +10,7 @@ from .._protocols.values import is_hosted
 from .._reply import Json
 from .._tools.index import ToolIndex
 from .._tools.toolset import Toolset, index_of, lenient_toolset
+from .plainest import emulated
 from .remedies import Remedy, mended
 from .schemas import call_schema
 from .settings import Settings
@@ -81,7 +82,7 @@ def _emulated(request: Request, tools: ToolIndex, plan: Plan) -> Request:
     hosted = [] if takes_no_tools else [tool for tool in tools.hosted if not (plan.retries and is_hosted(tool))]
     functions = _loaded(tools.functions, request, [*plan.forced_calls, *(choice.names or ())])
     prompt = Prompt(functions, choice, hosted, OTHER_TAG if Remedy.OTHER_TAG in plan.remedies else TAG)
-    request = request.emulated(prompt)
+    request = emulated(request, prompt)
     if Remedy.NO_ENFORCING_SCHEMA in plan.remedies:
         return request
     forced = [function for function in prompt.functions if function["name"] in plan.forced_calls]

@@ -9,6 +9,7 @@ from .._protocols.chat import ChatRequest
 from .._protocols.prompt import Prompt, ToolChoice
 from .._protocols.values import loads
 from .._reply import Json
+from .plainest import emulated
 from .remedies import Remedy, mended
 from .steps import Probe, Steps
 
@@ -86,7 +87,7 @@ def _by_capabilities(capabilities: object) -> frozenset[Remedy]:
 def _sample_for(model: str, remedies: frozenset[Remedy]) -> Json:
     sample = ChatRequest({"model": model, "messages": SAMPLE, "tools": [SAMPLE_TOOL]})
     is_emulated = Remedy.EMULATION in remedies
-    return mended(sample.emulated(Prompt([_FUNCTION], ToolChoice())) if is_emulated else sample, remedies).body
+    return mended(emulated(sample, Prompt([_FUNCTION], ToolChoice())) if is_emulated else sample, remedies).body
 
 
 def remedies_for_ollama(request: Request) -> frozenset[Remedy]:

@@ -157,7 +157,7 @@ def _rename_tools(request: Request) -> None:
 def _only_allowed_tools(request: Request) -> Request:
     choice = request.choice
     if choice.mode == "none":
-        return type(request)(without(request.body, "tools", "tool_choice", "parallel_tool_calls"))
+        return request.without_tools()
     return _plain_choice(request)
 
 

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from ..._reply import Json
 from ..base import Keys, Request, Role, ToolChange, schema_in
-from ..prompt import Prompt, ToolChoice
-from ..values import parts_of, text_of, without
+from ..prompt import ToolChoice
+from ..values import parts_of, without
 
 _MODES = {"any": "required", "tool": "required", "none": "none"}
 
@@ -67,6 +65,14 @@ class MessagesRequest(Request):
             if change.get("type") in ("tool_addition", "tool_removal")
         ]
 
+    def name_and_arguments(self, call: Json) -> tuple[str, object]:
+        return call["name"], call.get("input")
+
+    def words_in(self, result: Json) -> str:
+        loaded = [f"The tool {name} is loaded, and can be called now." for name in _references_in(result)]
+        words = "\n".join(filter(None, [super().words_in(result), *loaded]))
+        return f"Error: {words}" if result.get("is_error") else words
+
     def references_in(self, turn: Json) -> list[str]:
         return [name for result in self.results_in(turn) for name in _references_in(result)]
 
@@ -80,24 +86,15 @@ class MessagesRequest(Request):
         others = [block for block in parts_of(turn and turn["content"]) if block.get("type") != "tool_use"]
         return {**(turn or {}), "role": "assistant", "content": [*others, call]}
 
+    def turn_with_words(self, turn: Json, written: str) -> Json:
+        return self.turn_with_call({"type": "text", "text": written}, turn)
+
     def turn_with_result(self, result: Json) -> Json:
         return {"role": "user", "content": [result]}
 
     def with_choice(self, mode: str) -> Request:
         others = without(self.body.get("tool_choice") or {}, "name")
         return self.changed(tool_choice={**others, "type": "any" if mode == "required" else mode})
-
-    def emulated(self, prompt: Prompt) -> Request:
-        turns = self.body["messages"]
-        names: dict[object, str] = {}
-        body = prompt.without_tools(self.body)
-        body["messages"] = [_plain_turn(turn, prompt, names, is_last=turn is turns[-1]) for turn in turns]
-        system = body.get("system")
-        if prompt.instructions and isinstance(system, list):
-            body["system"] = [*system, {"type": "text", "text": f"\n\n{prompt.instructions}"}]
-        elif prompt.instructions:
-            body["system"] = "\n\n".join(filter(None, [system, prompt.instructions]))
-        return type(self)(body)
 
     def constrained(self, schema: Json) -> Request:
         config = self.body.get("output_config") or {}
@@ -140,34 +137,3 @@ def _without_unsigned_thinking(turn: Json) -> Json:
     blocks = parts_of(turn.get("content"))
     kept = [block for block in blocks if block.get("type") != "thinking" or block.get("signature")]
     return turn if len(kept) == len(blocks) else {**turn, "content": kept}
-
-
-def _plain_turn(turn: Json, prompt: Prompt, names: dict[object, str], *, is_last: bool) -> Json:
-    blocks = parts_of(turn.get("content"))
-    if not any(block.get("type") in ("tool_use", "tool_result") for block in blocks):
-        return turn
-    plain = list(_plain_blocks(blocks, prompt, names, is_last))
-    if any(without(block, "text") != {"type": "text"} for block in plain):
-        return {**turn, "content": plain}
-    return {**turn, "content": "\n\n".join(block["text"] for block in plain)}
-
-
-def _plain_blocks(blocks: list[Json], prompt: Prompt, names: dict[object, str], is_last: bool) -> Iterator[Json]:
-    for block in blocks:
-        caching = {"cache_control": block["cache_control"]} if "cache_control" in block else {}
-        if block.get("type") == "tool_use":
-            names[block.get("id")] = block["name"]
-            yield {"type": "text", "text": prompt.call(block["name"], block.get("input")), **caching}
-        elif block.get("type") == "tool_result":
-            name = names.get(block.get("tool_use_id"))
-            loaded = [f"The tool {tool} is loaded, and can be called now." for tool in _references_in(block)]
-            said = "\n".join(filter(None, [text_of(block.get("content")), *loaded]))
-            text = f"Error: {said}" if block.get("is_error") else said
-            yield {
-                "type": "text",
-                "text": prompt.result(name, text, is_last=is_last and block is blocks[-1]),
-                **caching,
-            }
-            yield from (part for part in parts_of(block.get("content")) if part.get("type") in ("image", "document"))
-        else:
-            yield block

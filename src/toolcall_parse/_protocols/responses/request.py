@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 from ..._ids import is_ours
 from ..._reply import Address, Json
 from ..._text import exact_json
 from ..base import Keys, MissingTurns, Request, Role, ToolChange, schema_in
-from ..prompt import Prompt, ToolChoice
+from ..prompt import ToolChoice
 from ..values import parts_of, text_of, without
 from .reply import address_of, is_call, is_made_here, new_message, text_in
 
@@ -92,6 +92,10 @@ class ResponsesRequest(Request):
     def calls_in(self, turn: Json) -> list[Json]:
         return [turn] if is_call(turn) else []
 
+    def name_and_arguments(self, call: Json) -> tuple[str, object]:
+        address = address_of(call)
+        return address.flat, {"input": text_in(call)} if address.is_custom else text_in(call)
+
     def tool_changes_in(self, turn: Json) -> list[ToolChange]:
         if turn.get("type") in _HOLD_TOOLS:
             return list(map(ToolChange, parts_of(turn.get("tools"))))
@@ -111,18 +115,16 @@ class ResponsesRequest(Request):
     def turn_with_call(self, call: Json, turn: Json | None) -> Json:
         return call
 
+    def turn_with_words(self, turn: Json, written: str) -> Json:
+        return new_message(written)
+
     def merged(self, turns: Sequence[Json]) -> list[Json]:
         return _merged(turns)
 
-    def emulated(self, prompt: Prompt) -> Request:
-        body = prompt.without_tools(self.body)
-        items = self.merged(list(self._plain_items(prompt)))
-        # Many templates take only one system message, so the tools join one that is there.
-        if items and items[0].get("role") in ("system", "developer") and not body.get("instructions"):
-            items[0] = {**items[0], "content": _paragraphs(text_of(items[0].get("content")), prompt.instructions)}
-        elif prompt.instructions:
-            body["instructions"] = _paragraphs(body.get("instructions"), prompt.instructions)
-        return type(self)({**body, "input": items})
+    def without_tools(self) -> Request:
+        return (
+            super().without_tools().with_turns([item for item in self.turns if item.get("type") != "additional_tools"])
+        )
 
     def constrained(self, schema: Json) -> Request:
         text = self.body.get("text") or {}
@@ -218,23 +220,6 @@ class ResponsesRequest(Request):
         is_plain = any(tool.get("name") == wanted["name"] and "tools" not in tool for tool in self.tools)
         inner = [] if is_plain or wanted.get("namespace") else [each for each in members if each.name == wanted["name"]]
         return [address.flat for address in inner or [address_of(wanted)]]
-
-    def _plain_items(self, prompt: Prompt) -> Iterator[Json]:
-        names: dict[object, str] = {}
-        items = self.turns
-        for item in items:
-            if is_call(item):
-                address = address_of(item)
-                names[item.get("call_id")] = address.flat
-                arguments = {"input": text_in(item)} if address.is_custom else text_in(item)
-                yield {"role": "assistant", "content": prompt.call(address.flat, arguments)}
-            elif item.get("type") in _RESULTS:
-                output = item.get("output")
-                told = prompt.result(names.get(item.get("call_id")), text_of(output), is_last=item is items[-1])
-                media = [part for part in parts_of(output) if "text" not in part]
-                yield {"role": "user", "content": [{"type": "input_text", "text": told}, *media] if media else told}
-            elif item.get("type") != "additional_tools":
-                yield item
 
 
 class CountRequest(ResponsesRequest):
