@@ -51,7 +51,7 @@ PLAYS = {
 
 
 def holds(server, messages, properties, wrapper):
-    """Nothing is generated: a chat request goes to /apply-template, which refuses and renders as the chat route does."""
+    """Nothing is generated: a chat request goes to /apply-template, which refuses and renders in the same way."""
     prompts = [""]
 
     def relay(request):

@@ -36,7 +36,7 @@ def test_each_piece_of_a_slow_call_is_answered_with_a_sign_of_life(running):
         assert "tool_calls" in "".join(lines)
 
 
-@pytest.mark.parametrize(("stream", "sign"), [(True, '"delta": {}'), (False, " ")])
+@pytest.mark.parametrize(("stream", "sign"), [(True, '"delta":{}'), (False, " ")])
 def test_a_retry_is_not_silent(running, stream, sign):
     server, url = running
     heard = threading.Event()
