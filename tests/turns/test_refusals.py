@@ -539,3 +539,18 @@ def test_an_sdks_own_retries_do_not_multiply_ours(server):
     with sdks.client_for("chat", server.url) as plain, pytest.raises(Exception, match="No"):
         wrap(plain.with_options(max_retries=2)).chat.completions.create(**sdks.request_for("chat"))
     assert len(server.requests) == 3 + 2
+
+
+def test_a_failure_that_may_have_been_chance_narrows_no_later_schema(api, post, server):
+    tools = sdks.tools_for(api, runs(type=["string", "array"]))
+    server.play(fails(api, "No."), GOOD)
+    assert has_call(post(api, tools=tools))
+    assert has_call(post(api, tools=tools))
+    assert [request["tools"] == tools for request in server.requests] == [True, False, True]
+
+
+def test_a_system_message_that_adds_a_tool_stays(post, server):
+    adding = {"role": "system", "content": "", "tools": [tool("more")]}
+    server.play(fails("chat", LATE_SYSTEM, 400), GOOD)
+    post("chat", history=[ASK, adding, said("system", "Be brief.")])
+    assert server.requests[-1]["messages"] == [said("system", "Be brief."), ASK, adding]

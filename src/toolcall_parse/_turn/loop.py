@@ -26,7 +26,7 @@ from .plans import Plan, TurnSetup, is_emulated
 from .policy import FIRST_LOOP, REFUSED, count_in_a_row, failure_to_pass_on, is_another_request, is_refusal, next_plan
 from .probes import remedies_for_ollama
 from .record import TurnRecord, record_for_caller, record_of, remedy_names
-from .remedies import FOR_ONE_TURN, Remedy
+from .remedies import Remedy
 from .response import CallersResponse, Ending
 from .settings import Settings
 from .steps import Answer, ReadMore, Steps
@@ -160,8 +160,8 @@ class Turn:
             self._facts.has_needed_a_plainer_form = True
             form = "with its tools described in the prompt" if is_emulated(self._task, plan) else "in its plainest form"
             _server_log.warning("the server failed on a request for %r, and took it %s", self._model[:100], form)
-        if was_taken and plan.remedies - plan.recalled - FOR_ONE_TURN:
-            self._memory.learn(self._url, self._original, plan.remedies - self._of_template - FOR_ONE_TURN)
+        if was_taken and plan.remedies - plan.recalled - plan.forgotten:
+            self._memory.learn(self._url, self._original, plan.remedies - self._of_template - plan.forgotten)
         elif plan.recalled and not plan.retries and made.error and is_refusal(made.error):
             self._memory.forget(self._url, self._original)
             self._facts.template = None

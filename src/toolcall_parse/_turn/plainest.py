@@ -55,7 +55,7 @@ def with_one_system_message(request: Request) -> Request:
     """It stays where the caller has put it. A server stores a turn, but not a field."""
     field = request.system_field or ""
     own = request.body.get(field)
-    places = [place for place, turn in enumerate(request.turns) if request.role_of(turn) == "system"]
+    places = [place for place, turn in enumerate(request.turns) if _is_instruction(turn, request)]
     if not places or (places == [0] and not own):
         return request
     if isinstance(own, list):  # its blocks may be marked for a cache
@@ -183,12 +183,17 @@ def _plain_turn(turn: Json) -> Json:
     return {**turn, "content": joined_content(*([part] for part in parts))} if is_only_text else turn
 
 
+def _is_instruction(turn: Json, request: Request) -> bool:
+    """A system message that adds or withdraws tools is more than its text, and stays where it is."""
+    return request.role_of(turn) == "system" and not request.tool_changes_in(turn)
+
+
 def _system_apart(request: Request) -> tuple[str, list[Json]]:
     """All that the system says, and the other turns."""
     contents = [request.body.get(request.system_field or "")]
-    contents += [turn.get("content") for turn in request.turns if request.role_of(turn) == "system"]
+    contents += [turn.get("content") for turn in request.turns if _is_instruction(turn, request)]
     text = "\n\n".join(filter(None, (text_of([part]) for content in contents for part in parts_of(content))))
-    return text, [turn for turn in request.turns if request.role_of(turn) != "system"]
+    return text, [turn for turn in request.turns if not _is_instruction(turn, request)]
 
 
 def _alternating(request: Request) -> Request:

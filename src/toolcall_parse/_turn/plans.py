@@ -11,7 +11,7 @@ from .._reply import Json
 from .._tools.index import ToolIndex
 from .._tools.toolset import Toolset, index_of, lenient_toolset
 from .plainest import emulated
-from .remedies import Remedy, mended
+from .remedies import FOR_ONE_TURN, Remedy, mended
 from .schemas import call_schema
 from .settings import Settings
 
@@ -58,6 +58,8 @@ class Plan(NamedTuple):
     """Nothing of the earlier tries stands. If something does, this one can only add to it."""
     recalled: frozenset[Remedy] = frozenset()
     """Those of the remedies that earlier turns needed, and this one may not."""
+    forgotten: frozenset[Remedy] = FOR_ONE_TURN
+    """Those that later turns must not take over."""
 
 
 def is_emulated(task: TurnSetup, plan: Plan) -> bool:

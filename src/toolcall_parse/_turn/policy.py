@@ -165,6 +165,8 @@ def _plainer(task: TurnSetup, failed: Try) -> Plan | None:
     if not (is_ours and (was_refused or may_be_repeated)):
         return None
     emulation = Remedy.EMULATION if was_refused and not has_hosted_tools else Remedy.EMULATION_ONCE
+    if not was_refused:  # it may have been chance, and a plain schema narrows what the model can send
+        plan = plan._replace(forgotten=plan.forgotten | {Remedy.PLAIN_SCHEMAS})
     for remedies in PLAINEST, {*PLAINEST, emulation}:
         plainer = plan._replace(remedies=plan.remedies | remedies, fault=REFUSED)
         if is_another_request(task, plainer, plan):
@@ -228,6 +230,7 @@ def _retry(task: TurnSetup, tries: Sequence[Try], reply: Extraction | None, faul
         remedies=tries[-1].plan.remedies | _remedies_for(fault, task, tries),
         fault=fault,
         recalled=tries[-1].plan.recalled,
+        forgotten=tries[-1].plan.forgotten,
         retries=tries[-1].plan.retries + 1,
         forced_calls=() if fault == CUT else _calls_to_force(task, reply),
         replaces=is_from_nothing and not (has_shown or is_one_of_several),

@@ -92,13 +92,11 @@ def _sample_for(model: str, remedies: frozenset[Remedy]) -> Json:
 
 def remedies_for_ollama(request: Request) -> frozenset[Remedy]:
     """Those that it needs there. Ollama leaves out of the prompt whatever its own types have no field for."""
-    has_reasoning = "reasoning" in request.growing_fields and any(
-        turn.get("reasoning_content") for turn in request.turns
-    )
+    has_reasoning = any(turn.get("reasoning_content") for turn in request.turns)
     needed = {
         Remedy.PLAIN_FUNCTIONS: request.has_other_kinds,
         Remedy.INLINED_REFERENCES: "'$ref'" in str(request.tools),
-        Remedy.RENAMED_REASONING: has_reasoning,
+        Remedy.RENAMED_REASONING: has_reasoning and "reasoning" in request.growing_fields,
     }
     return frozenset(filter(needed.__getitem__, needed))
 
