@@ -62,8 +62,8 @@ def test_a_model_that_never_gets_it_right_ends_the_run(agent, server, tmp_path):
     requests = play(server, agent, called(agent.shell))
     with contextlib.suppress(subprocess.CalledProcessError):
         run_proxied(agent, server, tmp_path, options=("--retries", "0"))
-    histories = {len(request.get("messages") or request["input"]) for request in requests}
-    assert len(histories) == 4
+    reasons_shown = {json.dumps(request).count("What was rejected did not run") for request in requests}
+    assert len(reasons_shown) == 4  # before each of the three stand-ins, and before the error
 
 
 @each_agent

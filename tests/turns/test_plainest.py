@@ -206,3 +206,16 @@ def test_ollama_is_sent_references_inlined_and_reasoning_by_its_name(is_ollama, 
     (request,) = server.requests
     assert (request["tools"][0]["function"]["parameters"]["properties"]["to"] == STRING) == is_ollama
     assert (request["messages"][1].get("reasoning") == "Hm.") == is_ollama
+
+
+def test_llama_swap_is_asked_about_the_model_by_name():
+    def serve(request):
+        if request.method == "POST":
+            return httpx.Response(200, json=completion(str("tools" in json.loads(request.content))))
+        if request.url.params.get("model") == "m":
+            return httpx.Response(200, json={"chat_template_caps": {"supports_tools": False}})
+        return httpx.Response(404, text="no model id could be identified")
+
+    with httpx.Client(transport=httpx.MockTransport(serve)) as client:
+        reply = wrap(client).post("http://swap/v1/chat/completions", json=sdks.request_for("chat")).json()
+    assert reply["choices"][0]["message"]["content"] == "False"

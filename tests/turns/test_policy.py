@@ -386,3 +386,10 @@ def test_any_other_text_then_stays_as_it_is(text, ask, server):
     text = text.format(hermes("run", cmd="ls"))
     server.play(text, "Two files.")
     assert ask("chat", tool_choice="none")[:2] == (text, [])
+
+
+def test_the_try_that_confirms_a_shown_call_never_hears_of_it(api, ask, server):
+    shown = 'The listing.\n\n```json\n{"name": "run", "arguments": {"cmd": "ls"}}\n```'
+    server.play(shown, LEAK)
+    assert ask(api)[:2] == (shown, [LS])
+    assert "The listing." not in json.dumps(server.requests[1])

@@ -235,6 +235,9 @@ def _retry(task: TurnSetup, tries: Sequence[Try], reply: Extraction | None, faul
         forced_calls=() if fault == CUT else _calls_to_force(task, reply),
         replaces=is_from_nothing and not (has_shown or is_one_of_several),
     )
+    # Asked what it meant, a model says what it thinks is wanted. So it gets the request anew, with one form for a call.
+    if fault == "unconfirmed" and task.may_emulate and not is_emulated(task, tries[-1].plan):
+        return plan._replace(remedies=plan.remedies | {Remedy.EMULATION_ONCE})
     # With other tools, the question alone is a new request. A small model would only apologise for the old one.
     if is_from_nothing and is_emulated(task, plan) and not is_emulated(task, tries[-1].plan):
         return plan
