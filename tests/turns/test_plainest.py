@@ -79,8 +79,8 @@ def test_the_plainest_form_loses_nothing_and_is_plain(api, moves):
     assert len({call[plain.keys.call_id] for call in made}) == len(made)
     assert "system" not in map(plain.role_of, plain.turns[1:])
     for past in rounds_of(plain):
-        assert len(past.answered) <= 1
-        assert past.unanswered == past.strays == []
+        assert len(past.answered) == sum(len(plain.calls_in(turn)) for turn in past.turns) <= 1
+        assert not past.strays
         assert "picture" not in json.dumps(past.answered)
 
 

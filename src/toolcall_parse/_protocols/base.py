@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections import OrderedDict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -558,36 +559,42 @@ class Round:
     turns: list[Json] = field(default_factory=list)
     answered: list[tuple[Json, Json]] = field(default_factory=list)
     """Each call that has a result, with that result."""
-    unanswered: list[Json] = field(default_factory=list)
     strays: list[Json] = field(default_factory=list)
-    """The turns whose results answer none of its calls."""
+    """The results that answer none of its calls."""
 
 
 def rounds_of(request: Request) -> list[Round]:
     rounds = [Round()]
+    waiting: dict[str, deque[Json]] = OrderedDict()  # a plain dict is slow to give its first key after deletions
     last_role = None
     for turn in request.turns:
         role = request.role_of(turn)
         if role == "user" or (role == "assistant" and last_role != "assistant"):
             rounds.append(Round())
+            waiting = OrderedDict()
         if role not in ("system", "other"):
             last_role = role
         current = rounds[-1]
         current.turns.append(turn)
-        current.unanswered += request.calls_in(turn)
-        were_paired = [_pair(result, current, request) for result in request.results_in(turn)]
-        if were_paired and not any(were_paired):
-            current.strays.append(turn)
+        for call in request.calls_in(turn):
+            waiting.setdefault(str(call.get(request.keys.call_id) or ""), deque()).append(call)
+        for result in request.results_in(turn):
+            answered = _take_call(waiting, str(result.get(request.keys.result_id) or ""))
+            if answered is None:
+                current.strays.append(result)
+            else:
+                current.answered.append((answered, result))
     return rounds
 
 
-def _pair(result: Json, current: Round, request: Request) -> bool:
+def _take_call(waiting: dict[str, deque[Json]], result_id: str) -> Json | None:
     """By id. Ollama's calls and results may have none, and then go by their order."""
-    result_id = result.get(request.keys.result_id)
-    for call in current.unanswered:
-        call_id = call.get(request.keys.call_id)
-        if call_id == result_id or not (call_id and result_id):
-            current.unanswered.remove(call)
-            current.answered.append((call, result))
-            return True
-    return False
+    call_id = result_id or next(iter(waiting), "")
+    if call_id not in waiting:
+        call_id = ""
+    if call_id not in waiting:
+        return None
+    call = waiting[call_id].popleft()
+    if not waiting[call_id]:
+        del waiting[call_id]
+    return call

@@ -86,8 +86,7 @@ def digest(text: str, length: int) -> str:
 def _plain_round(past: Round, request: Request, ids: set[str]) -> Iterator[Json]:
     """`ids` are those that earlier calls have taken."""
     results = {id(call): result for call, result in past.answered}
-    paired = set(map(id, results.values()))
-    strays = [result for turn in past.turns for result in request.results_in(turn) if id(result) not in paired]
+    strays = past.strays
     media: list[Json] = []
     if request.continues_stored_history:  # their calls are with the server
         yield from map(request.turn_with_result, strays)
