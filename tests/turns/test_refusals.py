@@ -554,3 +554,10 @@ def test_a_system_message_that_adds_a_tool_stays(post, server):
     server.play(fails("chat", LATE_SYSTEM, 400), GOOD)
     post("chat", history=[ASK, adding, said("system", "Be brief.")])
     assert server.requests[-1]["messages"] == [said("system", "Be brief."), ASK, adding]
+
+
+def test_with_no_retries_a_request_that_may_have_run_is_sent_once(ask, server):
+    server.play(fails("chat", "No."))
+    with pytest.raises(Exception, match="No"):
+        ask("chat", {"retries": 0})
+    assert len(server.requests) == 1

@@ -161,7 +161,8 @@ def _plainer(task: TurnSetup, failed: Try) -> Plan | None:
     was_refused = error is not None and 400 <= error.status < 500
     has_hosted_tools = task.request.without_hosted_tools() is not task.request
     # After any other failure the model may have run, and with it a hosted tool. An SDK also sends those again itself.
-    may_be_repeated = task.request.may_be_retried and not (has_hosted_tools or task.is_sent_again or plan.retries)
+    is_first_time = task.most_retries > 0 and not (task.is_sent_again or plan.retries)
+    may_be_repeated = is_first_time and task.request.may_be_retried and not has_hosted_tools
     if not (is_ours and (was_refused or may_be_repeated)):
         return None
     emulation = Remedy.EMULATION if was_refused and not has_hosted_tools else Remedy.EMULATION_ONCE
