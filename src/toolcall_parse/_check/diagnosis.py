@@ -38,19 +38,14 @@ def diagnosis(ask: Callable[[Json], TurnRecord]) -> Iterator[str]:
 
 
 def _finding(first: Try, last: Try) -> str:
-    if not _was_refused(first):
+    if first.was_taken:
         remedies = first.plan.remedies
         return f"the model might not see all of it, so wrap {_in_words(remedies)}" if remedies else "taken"
     message = message_in(first.error.body) if first.error else str(first.exception)
     refusal = f'refused with "{" ".join(message.split())[:_MAX_MESSAGE]}"'
-    return f"{refusal}, " + (
-        "and wrap cannot mend that" if _was_refused(last) else f"so wrap {_in_words(last.plan.remedies)}"
-    )
-
-
-def _was_refused(made: Try) -> bool:
-    """A server's parser may well fail on a single token."""
-    return made.has_failed and not (made.error and made.error.is_generation)
+    if last.was_taken:
+        return f"{refusal}, so wrap {_in_words(last.plan.remedies)}"
+    return f"{refusal}, and wrap cannot mend that"
 
 
 def _in_words(remedies: Set[Remedy]) -> str:

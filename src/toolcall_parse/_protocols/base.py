@@ -15,7 +15,7 @@ from .._text import exact_json
 from .._text.caches import BoundedCache
 from .framing import SSE, Framing
 from .prompt import ToolChoice
-from .values import function_of, is_hosted, joined_content, text_of, without
+from .values import function_of, is_hosted, joined_content, loads, text_of, without
 
 RECORD = "toolcall_parse"
 """The field in which a reply says what help it needed."""
@@ -280,6 +280,11 @@ class Request(ABC):
     @abstractmethod
     def name_and_arguments(self, call: Json) -> tuple[str, object]:
         """As a model is shown them."""
+
+    def arguments_of(self, call: Json) -> object:
+        """As a value, or `None` if they are text that is no JSON."""
+        arguments = function_of(call).get(self.keys.arguments)
+        return loads(arguments) if isinstance(arguments, str) else arguments
 
     def words_in(self, result: Json) -> str:
         return text_of(result.get(self.keys.result))

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from .._ids import new_id
 from .._protocols.base import Request, rounds_of
-from .._protocols.values import function_of, loads
+from .._protocols.values import function_of
 from .._reply import Json
 from .._results import Extraction, Function, ToolCall, with_verdicts
 from .._text import exact_json
@@ -88,15 +88,12 @@ def _may_be_a_tool(name: str, task: TurnSetup) -> bool:
 
 def _stand_in_of(call: Json, task: TurnSetup, delivered: StandIns) -> StandIn | None:
     """Another worker may have delivered it, so its name counts too."""
-    keys = task.request.keys
-    if known := delivered.get(str(call.get(keys.call_id))):
+    if known := delivered.get(str(call.get(task.request.keys.call_id))):
         return known
-    function = function_of(call)
-    name = str(function.get("name"))
+    name = str(function_of(call).get("name"))
     if not _NAMES.fullmatch(name) or _may_be_a_tool(name, task):
         return None
-    arguments = function.get(keys.arguments)
-    arguments = loads(arguments) if isinstance(arguments, str) else arguments
+    arguments = task.request.arguments_of(call)
     error = arguments.get("error") if isinstance(arguments, dict) else None
     return StandIn(error) if isinstance(error, str) else None
 

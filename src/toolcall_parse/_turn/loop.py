@@ -153,14 +153,13 @@ class Turn:
 
     def _learn_from(self, made: Try) -> None:
         plan = made.plan
-        was_taken = not made.has_failed or (made.error and made.error.is_generation)
-        if was_taken and not plan.retries:
+        if made.was_taken and not plan.retries:
             self._facts.unanswered = 0 if self._facts.template else self._facts.unanswered + 1
-        if was_taken and plan.fault == REFUSED and not self._facts.has_needed_a_plainer_form:
+        if made.was_taken and plan.fault == REFUSED and not self._facts.has_needed_a_plainer_form:
             self._facts.has_needed_a_plainer_form = True
             form = "with its tools described in the prompt" if is_emulated(self._task, plan) else "in its plainest form"
             _server_log.warning("the server failed on a request for %r, and took it %s", self._model[:100], form)
-        if was_taken and plan.remedies - plan.recalled - plan.forgotten:
+        if made.was_taken and plan.remedies - plan.recalled - plan.forgotten:
             self._memory.learn(self._url, self._original, plan.remedies - self._of_template - plan.forgotten)
         elif plan.recalled and not plan.retries and made.error and is_refusal(made.error):
             self._memory.forget(self._url, self._original)

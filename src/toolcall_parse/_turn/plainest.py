@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 
 from .._protocols.base import Request, Round, rounds_of
 from .._protocols.prompt import Prompt, ToolChoice
-from .._protocols.values import function_of, joined_content, loads, parts_of, text_of, without
+from .._protocols.values import function_of, joined_content, parts_of, text_of, without
 from .._reply import Json
 from .._results import NO_ANSWER
 from .._text import exact_json
@@ -118,11 +118,10 @@ def _plain_id(given: object, taken: set[str]) -> str:
 def _plain_call(call: Json, call_id: str, request: Request) -> Json:
     """Servers read the history's arguments as an object, so any others go inside one. A custom tool's are free text."""
     call = {**call, request.keys.call_id: call_id}
+    if isinstance(request.arguments_of(call), dict) or str(call.get("type")).startswith("custom"):
+        return call
     function = function_of(call)
     arguments = function.get(request.keys.arguments)
-    is_object = isinstance(loads(arguments) if isinstance(arguments, str) else arguments, dict)
-    if is_object or str(call.get("type")).startswith("custom"):
-        return call
     wrapped = {"unreadable": arguments} if arguments else {}
     written = exact_json.dumps(wrapped, ensure_ascii=False) if request.has_text_arguments else wrapped
     mended = {**function, request.keys.arguments: written}

@@ -74,7 +74,7 @@ _DROPPED = ("RemoteProtocolError", "ReadError", "ConnectionError")
 def next_plan(task: TurnSetup, tries: Sequence[Try]) -> Plan | None:
     """`None` ends the turn."""
     last = tries[-1]
-    if last.has_failed and not (last.error and last.error.is_generation):
+    if not last.was_taken:
         if last.has_shown:
             return None
         known = _after_refusal(task, last.plan, last.error) if last.error else None
@@ -346,8 +346,6 @@ def _is_due(count: int) -> bool:
 def _results_by_call(past: Round, request: Request) -> dict[str, object]:
     results = {}
     for call, result in past.answered:
-        function = function_of(call)
-        arguments = function.get(request.keys.arguments)
-        arguments = loads(arguments) if isinstance(arguments, str) else arguments
-        results[canonical([function.get("name"), arguments])] = result.get(request.keys.result)
+        made = canonical([function_of(call).get("name"), request.arguments_of(call)])
+        results[made] = result.get(request.keys.result)
     return results

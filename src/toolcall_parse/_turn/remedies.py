@@ -15,7 +15,7 @@ from typing import Any
 
 from .._protocols.base import Request
 from .._protocols.prompt import ToolChoice
-from .._protocols.values import function_of, loads, parts_of, without
+from .._protocols.values import function_of, parts_of, without
 from .._reply import Json
 from .._tools.definitions import definition_of, offers_in
 from . import plainest, schemas
@@ -192,17 +192,12 @@ def _results_of(request: Request) -> list[Json]:
     return [result for turn in request.turns for result in request.results_in(turn)]
 
 
-def _functions_called(request: Request) -> list[Json]:
-    """Not the custom tools, whose input is free text."""
-    return [function_of(call) for call in _calls_of(request) if not str(call.get("type")).startswith("custom")]
-
-
 @_on_a_copy
 def _object_arguments(request: Request) -> None:
-    key = request.keys.arguments
-    for function in _functions_called(request):
-        arguments = loads(function[key]) if isinstance(function.get(key), str) else function.get(key)
-        function[key] = arguments if isinstance(arguments, dict) else {}
+    for call in _calls_of(request):
+        if not str(call.get("type")).startswith("custom"):  # its input is free text
+            arguments = request.arguments_of(call)
+            function_of(call)[request.keys.arguments] = arguments if isinstance(arguments, dict) else {}
 
 
 @_on_a_copy

@@ -71,6 +71,11 @@ class Try:
     def has_failed(self) -> bool:
         return self.result is None and bool(self.error or self.exception)
 
+    @property
+    def was_taken(self) -> bool:
+        """Whether the server took the request, even if it then failed on what the model wrote."""
+        return not self.has_failed or (self.error is not None and self.error.is_generation)
+
 
 def calls_of(result: Extraction) -> list[ToolCall]:
     return up_to_first_rejection(result)[0]
