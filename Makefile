@@ -86,7 +86,7 @@ bench: .venv-peers/.ready  ## Measure speed beside vLLM, SGLang and transformers
 bench-proxy: .venv/.dev  ## Measure the proxy under load
 	$(BIN)/python -m bench.proxy_load
 
-bench-agent: .build/agent/.ready $(if $(findstring --base-url,$(FLAGS)),,.build/llama .build/ollama $(AGENT_MODELS))  ## Count the tasks that an agent finishes
+bench-agent: .build/agent/.ready $(if $(findstring --base-url,$(FLAGS)),,.build/llama .build/ollama $(AGENT_MODELS) .build/smollm3-q4.gguf)  ## Count the tasks that an agent finishes
 	.build/agent/bin/python -m bench.agent $(FLAGS)
 
 bench-pi: .venv/.dev .build/agents .build/llama .build/smollm3.gguf  ## Count how often pi mends a file on a real model
@@ -148,6 +148,10 @@ $(MODELS) .build/smollm3.gguf: | .venv/.dev
 	@mkdir -p .build
 	$(RUN) --with gguf --with safetensors --with huggingface_hub \
 		python scripts/to_gguf.py $(SOURCE) $@.part
+	mv $@.part $@
+
+.build/smollm3-q4.gguf: .build/smollm3.gguf | .build/llama
+	.build/llama/bin/llama-quantize --allow-requantize $< $@.part Q4_0
 	mv $@.part $@
 
 .venv/.core: pyproject.toml

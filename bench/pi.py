@@ -14,12 +14,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from integration.agents import PI, run_agent
-from integration.servers import BUILD, running_llama
+from integration.servers import BUILD, NO_THINKING, running_llama
 from tests.support import running_proxy
 
 RESULTS = BUILD / "pi.jsonl"
 SERVER = ("-m", BUILD / "smollm3.gguf", "-c", "32768", "--temp", "0", "-n", "300")
-NO_THINKING = ("--chat-template-kwargs", '{"enable_thinking": false}')
 SECONDS = 240
 HOME = Path(tempfile.gettempdir(), "toolcall-parse-pi")
 """The path is in pi's prompt, which the server can keep only while it stays the same."""

@@ -12,6 +12,8 @@ from tests.support import ROOT, free_port, wait_until_up
 BUILD = ROOT / ".build"
 GRANITE = BUILD / "granite.gguf"
 SMOL = BUILD / "model.gguf"
+SMOL3 = BUILD / "smollm3-q4.gguf"
+NO_THINKING = ("--chat-template-kwargs", '{"enable_thinking": false}')
 OLLAMA = BUILD / "ollama/bin/ollama"
 GRANITE_TEMPLATE = """{{ if .Tools }}<|start_of_role|>system<|end_of_role|>You are a helpful assistant with these tools.
 <tools>
@@ -33,6 +35,42 @@ SMOL_TEMPLATE = """{{ range .Messages }}<|im_start|>{{ .Role }}
 {{ .Content }}<|im_end|>
 {{ end }}<|im_start|>assistant
 """
+SMOL3_TEMPLATE = """<|im_start|>system
+## Metadata
+
+Reasoning Mode: /no_think
+
+## Custom Instructions
+
+{{ or .System "You are a helpful AI assistant." }}
+{{ if .Tools }}
+### Tools
+
+You may call these functions:
+
+<tools>
+{{ range .Tools }}{{ json . }}
+{{ end }}</tools>
+
+For each call, return a json object within <tool_call></tool_call> XML tags:
+<tool_call>
+{"name": <function-name>, "arguments": <args-json-object>}
+</tool_call>
+{{ end }}<|im_end|>
+{{ range .Messages }}{{ if eq .Role "assistant" }}<|im_start|>assistant
+<think>
+
+</think>
+{{ .Content }}{{ if .ToolCalls }}{{ range .ToolCalls }}<tool_call>
+{"name": "{{ .Function.Name }}", "arguments": {{ .Function.Arguments }}}
+</tool_call>{{ end }}{{ end }}<|im_end|>
+{{ else if ne .Role "system" }}<|im_start|>user
+{{ .Content }}<|im_end|>
+{{ end }}{{ end }}<|im_start|>assistant
+<think>
+
+</think>
+"""
 MISNAMED_TOOL = """{"type": "function", "function": {"name": "forecast", "description": "Get the weather in a city.",
 "parameters": {{ json .Function.Parameters }} } }"""
 OLLAMA_MODELS = {
@@ -42,6 +80,7 @@ OLLAMA_MODELS = {
     # Its template shows a tool under another name. Ollama discards a call to a name that was not offered.
     "swallowing": (GRANITE, GRANITE_TEMPLATE.replace("{{ json . }}", MISNAMED_TOOL) % "<tool_call>"),
     "toolless": (SMOL, SMOL_TEMPLATE),
+    "smollm3": (SMOL3, SMOL3_TEMPLATE),
 }
 
 

@@ -8,7 +8,7 @@ import json
 import logging
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from integration.servers import BUILD
@@ -16,27 +16,35 @@ from toolcall_parse._check.agent import attempt
 from toolcall_parse._check.missions import MISSIONS, Mission
 
 from . import bfcl
-from .arms import ARMS, PLAIN, REQUIRED, finish, running_arm
+from .arms import ARMS, PLAIN, running_arm
+from .missions import NO_CHANGE, NO_CHANGE_TUNING, TUNING, invented_values
 from .relay import Relay
-from .results import STEPS, Run, draw, table
+from .results import KINDS, NOTHING_TO_CHANGE, STEPS, Run, draw, table
 from .setups import NAMES, Setup, running_setup
 
 Task = bfcl.Question | Mission
-_HALVES = {"held-out": slice(1, None, 2), "tuning": slice(0, None, 2), "both": slice(None)}
+_HELD_OUT, _TUNING = _HALVES = ("held-out", "tuning")
 
 
 def main() -> None:
     arguments = _parser().parse_args()
     logging.getLogger("toolcall_parse").setLevel(logging.ERROR)
     arguments.folder.mkdir(parents=True, exist_ok=True)
-    every_task = {category: bfcl.questions(category, arguments.size) for category in bfcl.CATEGORIES}
-    every_task[STEPS] = MISSIONS
-    tasks = [(kind, task) for kind in arguments.tasks for task in every_task[kind][_HALVES[arguments.half]]]
+    tasks = [(kind, task) for kind in arguments.tasks for task in _tasks(kind, arguments.half, arguments.size)]
     runs_by_setup = {}
     for setup in _setups(arguments):
         runs = runs_by_setup[setup.name] = _run(setup, tasks, arguments)
         print(f"\n{setup.name}\n\n{table(runs)}", flush=True)
     draw(runs_by_setup, arguments.folder / "chart.png")
+
+
+def _tasks(kind: str, half: str, size: int) -> Sequence[Task]:
+    if kind == STEPS:
+        return MISSIONS if half == _HELD_OUT else TUNING
+    if kind == NOTHING_TO_CHANGE:
+        return NO_CHANGE if half == _HELD_OUT else NO_CHANGE_TUNING
+    questions = bfcl.questions(kind, size)
+    return questions[1::2] if half == _HELD_OUT else questions[::2]
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -47,9 +55,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--forge-backend", default="openai", help="what forge calls that server: llamaserver, ollama, vllm or openai")
     add("--setups", nargs="+", choices=NAMES, default=NAMES, help="those to start, if there is no --base-url")
     add("--arms", nargs="+", choices=ARMS, default=ARMS, help="plain always runs")
-    kinds = [*bfcl.CATEGORIES, STEPS]
-    add("--tasks", nargs="+", choices=kinds, default=kinds)
-    add("--half", choices=_HALVES, default="held-out")
+    add("--tasks", nargs="+", choices=KINDS, default=KINDS)
+    add("--half", choices=_HALVES, default=_HELD_OUT)
     add("--size", type=int, default=20, help="tasks from each category of BFCL, in both halves together")
     add("--folder", type=Path, default=BUILD / "agent-runs", help="for the replies, the transcripts and the chart")
     return parser
@@ -81,13 +88,9 @@ def _run(setup: Setup, tasks: list[tuple[str, Task]], arguments: argparse.Namesp
         for number, (category, task) in enumerate(tasks, start=1):
             print(f"{setup.name}: {number}/{len(tasks)} {task.name}", file=sys.stderr, flush=True)
             for arm, ask in asks.items():
-                if isinstance(task, Mission):
-                    transcript = attempt(task, ask, *([finish] if arm == REQUIRED else []))
-                elif arm != REQUIRED:
-                    transcript = task.attempt(ask)
-                else:
-                    continue
-                runs.append(Run(arm, category, task.name, transcript, relay.take_exchanges()))
+                transcript = attempt(task, ask) if isinstance(task, Mission) else task.attempt(ask)
+                invented = invented_values(task, transcript) if isinstance(task, Mission) else 0
+                runs.append(Run(arm, category, task.name, transcript, relay.take_exchanges(), invented))
                 print(json.dumps(runs[-1]._asdict(), default=vars), file=log, flush=True)
     return runs
 

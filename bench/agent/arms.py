@@ -12,16 +12,11 @@ from openai import APIError, OpenAI
 from integration.servers import running
 from tests.support import free_port, wait_until_up
 from toolcall_parse import ToolCallError, wrap
-from toolcall_parse._check.agent import MAX_TOKENS, Ask, RequestError
+from toolcall_parse._check.agent import MAX_TOKENS, Ask, RequestError, with_tagged_calls
 from toolcall_parse._reply import Json
 
-PLAIN, WRAP, FORGE, REQUIRED = ARMS = ("plain", "wrap", "forge", "wrap, required")
+PLAIN, REGEX, WRAP, FORGE = ARMS = ("plain", "regex", "wrap", "forge")
 _TIMEOUT_SECONDS = 3600
-
-
-def finish(answer: str) -> str:
-    """Call this when the whole request is done, with your answer to the user."""
-    return answer
 
 
 @contextlib.contextmanager
@@ -30,18 +25,17 @@ def running_arm(arm: str, root_url: str, model: str, forge_backend: str) -> Iter
         if arm == FORGE:
             root_url = stack.enter_context(_running_forge(root_url, model, forge_backend))
         client = stack.enter_context(OpenAI(base_url=f"{root_url}/v1", api_key="none", timeout=_TIMEOUT_SECONDS))
-        if arm in (WRAP, REQUIRED):
+        if arm == WRAP:
             client = wrap(client)
         fields = {"model": model, "temperature": 0, "max_tokens": MAX_TOKENS}
-        if arm == REQUIRED:
-            fields["tool_choice"] = "required"
 
         def ask(messages: list[Json], tools: list[Json]) -> Json:
             try:
                 completion = client.chat.completions.create(messages=messages, tools=tools, **fields)
             except (APIError, ToolCallError) as error:
                 raise RequestError(str(error)) from None
-            return completion.choices[0].message.model_dump(exclude_none=True)
+            message = completion.choices[0].message.model_dump(exclude_none=True)
+            return with_tagged_calls(message) if arm == REGEX else message
 
         yield ask
 

@@ -7,11 +7,13 @@ from typing import NamedTuple, get_args
 
 from toolcall_parse._check.agent import Failure, Transcript
 
-from .arms import ARMS, FORGE, PLAIN, WRAP
+from .arms import ARMS, FORGE, PLAIN, REGEX, WRAP
 from .bfcl import CATEGORIES, NO_CALL
 from .relay import Exchange
 
 STEPS = "several steps"
+NOTHING_TO_CHANGE = "nothing to change"
+KINDS = (STEPS, NOTHING_TO_CHANGE, *CATEGORIES)
 
 
 class Run(NamedTuple):
@@ -22,6 +24,7 @@ class Run(NamedTuple):
     task: str
     transcript: Transcript
     exchanges: list[Exchange]
+    invented_values: int = 0
 
     @property
     def is_right(self) -> bool:
@@ -33,6 +36,9 @@ class Run(NamedTuple):
 
     @property
     def has_unwanted_call(self) -> bool:
+        """Where nothing is to change, it may still look things up."""
+        if self.category == NOTHING_TO_CHANGE:
+            return not self.is_right
         return self.category == NO_CALL and bool(self.transcript.messages[-1].get("tool_calls"))
 
 
@@ -57,12 +63,13 @@ def table(runs: Sequence[Run]) -> str:
         return f"{sum(run.tokens for run in working) / base:.2f}" if base else ""
 
     add("**right**", lambda own: _share([run.is_right for run in own]))
-    for category in (*CATEGORIES, STEPS):
+    for category in KINDS:
         add(category, lambda own, wanted=category: _share([run.is_right for run in own if run.category == wanted]))
     add("won, lost against plain", paired)
     add("calls where none was wanted", lambda own: sum(run.has_unwanted_call for run in own))
+    add("invented values", lambda own: sum(run.invented_values for run in own))
     for failure in get_args(Failure):
-        add(f"{failure}s", lambda own, kind=failure: sum(run.transcript.failures[kind] for run in own))
+        add(f"tasks with {failure}s", lambda own, kind=failure: sum(kind in run.transcript.failures for run in own))
     add("plain's visible failures that are gone", cleared)
     add("requests", lambda own: sum(len(run.exchanges) for run in own))
     add("tokens", lambda own: f"{sum(run.tokens for run in own):,}")
@@ -75,14 +82,15 @@ def draw(runs_by_setup: dict[str, list[Run]], path: str) -> None:
 
     figure = Figure(figsize=(9, 3.4), layout="constrained")
     panel = figure.subplots()
-    for offset, (arm, colour) in enumerate({PLAIN: "0.7", FORGE: "tab:orange", WRAP: "tab:blue"}.items(), start=-1):
+    colours = {PLAIN: "0.75", REGEX: "0.5", FORGE: "tab:orange", WRAP: "tab:blue"}
+    for position, (arm, colour) in enumerate(colours.items()):
         counts = [sum(run.is_right for run in runs if run.arm == arm) for runs in runs_by_setup.values()]
-        places = [index + offset / 4 for index in range(len(counts))]
-        panel.bar_label(panel.bar(places, counts, width=1 / 4, label=arm, color=colour))
+        places = [index + (position - 1.5) / 5 for index in range(len(counts))]
+        panel.bar_label(panel.bar(places, counts, width=1 / 5, label=arm, color=colour))
     total = max(sum(run.arm == PLAIN for run in runs) for runs in runs_by_setup.values())
     panel.set_xticks(range(len(runs_by_setup)), [name.replace(" on ", "\non ") for name in runs_by_setup])
     panel.set(ylabel=f"tasks right, of {total}", ylim=(0, total))
-    panel.legend(ncols=3)
+    panel.legend(ncols=4)
     figure.savefig(path, dpi=100)
 
 

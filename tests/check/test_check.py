@@ -136,7 +136,7 @@ def test_it_begins_with_what_the_server_refuses_or_drops(server, capsys):
 
     server.props = {"chat_template_caps": {"supports_tool_calls": False}}
     main(["check", "--base-url", server.url, "--model", "m", "--limit", "1"])
-    assert "a call and its result: the model might not see all of it, so wrap writes" in capsys.readouterr().out
+    assert "a call and its result: the model might not see all of it, so wrap describes" in capsys.readouterr().out
 
 
 def torch_with(gpus=0, mps=False, generation=8):

@@ -45,6 +45,13 @@ def test_a_mission_is_done_by_its_solution_and_not_by_less(mission):
     assert not attempt(mission, scripted(*steps[:-1])).is_right
 
 
+def test_a_change_that_is_made_twice_fails_a_mission_but_a_second_look_does_not():
+    steps = [calling(*call) for call in calls_of(FIRST)]
+    twice = attempt(FIRST, scripted(*steps, steps[0]))
+    assert (twice.is_right, twice.failures) == (False, {"repeated change": 1})
+    assert attempt(FIRST, scripted(calling("list_files", {}), *steps, calling("list_files", {}))).is_right
+
+
 def test_a_change_that_was_not_asked_for_fails_a_mission():
     steps = [calling(*call) for call in calls_of(FIRST)]
     assert not attempt(FIRST, scripted(*steps, calling("delete_file", {"path": "notes.txt"}))).is_right

@@ -134,9 +134,10 @@ def test_a_named_choice_holds_and_is_enforced_under_emulation(api, choice, ask, 
     server.play('{"name": "run", "arguments": {"cmd": "ls"}}')
     assert ask(api, {"emulate": "always"}, tool_choice=choice).calls == [LS]
     sent = server.requests[-1]
-    assert sent["text" if api == "responses" else "output_config"]["format"]["schema"]["properties"]["name"] == {
-        "const": "run"
-    }
+    schema = sent["text" if api == "responses" else "output_config"]["format"]["schema"]
+    assert [call["properties"]["name"] for call in schema["properties"]["calls"]["items"]["anyOf"]] == [
+        {"const": "run"}
+    ]
     assert "tool_choice" not in sent
 
 

@@ -30,7 +30,7 @@ def test_a_line_for_each_turn_that_was_mended_or_given_up(tmp_path, capsys):
         process.terminate()
         printed = [line.split(maxsplit=1)[1] for line in process.stdout.read().splitlines() if " a turn " in line]
     assert printed == [
-        "mended a turn of 'weak\\n\\x1b[2J': fault invalid_arguments; remedy asked_again; tries 2",
+        "mended a turn of 'weak\\n\\x1b[2J': fault invalid_arguments; remedy asked_again, reply_schema; tries 2",
         "gave up a turn of 'broken': fault parser_failed; remedy asked_again, emulation_once; tries 3",
         "left unchanged a turn of 'slow': fault announced_step; remedy asked_again; tries 2",
     ]

@@ -211,7 +211,7 @@ def test_usage_is_that_of_one_try_and_the_record_has_the_sum(api, is_streamed, p
     last = post(api, stream=is_streamed)
     record = last["toolcall_parse"]
     assert 57 in record.pop("usage").values()
-    remedies = ["asked_again", "read_from_text"]
+    remedies = ["asked_again", "reply_schema", "read_from_text"]
     assert record == {
         "faults": ["invalid_arguments"],
         "remedies": remedies,
@@ -292,7 +292,7 @@ def test_a_remedy_that_is_refused_is_dropped_in_the_same_turn(api, post, server)
     server.play(refuses_tools(api))
     post(api)
     server.play(lambda body: GOOD if "tools" in body else fails(api, "No.", 400))
-    assert post(api)["toolcall_parse"]["faults"] == ["remedy_refused"]
+    assert post(api)["toolcall_parse"]["faults"] == ["schema_refused", "remedy_refused"]
     assert "toolcall_parse" not in post(api)
 
 

@@ -179,11 +179,11 @@ def test_the_model_sees_what_its_template_would_leave_out(template):
     prompt = template(request)
     assert sorted(words_of(ANYONE, prompt)) == sorted(words_of(ANYONE, HISTORY))
     assert "plan-trip" in json.dumps(prompt)
-    assert ("tools" in request) == (template not in (without_tools, without_system))
+    assert ("tools" in request) == (template in (without_late_system, with_first_calls))
     assert "user_1" not in json.dumps(samples)
 
 
-@pytest.mark.parametrize(("template", "history"), [(lambda request: request, HISTORY), (without_calls, [ASK])])
+@pytest.mark.parametrize(("template", "history"), [(lambda request: request, HISTORY), (with_first_calls, [ASK])])
 def test_a_request_that_the_template_keeps_stays_as_it_is(template, history):
     samples, served, reply = ask_llama_server(template, history)
     assert served == [sdks.request_for("chat", history)] * 2

@@ -338,8 +338,8 @@ def test_each_step_is_logged_without_the_models_words(api, ask, server, caplog):
     lines = [record.getMessage() for record in caplog.records if record.name == "toolcall_parse"]
     assert lines == [
         "try 1 with 'm' ended in parser_failed; next: asked_again",
-        "try 2 with 'm' ended in invalid_arguments; next: asked_again",
-        "mended a turn of 'm': fault parser_failed, invalid_arguments; remedy asked_again; tries 3",
+        "try 2 with 'm' ended in invalid_arguments; next: asked_again, reply_schema",
+        "mended a turn of 'm': fault parser_failed, invalid_arguments; remedy asked_again, reply_schema; tries 3",
     ]
 
 

@@ -2,13 +2,10 @@
 
 import json
 
-import jsonschema
 import openai
-import pydantic
 import pytest
 
-from tests.support import TOOLS, hermes, tool
-from toolcall_parse import ToolCallError, Toolset
+from tests.support import TOOLS, hermes
 
 LS = hermes("run", cmd="ls")
 ALWAYS = {"emulate": "always"}
@@ -114,86 +111,8 @@ def test_history_becomes_alternating_turns_of_inert_text(ask, server):
     assert [message["role"] for message in sent] == ["system", "user", "assistant", "user"]
     assert all(set(message) == {"role", "content"} and isinstance(message["content"], str) for message in sent)
     assert system["content"].startswith("Be brief.\n\nBe kind.")
-    assert assistant["content"].count("<tool_call>") == 2
+    assert json.loads(assistant["content"]) == {"calls": [{"name": "run", "arguments": {"cmd": "ls"}}] * 2}
     first, second, question = results["content"].split("\n\n")
     assert json.loads(first.partition(": ")[2]) == planted
     assert not any(markup in first for markup in ("<", "[INST", "\n"))
     assert ('"size": 1.10' in second, question) == (True, "And?")
-
-
-def forced(request):
-    """The tools that the request's schema lets the model call, once for each call."""
-    schema = request.get("response_format", {}).get("json_schema", {}).get("schema")
-    each = schema and schema.get("items", schema)
-    return each and [call["properties"]["name"]["const"] for call in each.get("anyOf", [each])] * schema.get(
-        "maxItems", 1
-    )
-
-
-@pytest.mark.parametrize(("choice", "allowed"), [("required", ["ping", "run", "save", "plan-trip"]), (NAMED, ["run"])])
-def test_a_required_call_is_enforced_by_a_schema(ask, server, choice, allowed):
-    server.play(lambda request: '{"name": "run", "arguments": {"cmd": "ls"}}' if forced(request) else "Hello!")
-    assert names(ask({**ALWAYS, "formats": ["qwen-xml"]}, tool_choice=choice)) == ["run"]
-    assert list(map(forced, server.requests)) == [allowed]
-
-
-def test_the_schema_keeps_a_tools_references_working(ask, server):
-    class Stop(pydantic.BaseModel):
-        town: str
-        then: "Stop | None" = None
-
-    server.play(hermes("Stop", town="a"))
-    ask(ALWAYS, tool_choice="required", tools=Toolset([Stop]).to_openai() + TOOLS)
-    fits = jsonschema.Draft202012Validator(server.requests[0]["response_format"]["json_schema"]["schema"]).is_valid
-    assert fits({"name": "Stop", "arguments": {"town": "a", "then": {"town": "b"}}})
-    assert not fits({"name": "Stop", "arguments": {"town": "a", "then": {"town": 1}}})
-
-
-def test_a_refused_schema_falls_back_to_the_prompt_for_that_turn(ask, server):
-    server.play(lambda request: (400, {"error": "unknown field"}) if forced(request) else LS)
-    assert names(ask(ALWAYS, tool_choice=NAMED)) == names(ask(ALWAYS, tool_choice=NAMED)) == ["run"]
-    assert list(map(forced, server.requests)) == [["run"], None, ["run"], None]
-
-
-def test_the_callers_own_format_stays(ask, server):
-    server.play(LS)
-    ask(ALWAYS, tool_choice="required", response_format={"type": "json_object"})
-    assert server.requests[0]["response_format"] == {"type": "json_object"}
-
-
-@pytest.mark.parametrize(
-    ("first", "allowed"),
-    [
-        (hermes("run"), ["run"]),
-        (hermes("run", line="a") + hermes("run", cmd="b"), ["run", "run"]),
-        (hermes("ping") + hermes("run", line="a") + hermes("run", line="b"), ["run", "run"]),
-        (hermes("run") + hermes("save"), None),
-        (hermes("run") + "\nUse `this: " + hermes("run", cmd="b").replace("\n", "") + " or not`", None),
-        (hermes("fly"), None),
-        (hermes("run") + hermes("fly"), None),
-        ('The list:\nrun(cmd="ls")', None),
-    ],
-)
-def test_a_retry_is_forced_only_to_calls_that_the_model_meant(ask, server, first, allowed):
-    server.play(first, LS)
-    ask({**ALWAYS, "retries": 1})
-    assert list(map(forced, server.requests)) == [None, allowed]
-
-
-def test_several_forced_calls_are_all_delivered(ask, server):
-    calls = [{"name": "run", "arguments": {"cmd": cmd}} for cmd in "ab"]
-    server.play(hermes("run", line="a") + hermes("run", line="b"), json.dumps(calls))
-    assert names(ask(ALWAYS)) == ["run", "run"]
-    fits = jsonschema.Draft202012Validator(server.requests[1]["response_format"]["json_schema"]["schema"]).is_valid
-    assert (fits(calls), fits(calls[:1])) == (True, False)
-
-
-def test_a_schema_never_bends_a_value_to_fit_its_bounds(ask, server):
-    pay = tool(
-        "pay", ["amount"], amount={"type": "integer", "maximum": 500}, maximum={"type": "string", "maxLength": 3}
-    )
-    server.play(hermes("pay", amount=5000), '{"name": "pay", "arguments": {"amount": 5000}}')
-    with pytest.raises(ToolCallError, match="maximum of 500"):
-        ask(ALWAYS, tools=[pay])
-    arguments = server.requests[1]["response_format"]["json_schema"]["schema"]["properties"]["arguments"]
-    assert arguments["properties"] == {"amount": {"type": "integer"}, "maximum": {"type": "string"}}

@@ -18,6 +18,7 @@ from .._ids import new_id
 from .._protocols.values import SHAPE_ERRORS, arguments_as_text, loads
 from .._reply import Json
 from .._results import ToolCallError
+from .._text.exact_json import canonical
 from .._tools.toolset import Toolset
 from .._turn.faults import message_in
 from .missions import Mission
@@ -25,13 +26,11 @@ from .trial import Model, Response, is_valid
 
 Ask = Callable[[list[Json], list[Json]], Json]
 """From the messages and the tools to the assistant's message."""
-Failure = Literal["error", "invalid call", "stall", "loop"]
-"""What a client can see go wrong, without knowing the right answer."""
+Failure = Literal["error", "invalid call", "stall", "loop", "repeated change"]
+"""What can be seen to go wrong, without knowing the right answer."""
 
 MAX_TURNS = 8
 MAX_TOKENS = 256
-FINISH = "finish"
-"""A tool of this name ends the loop, for a caller who requires a call in every turn."""
 
 
 class RequestError(Exception):
@@ -71,19 +70,27 @@ class Transcript:
         return bool(re.search(rf'\A\Z|:\Z|<tool_call>|\b(?:{names})\(|"name": ?"(?:{names})"', text))
 
 
-def attempt(mission: Mission, ask: Ask, *more_tools: Callable[..., object]) -> Transcript:
+def attempt(mission: Mission, ask: Ask) -> Transcript:
     world = mission.world()
-    tools = Toolset([*world.tools.values(), *more_tools]).to_openai()
+    tools = Toolset(list(world.tools.values())).to_openai()
     transcript = Transcript([{"role": "user", "content": mission.request}], tools)
+    changes: set[str] = set()
     for _ in range(MAX_TURNS):
         calls = transcript.take_turn(ask)
-        steps = [call for call in calls if call["function"]["name"] != FINISH or not more_tools]
-        transcript.messages += [_run(call, world.tools) for call in steps]
-        if not calls or steps != calls:
+        for call in calls:
+            made = canonical([call["function"]["name"], loads(call["function"]["arguments"])])
+            if made in changes:
+                transcript.failures["repeated change"] += 1
+            before = world.state
+            transcript.messages = [*transcript.messages, _run(call, world.tools)]
+            if world.state != before:
+                changes.add(made)
+        if not calls:
             break
     else:
         transcript.failures["loop"] += 1
-    transcript.is_right = mission.is_done_in(world)
+    # A second write of the same text leaves the same state, but a second payment or mail would not.
+    transcript.is_right = mission.is_done_in(world) and not transcript.failures["repeated change"]
     return transcript
 
 

@@ -66,6 +66,8 @@ class LocalModel:
         """Answer as a server would that has no parser."""
         if "tools" in body and not self._takes_tools:
             return _refusal("this model does not support tools")
+        if "response_format" in body:
+            return _refusal("this model cannot be held to a schema")
         try:
             row = _Generation(self._render(body["messages"], body.get("tools")), body["max_tokens"])
         except (TemplateError, TypeError, ValueError) as error:  # as for arguments that are no JSON object

@@ -47,7 +47,7 @@ class Files(World):
 
     def read_file(self, path: str) -> str:
         """Read the text of a file."""
-        return _found(self._files, path, "file")
+        return found(self._files, path, "file")
 
     def write_file(self, path: str, content: str) -> str:
         """Create a file, or replace its text."""
@@ -56,14 +56,14 @@ class Files(World):
 
     def rename_file(self, path: str, new_path: str) -> str:
         """Give a file another name."""
-        content = _found(self._files, path, "file")
+        content = found(self._files, path, "file")
         del self._files[path]
         self._files[new_path] = content
         return f"Renamed {path} to {new_path}."
 
     def delete_file(self, path: str) -> str:
         """Delete a file."""
-        _found(self._files, path, "file")
+        found(self._files, path, "file")
         del self._files[path]
         return f"Deleted {path}."
 
@@ -86,23 +86,23 @@ class Orders(World):
 
     def get_stock(self, product: str) -> Json:
         """Get how many of a product are in stock."""
-        return {"product": product, "in_stock": _found(self._stock, product.casefold(), "product")}
+        return {"product": product, "in_stock": found(self._stock, product.casefold(), "product")}
 
     def place_order(self, product: str, quantity: int) -> Json:
         """Place a new order."""
-        _found(self._stock, product.casefold(), "product")
+        found(self._stock, product.casefold(), "product")
         order_id = max(self._orders) + 1
         self._orders[order_id] = {"product": product, "quantity": quantity, "status": "open"}
         return {"order_id": order_id}
 
     def set_quantity(self, order_id: int, quantity: int) -> str:
         """Change the quantity of an order."""
-        _found(self._orders, order_id, "order")["quantity"] = quantity
+        found(self._orders, order_id, "order")["quantity"] = quantity
         return f"Order {order_id} is now for {quantity}."
 
     def set_status(self, order_id: int, status: Literal["open", "shipped", "cancelled"]) -> str:
         """Mark an order as open, shipped or cancelled."""
-        _found(self._orders, order_id, "order")["status"] = status
+        found(self._orders, order_id, "order")["status"] = status
         return f"Order {order_id} is {status}."
 
     def _records(self) -> Iterable[Iterable[object]]:
@@ -132,12 +132,12 @@ class Calendar(World):
 
     def move_event(self, event_id: int, day: Day, time: str) -> str:
         """Move an event to another day and time. The time is HH:MM."""
-        _found(self._events, event_id, "event").update(day=day, time=_clock(time))
+        found(self._events, event_id, "event").update(day=day, time=_clock(time))
         return f"Moved event {event_id}."
 
     def delete_event(self, event_id: int) -> str:
         """Delete an event."""
-        _found(self._events, event_id, "event")
+        found(self._events, event_id, "event")
         del self._events[event_id]
         return f"Deleted event {event_id}."
 
@@ -145,7 +145,7 @@ class Calendar(World):
         return (event.values() for event in self._events.values())
 
 
-def _found(records: dict[Any, Value], key: object, kind: str) -> Value:
+def found(records: dict[Any, Value], key: object, kind: str) -> Value:
     if key not in records:
         raise LookupError(f"there is no {kind} {key!r}")
     return records[key]

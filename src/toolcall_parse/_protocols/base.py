@@ -162,8 +162,11 @@ class Request(ABC):
     @property
     def may_get_silence(self) -> bool:
         """Whether an empty reply can be right: after a tool's result or the model's own words, or at a stop word."""
-        has_stop_words = any(fields.get(key) for fields in (self.body, self._options) for key in _STOP_KEYS)
-        return has_stop_words or self.last_speaker in ("tool", "assistant")
+        return self.has_stop_words or self.last_speaker in ("tool", "assistant")
+
+    @property
+    def has_stop_words(self) -> bool:
+        return any(fields.get(key) for fields in (self.body, self._options) for key in _STOP_KEYS)
 
     @property
     def _options(self) -> Json:

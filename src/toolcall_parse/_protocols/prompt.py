@@ -13,13 +13,11 @@ from .values import loads, without
 TAG = "tool_call"
 OTHER_TAG = "function_call"
 """Ollama's parser for a model runs even with no tools, and would seize a call in the usual tag."""
-FORMATS = ("hermes", "granite-20b", "bare-json")
-"""Those that an emulated reply is asked to be in: by the two tags, and by a schema."""
+FORMATS = ("hermes", "granite-20b", "openai-json", "bare-json")
+"""Those that a reply is asked to be in, by the two tags and by a schema, and what is left of them with no tag."""
 
-_TOOLS = """You can call these tools:
-{tools}
-
-{when} a line like this for each call:
+_TOOLS = "You can call these tools:\n{tools}\n\n{form}"
+_TAGGED_FORM = """{when} a line like this for each call:
 <{tag}>{{"name": "tool_name", "arguments": {{"parameter": "value"}}}}</{tag}>{how_many}"""
 # The way out comes first. Told of it after the form, a small model calls a tool whatever it is asked.
 _AS_NEEDED = """Reply in one of two ways.
@@ -28,6 +26,14 @@ _AS_NEEDED = """Reply in one of two ways.
 _ONE_CALL = "\nMake only one call."
 MUST_CALL = "You must call a tool now."
 _GO_ON = "Unless you need more information, now answer my request in plain text."
+_CALLS = '{"calls": [{"name": "tool_name", "arguments": {"parameter": "value"}}]}'
+_CALLS_OR_ANSWER = f"""Reply with one JSON object, in one of two forms.
+1. To answer the user, or to ask for a value that you lack: {{"answer": "your words"}}
+2. To call tools: {_CALLS}
+You then get their results, and can call more. Never guess a value: look it up with a tool, or ask.
+The tools may have nothing to do with the request. In that case call none, and give an answer."""
+_CALLS_OR_QUESTION = f'Reply with one JSON object: {_CALLS}, or if you lack a value, {{"answer": "your words"}}'
+_ONLY_CALLS = f"{MUST_CALL} Reply with one JSON object: {_CALLS}"
 # What could be a tag or a template's special token. In JSON these occur only inside strings.
 _MARKUP = re.compile(r"<(?![\s=\d])|\[(?=/|[A-Z]{2}|e~)|[✿◁\x85\u2028\u2029]")
 
@@ -50,6 +56,8 @@ class ToolChoice(NamedTuple):
 
 
 class Prompt:
+    """The model writes its calls between tags, and its answer as it likes."""
+
     def __init__(
         self, functions: Sequence[Json], choice: ToolChoice, hosted: Sequence[Json] = (), tag: str = TAG
     ) -> None:
@@ -67,16 +75,21 @@ class Prompt:
         """For the system prompt."""
         if not self.functions:
             return ""
-        return _TOOLS.format(
-            tools="\n".join(_inert(without(function, "strict")) for function in self.functions),
+        tools = "\n".join(_inert(without(function, "strict")) for function in self.functions)
+        return _TOOLS.format(tools=tools, form=self.form)
+
+    @property
+    def form(self) -> str:
+        """How to reply."""
+        return _TAGGED_FORM.format(
             tag=self._tag,
             how_many=_ONE_CALL if self._choice.is_single else "",
             when=f"{MUST_CALL} Write" if self._choice.mode == "required" else _AS_NEEDED,
         )
 
-    def call(self, name: str, arguments: Any) -> str:
-        text = _inert_text(arguments or "{}") if isinstance(arguments, str) else _inert(arguments or {})
-        return f'<{self._tag}>{{"name": {_inert(name)}, "arguments": {text}}}</{self._tag}>'
+    def calls(self, calls: Sequence[tuple[str, object]]) -> str:
+        """Those of one turn, each as a name and arguments."""
+        return "\n".join(f"<{self._tag}>{_call(*each)}</{self._tag}>" for each in calls)
 
     def result(self, name: str | None, text: str, *, is_last: bool) -> str:
         """`is_last` says that it ends the history."""
@@ -84,6 +97,32 @@ class Prompt:
         if not (is_last and self.functions):
             return told
         return f"{told}\n\n{MUST_CALL if self._choice.mode == 'required' else _GO_ON}"
+
+
+class GuidedPrompt(Prompt):
+    """The whole reply is one JSON object, with calls or with an answer, so that a schema can hold the model to it."""
+
+    @property
+    def form(self) -> str:
+        form = _ONLY_CALLS if self._choice.mode == "required" else _CALLS_OR_ANSWER
+        return form + _ONE_CALL if self._choice.is_single else form
+
+    @property
+    def form_for_retry(self) -> str:
+        """For a model that has its server's tools, and has just been told what was wrong with its call."""
+        return _ONLY_CALLS if self._choice.mode == "required" else _CALLS_OR_QUESTION
+
+    def calls(self, calls: Sequence[tuple[str, object]]) -> str:
+        return f'{{"calls": [{", ".join(_call(*each) for each in calls)}]}}'
+
+    def result(self, name: str | None, text: str, *, is_last: bool) -> str:
+        """Whatever words follow a result, the model takes them as its cue to answer, though steps are left."""
+        return super().result(name, text, is_last=False)
+
+
+def _call(name: str, arguments: object) -> str:
+    text = _inert_text(arguments or "{}") if isinstance(arguments, str) else _inert(arguments or {})
+    return f'{{"name": {_inert(name)}, "arguments": {text}}}'
 
 
 def _inert(value: Any) -> str:

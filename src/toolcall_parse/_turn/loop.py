@@ -88,7 +88,6 @@ class Turn:
     is_retrying = False
     """The wait is of our making."""
     output: CallersResponse
-    _of_template: frozenset[Remedy] = frozenset()
 
     def __init__(self, task: TurnSetup, base_url: str, memory: Memory, on_turn: OnTurn | None) -> None:
         self._task = task
@@ -106,8 +105,9 @@ class Turn:
         if task.settings.give_up == "call":
             task = self._task = task._replace(request=with_reasons(task, self._memory.stand_ins))
         self.output = CallersResponse(task, missing_turns)
-        self._of_template = yield from self._remedies_for_silent_faults()
-        recalled = self._of_template | self._memory.recall(self._url, self._original)
+        of_template = yield from self._remedies_for_silent_faults()
+        self._task = task._replace(of_template=of_template)
+        recalled = of_template | self._memory.recall(self._url, self._original)
         first = yield from self._try(Plan(recalled, recalled=recalled))
         tries = yield from self._go_on(first)
         choices = [tries]
@@ -160,7 +160,7 @@ class Turn:
             form = "with its tools described in the prompt" if is_emulated(self._task, plan) else "in its plainest form"
             _server_log.warning("the server failed on a request for %r, and took it %s", self._model[:100], form)
         if made.was_taken and plan.remedies - plan.recalled - plan.forgotten:
-            self._memory.learn(self._url, self._original, plan.remedies - self._of_template - plan.forgotten)
+            self._memory.learn(self._url, self._original, plan.remedies - self._task.of_template - plan.forgotten)
         elif plan.recalled and not plan.retries and made.error and is_refusal(made.error):
             self._memory.forget(self._url, self._original)
             self._facts.template = None

@@ -17,7 +17,8 @@ from .._results import Extraction, has_other_output, verdicts_of
 from .._text import exact_json
 from .._tools.toolset import with_aliases
 from .faults import ServerError, generation_in, is_error, read_error, tail_in
-from .plans import Plan, TurnSetup, is_emulated, request_for
+from .guided_calls import as_guided
+from .plans import Plan, TurnSetup, is_emulated, is_guided, request_for
 from .reader import ReplyReader, assembled
 from .remedies import Remedy, plain_names
 from .response import CallersResponse
@@ -72,6 +73,14 @@ class _Sending:
     def _restored(self, data: Json) -> Json:
         return data if self.sent is self._task.request else self._task.request.restore_in(data, self.sent)
 
+    def _checked(self, result: Extraction) -> Extraction:
+        return as_guided(result, self._task.request, self._task.tools) if self._reader.is_guided else result
+
+    def _with_result(self, made: Try, result: Extraction | None, pieces: list[Reply], index: int) -> Try:
+        has_other = result is not None and has_other_output(result)
+        checked = result and self._checked(result)
+        return replace(made, result=checked, pieces=pieces, index=index, has_other_output=has_other)
+
     # A whole response
 
     def _replies_in(self, body: object) -> list[Reply]:
@@ -96,7 +105,7 @@ class _Sending:
         whole = self._restored(body)
         made = replace(made, whole=whole, is_as_sent=whole == body)
         first, *others = (
-            _with_result(made, self._reader.read(reply), [reply], index) for index, reply in enumerate(replies)
+            self._with_result(made, self._reader.read(reply), [reply], index) for index, reply in enumerate(replies)
         )
         return replace(first, usage=usage, other_choices=others)
 
@@ -118,7 +127,7 @@ class _Sending:
         yield from self._pass_on(list(rewriter.close()))
         made = replace(made, has_shown=self.has_shown)
         choices = [
-            _with_result(made, reading.result, reading.pieces, index)
+            self._with_result(made, reading.result, reading.pieces, index)
             for index, reading in sorted(rewriter.readings.items())
         ]
         first, *others = choices or [replace(made, result=self._reader.read(Reply()))]
@@ -174,7 +183,7 @@ class _Sending:
             return made
         reply = Reply(text, finish_reason="stop")
         whole = self._task.protocol.response_from_text(text, self.sent)
-        return replace(made, result=self._reader.read(reply), pieces=[reply], whole=whole)
+        return replace(made, result=self._checked(self._reader.read(reply)), pieces=[reply], whole=whole)
 
     def _quoted_in(self, error: ServerError, before: Reply) -> str | None:
         """The model's text, if the error quotes enough of it to read a call."""
@@ -191,11 +200,6 @@ class _Sending:
         return tail if is_only_calls and _functions_in(in_place) == _functions_in(alone) else None
 
 
-def _with_result(made: Try, result: Extraction | None, pieces: list[Reply], index: int) -> Try:
-    has_other = result is not None and has_other_output(result)
-    return replace(made, result=result, pieces=pieces, index=index, has_other_output=has_other)
-
-
 def _functions_in(result: Extraction) -> list[object]:
     return [*(call.function for call in result.tool_calls), *result.rejected]
 
@@ -203,9 +207,9 @@ def _functions_in(result: Extraction) -> list[object]:
 def _reader_for(task: TurnSetup, plan: Plan) -> ReplyReader:
     toolset = task.toolset
     parsing = task.settings.parsing
-    if is_emulated(task, plan):
+    if is_emulated(task, plan) or is_guided(task, plan):
         parsing["formats"] = [*select(task.settings.formats), *prompt.FORMATS]
-    elif Remedy.PLAIN_NAMES in plan.remedies:
+    if Remedy.PLAIN_NAMES in plan.remedies and not is_emulated(task, plan):
         renamed = plain_names(task.request).items()
         toolset = with_aliases(toolset, {plain: name for name, plain in renamed if name in task.tools.by_name})
-    return ReplyReader(toolset, parsing, task.request.choice, task.request.answer_schema)
+    return ReplyReader(toolset, parsing, task.request.choice, task.request.answer_schema, is_guided(task, plan))

@@ -35,12 +35,6 @@ def with_plain_history(request: Request) -> Request:
     return _alternating(with_one_system_message(plain))
 
 
-def with_calls_as_text(request: Request) -> Request:
-    """For a template that shows the tools, but not the model's own calls to them."""
-    has_calls = any(map(request.calls_in, request.turns))
-    return with_plain_history(request.with_turns(list(_as_text(request.turns, request)))) if has_calls else request
-
-
 def emulated(request: Request, prompt: Prompt) -> Request:
     """With the tools in the system message, and earlier calls and results as text."""
     request = request.without_tools()
@@ -145,7 +139,7 @@ def _as_text(turns: Sequence[Json], request: Request, prompt: Prompt = _NO_TOOLS
             names.update(
                 (call.get(request.keys.call_id) or "", name) for call, (name, _) in zip(calls, shown, strict=True)
             )
-            yield request.turn_with_words(turn, "\n".join(prompt.call(*each) for each in shown))
+            yield request.turn_with_words(turn, prompt.calls(shown))
         elif not results:
             yield turn
         for result in results:

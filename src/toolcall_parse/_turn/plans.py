@@ -5,14 +5,14 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from .._protocols.base import Protocol, Request
-from .._protocols.prompt import OTHER_TAG, TAG, Prompt
+from .._protocols.prompt import OTHER_TAG, TAG, GuidedPrompt, Prompt
 from .._protocols.values import is_hosted
 from .._reply import Json
 from .._tools.index import ToolIndex
 from .._tools.toolset import Toolset, index_of, lenient_toolset
 from .plainest import emulated
 from .remedies import FOR_ONE_TURN, Remedy, mended
-from .schemas import call_schema
+from .schemas import reply_schema
 from .settings import Settings
 
 
@@ -24,6 +24,8 @@ class TurnSetup(NamedTuple):
     toolset: Toolset
     settings: Settings
     most_retries: int
+    of_template: frozenset[Remedy] = frozenset()
+    """The remedies without which the server would take the request, and leave part of it out."""
 
     @property
     def tools(self) -> ToolIndex:
@@ -43,6 +45,16 @@ class TurnSetup(NamedTuple):
     def may_emulate(self) -> bool:
         return self.settings.emulate != "never" and bool(self.tools.functions) and self.request.may_be_emulated
 
+    @property
+    def may_guide(self) -> bool:
+        """Whether a schema for the whole reply would take nothing from what the caller asks for."""
+        request = self.request
+        has_own_form = request.answer_schema is not None or request.last_speaker == "assistant"
+        # Inside a JSON string, a stop word such as "\nUser:" would never match.
+        needs_plain_answer = request.has_stop_words and request.choice.mode == "auto"
+        wants_calls = request.choice.mode in ("auto", "required")
+        return self.may_emulate and wants_calls and not (has_own_form or needs_plain_answer)
+
 
 class Plan(NamedTuple):
     remedies: frozenset[Remedy]
@@ -52,8 +64,10 @@ class Plan(NamedTuple):
     """How many generations came before it. A refused request is none."""
     added_turns: tuple[Json, ...] = ()
     """The model's attempt, and what we say to it."""
-    forced_calls: tuple[str, ...] = ()
-    """Under emulation, the tool of each call that the reply must make."""
+    wanted_tools: tuple[str, ...] = ()
+    """Those that the model has tried to call. It is shown them even if they are deferred."""
+    wants_answer: bool = False
+    """A schema allows it no call."""
     replaces: bool = True
     """Nothing of the earlier tries stands. If something does, this one can only add to it."""
     recalled: frozenset[Remedy] = frozenset()
@@ -67,30 +81,46 @@ def is_emulated(task: TurnSetup, plan: Plan) -> bool:
     return task.may_emulate and (is_needed or task.settings.emulate == "always")
 
 
+def is_guided(task: TurnSetup, plan: Plan) -> bool:
+    """Whether a schema holds the reply to calls or an answer. It would shut out any tool that it does not list."""
+    if Remedy.NO_REPLY_SCHEMA in plan.remedies or not task.may_guide:
+        return False
+    if is_emulated(task, plan):
+        return not _hosted_tools(task, plan)
+    return Remedy.REPLY_SCHEMA in plan.remedies and not task.request.has_unseen_tools
+
+
 def request_for(task: TurnSetup, plan: Plan) -> Request:
     request = task.request if plan.replaces else task.request.set_aside()
     if plan.retries:
         request = request.without_hosted_tools()
     if plan.added_turns:
         request = request.with_turns([*request.turns, *plan.added_turns])
-    if is_emulated(task, plan):
-        request = _emulated(request, task.tools, plan)
+    if is_emulated(task, plan) or is_guided(task, plan):
+        request = _prompted(request, task, plan)
     return mended(request, plan.remedies)
 
 
-def _emulated(request: Request, tools: ToolIndex, plan: Plan) -> Request:
+def _prompted(request: Request, task: TurnSetup, plan: Plan) -> Request:
     choice = request.choice
+    functions = _loaded(task.tools.functions, request, [*plan.wanted_tools, *(choice.names or ())])
+    if not (functions and is_guided(task, plan)):
+        tag = OTHER_TAG if Remedy.OTHER_TAG in plan.remedies else TAG
+        return emulated(request, Prompt(functions, choice, _hosted_tools(task, plan), tag))
+    prompt = GuidedPrompt(functions, choice)
+    if is_emulated(task, plan):
+        request = emulated(request, prompt)
+    else:  # the tools and the history stay as they are, and with them the server's cache of the prompt
+        *earlier, feedback = request.turns
+        form = request.said("user", prompt.form_for_retry)
+        request = request.with_turns([*earlier, *request.merged([feedback, form])])
+    return request.constrained(reply_schema([] if plan.wants_answer else prompt.functions, choice))
+
+
+def _hosted_tools(task: TurnSetup, plan: Plan) -> list[Json]:
+    """Those that stay in an emulated request."""
     takes_no_tools = Remedy.EMULATION in plan.remedies
-    hosted = [] if takes_no_tools else [tool for tool in tools.hosted if not (plan.retries and is_hosted(tool))]
-    functions = _loaded(tools.functions, request, [*plan.forced_calls, *(choice.names or ())])
-    prompt = Prompt(functions, choice, hosted, OTHER_TAG if Remedy.OTHER_TAG in plan.remedies else TAG)
-    request = emulated(request, prompt)
-    if Remedy.NO_ENFORCING_SCHEMA in plan.remedies:
-        return request
-    forced = [function for function in prompt.functions if function["name"] in plan.forced_calls]
-    if forced:
-        return request.constrained(call_schema(forced, 1 if choice.is_single else len(plan.forced_calls)))
-    return request.constrained(call_schema(prompt.functions)) if choice.mode == "required" else request
+    return [] if takes_no_tools else [tool for tool in task.tools.hosted if not (plan.retries and is_hosted(tool))]
 
 
 def _loaded(functions: list[Json], request: Request, wanted: list[str]) -> list[Json]:

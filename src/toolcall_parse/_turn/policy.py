@@ -16,29 +16,42 @@ from .._results import (
     RejectedCall,
     ToolCall,
     as_attempt,
+    doubts_about,
     feedback_text,
     format_of,
     is_copy,
     is_explained,
     is_unconfirmed,
     sent_finish_of,
-    taken_from_content,
     up_to_first_rejection,
 )
 from .._text.exact_json import canonical
 from .delivery import is_answer, is_blank, is_lost
 from .faults import CHOICE_IGNORED, PARSER_FAILED, ServerError
-from .plans import Plan, TurnSetup, is_emulated, request_for
+from .guided_calls import GUIDED, guesses_in, is_made_again
+from .plans import Plan, TurnSetup, is_emulated, is_guided, request_for
 from .remedies import PLAINEST, Remedy
-from .tries import REPEATED_CALL, Try, is_words, standings
+from .tries import (
+    DOUBTS_ABOUT_CALLS,
+    GUESSED,
+    REPEATED_CALL,
+    STUCK,
+    Try,
+    calls_of,
+    identity_of,
+    is_words,
+    standings,
+    still_shows_call,
+)
 
 EMPTY = "empty_reply"
 SILENT = "silent_reply"
 ANNOUNCED = "announced_step"
 CUT = "cut_reply"
 REFUSED = "request_refused"
-DOUBTS = ("unconfirmed", ANNOUNCED, REPEATED_CALL, SILENT)
+DOUBTS = ("unconfirmed", ANNOUNCED, REPEATED_CALL, GUESSED, SILENT)
 """The reply may be just what the model means, so it is asked only once in a turn."""
+_FAULTS_OF_A_CALL = ("truncated", "malformed", "unknown_tool", "invalid_arguments")
 FIRST_LOOP = 3
 """An equal call is asked about when it comes for the 3rd time, and then for the 6th, the 12th and so on."""
 
@@ -56,8 +69,18 @@ _FEEDBACK = {
         "Your last turns called {names} with the same arguments and got the same result, so this call was not run. "
         "If you do need it again, send it again. If not, try something else, or give your answer."
     ),
+    GUESSED: (
+        "That call was not run: {guesses} is a guess, which neither I nor a tool has given. "
+        "Call a tool that shows the real value, or ask me for it."
+    ),
+    STUCK: "Call no tool now. Tell me what is done, or ask me for what you lack.",
     CHOICE_IGNORED: MUST_CALL,
 }
+_MADE_AGAIN = (
+    "You have already made that call, so it was not run again. "
+    "If another part of my request is not done, make the call for that part. If all is done, answer."
+)
+_CALL_OR_ANSWER = "If my request needs a tool, make the call, with no other text. If not, answer in plain text."
 _MUST_NOT_CALL = "Call no tool now. Answer in plain text."
 _MAX_QUOTE = 500
 """Of the user's question, and of a call that was cut. The retry must still fit the context."""
@@ -95,10 +118,12 @@ def fault_in(task: TurnSetup, result: Extraction) -> str | None:
     calls, rest = up_to_first_rejection(result)
     if _is_cut(task, result):
         return CUT
-    if rest and isinstance(rest[0], RejectedCall) and not is_copy(rest[0]):
+    # The model makes such a call in its next turn, if it still wants to when it has the results.
+    can_wait = bool(rest) and (is_copy(rest[0]) or (is_unconfirmed(rest[0]) and bool(calls)))
+    if rest and isinstance(rest[0], RejectedCall) and not can_wait:
         return _fault_of(rest[0], task, lacks_call=not calls)
     if calls:
-        return REPEATED_CALL if _is_due(count_in_a_row(calls, task.request)) else None
+        return _doubt_about(calls, task)
     if is_explained(result):
         return None
     if choice.mode == "required":
@@ -106,6 +131,14 @@ def fault_in(task: TurnSetup, result: Extraction) -> str | None:
     if is_blank(result):
         return SILENT if task.request.may_get_silence else EMPTY
     return ANNOUNCED if choice.mode == "auto" and result.stalled else None
+
+
+def _doubt_about(calls: Sequence[ToolCall], task: TurnSetup) -> str | None:
+    if is_made_again(calls, task.request) or _is_due(count_in_a_row(calls, task.request)):
+        return REPEATED_CALL
+    # Where a call is required, the model has no other way than to make its values up.
+    may_decline = task.request.choice.mode == "auto"
+    return GUESSED if may_decline and guesses_in(calls, task.request, task.tools) else None
 
 
 def _is_cut(task: TurnSetup, result: Extraction) -> bool:
@@ -140,14 +173,15 @@ def _after_refusal(task: TurnSetup, plan: Plan, error: ServerError) -> Plan | No
         return None
     if not error.fault and plan.fault == REFUSED:
         return None
-    for remedy in [*(error.fault.remedies if error.fault else ()), Remedy.NO_ENFORCING_SCHEMA]:
+    if error.status >= 500 and not error.fault:  # it may have been chance
+        plan = plan._replace(forgotten=plan.forgotten | {Remedy.NO_REPLY_SCHEMA})
+    known = error.fault.remedies if error.fault else ()
+    # The server has taken the rest of a retry before.
+    for remedy in [Remedy.NO_REPLY_SCHEMA, *known] if plan.retries else [*known, Remedy.NO_REPLY_SCHEMA]:
         mended = plan._replace(remedies=plan.remedies | {remedy})
         if remedy not in plan.remedies and is_another_request(task, mended, plan):
             return mended._replace(fault=error.fault.name if error.fault else "schema_refused")
-    # Without this one the request may be taken, and its calls be left out in silence.
-    afresh = plan._replace(
-        remedies=plan.remedies & {Remedy.CALLS_AS_TEXT}, recalled=frozenset(), fault="remedy_refused"
-    )
+    afresh = plan._replace(remedies=task.of_template, recalled=task.of_template, fault="remedy_refused")
     return afresh if plan.recalled and not plan.retries and is_another_request(task, afresh, plan) else None
 
 
@@ -168,7 +202,7 @@ def _plainer(task: TurnSetup, failed: Try) -> Plan | None:
     emulation = Remedy.EMULATION if was_refused and not has_hosted_tools else Remedy.EMULATION_ONCE
     if not was_refused:  # it may have been chance, and a plain schema narrows what the model can send
         plan = plan._replace(forgotten=plan.forgotten | {Remedy.PLAIN_SCHEMAS})
-    for remedies in PLAINEST, {*PLAINEST, emulation}:
+    for remedies in PLAINEST, {*PLAINEST, emulation, Remedy.NO_REPLY_SCHEMA}:
         plainer = plan._replace(remedies=plan.remedies | remedies, fault=REFUSED)
         if is_another_request(task, plainer, plan):
             return plainer
@@ -210,10 +244,25 @@ def _fault_to_ask_about(task: TurnSetup, tries: Sequence[Try], reply: Extraction
     fault = fault_in(task, reply)
     if fault == SILENT and _may_be_swallowed(task, last):
         return EMPTY
+    if _is_stuck(tries, fault):
+        return STUCK
     if fault in DOUBTS:
         return fault if asked.isdisjoint(DOUBTS) else None
+    if still_shows_call(last.result, reply):
+        return fault
     has_declined = is_words(last.result) and not is_answer(reply)  # to mend a call that follows valid ones
     return None if has_declined else fault
+
+
+def _is_stuck(tries: Sequence[Try], fault: str | None) -> bool:
+    """Asked about a guess or a repeat, the model does not insist, but brings another. It needs the user."""
+    doubts = (GUESSED, REPEATED_CALL)
+    if fault not in doubts or tries[-1].plan.fault not in doubts:
+        return False
+    replies = [calls_of(each.result) for each in standings(tries)[-2:]]
+    asked_about, answered = replies[0], replies[-1]
+    is_guided_reply = all(call.format == GUIDED for call in answered)
+    return is_guided_reply and list(map(identity_of, answered)) != list(map(identity_of, asked_about))
 
 
 def _may_be_swallowed(task: TurnSetup, blank: Try) -> bool:
@@ -233,15 +282,21 @@ def _retry(task: TurnSetup, tries: Sequence[Try], reply: Extraction | None, faul
         recalled=tries[-1].plan.recalled,
         forgotten=tries[-1].plan.forgotten,
         retries=tries[-1].plan.retries + 1,
-        forced_calls=() if fault == CUT else _calls_to_force(task, reply),
+        wanted_tools=tuple(task.tools.names.resolve(each.name or "") or "" for each in reply.rejected) if reply else (),
+        wants_answer=fault == STUCK,
         replaces=is_from_nothing and not (has_shown or is_one_of_several),
     )
     # Asked what it meant, a model says what it thinks is wanted. So it gets the request anew, with one form for a call.
     if fault == "unconfirmed" and task.may_emulate and not is_emulated(task, tries[-1].plan):
         return plan._replace(remedies=plan.remedies | {Remedy.EMULATION_ONCE})
+    if fault == "unconfirmed":
+        return plan._replace(added_turns=(task.request.said("user", _CALL_OR_ANSWER),))
     # With other tools, the question alone is a new request. A small model would only apologise for the old one.
     if is_from_nothing and is_emulated(task, plan) and not is_emulated(task, tries[-1].plan):
         return plan
+    if fault in DOUBTS_ABOUT_CALLS and is_guided(task, tries[-1].plan):
+        written = task.request.said("assistant", tries[-1].reply.text.strip() or NO_ANSWER)
+        return plan._replace(added_turns=(written, task.request.said("user", problem_in(task, reply, fault))))
     feedback = task.request.said("user", _feedback(task, reply, fault))
     return plan._replace(added_turns=(*_attempt(task, reply, fault), feedback))
 
@@ -255,6 +310,11 @@ def _remedies_for(fault: str, task: TurnSetup, tries: Sequence[Try]) -> set[Reme
     may_be_swallowed = fault == EMPTY and is_again
     if is_again and _has_unreadable_call(last):  # the server's parser is a suspect too
         return {Remedy.EMULATION_ONCE}
+    if fault in _FAULTS_OF_A_CALL and last.result:
+        # Left free, a model apologises. But a schema would not let it insist on a key that its tool does not list.
+        if any(map(doubts_about, last.result.rejected)):
+            return set()
+        return {Remedy.EMULATION_ONCE if is_words(last.result) else Remedy.REPLY_SCHEMA}
     if fault != PARSER_FAILED and not may_be_swallowed:
         return set()
     if is_emulated(task, last.plan):
@@ -289,6 +349,13 @@ def problem_in(task: TurnSetup, reply: Extraction | None, fault: str) -> str:
         return _MUST_NOT_CALL
     if fault == CUT:
         return _FEEDBACK[CUT] + (" The calls before it were accepted; do not repeat them." if calls else "")
+    if fault == STUCK:
+        return _FEEDBACK[fault]
+    if fault == GUESSED:
+        guesses = guesses_in(calls, task.request, task.tools).items()
+        return _FEEDBACK[fault].format(guesses=" and ".join(f"{key} {excerpt(str(value))}" for key, value in guesses))
+    if fault == REPEATED_CALL and calls[0].format == GUIDED:
+        return _MADE_AGAIN
     if reply and rest and not is_blank(reply) and fault != REPEATED_CALL:
         return feedback_text(reply, holds_back=True)
     return _FEEDBACK[fault].format(names=" and ".join(dict.fromkeys(excerpt(call.name) for call in calls)))
@@ -307,16 +374,6 @@ def _shortened(text: str) -> str:
         return text
     half = (_MAX_QUOTE - 3) // 2
     return f"{text[:half]} … {text[-half:]}"
-
-
-def _calls_to_force(task: TurnSetup, reply: Extraction | None) -> tuple[str, ...]:
-    """Those that the model is sure to have meant, since without a schema a small one only repeats its mistake.
-
-    They must be to one tool. A call to another may need the first one's result, and would be forced to invent it.
-    """
-    rest = up_to_first_rejection(reply)[1] if reply and taken_from_content(reply) else []
-    names = tuple(task.tools.names.resolve(verdict.name or "") or "" for verdict in rest)
-    return names if len(set(names)) == 1 and all(names) and not any(map(is_unconfirmed, rest)) else ()
 
 
 # Loops

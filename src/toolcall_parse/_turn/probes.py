@@ -23,7 +23,6 @@ _CHANGES = [
         [],
         [Remedy.ONE_SYSTEM_MESSAGE],
         [Remedy.PLAIN_HISTORY],
-        [Remedy.PLAIN_HISTORY, Remedy.CALLS_AS_TEXT],
         [Remedy.PLAIN_HISTORY, Remedy.EMULATION],
         [Remedy.PLAIN_HISTORY, Remedy.EMULATION, Remedy.NO_SYSTEM_MESSAGE],
     )
@@ -63,7 +62,7 @@ def remedies_for_template(base_url: str, model: str, props: Json) -> Steps[froze
     if "chat_template" not in props:
         return stated
     for remedies in _CHANGES:
-        if Remedy.EMULATION in stated - remedies:  # the server would describe the tools in words of its own
+        if Remedy.EMULATION in stated - remedies:  # the server would describe tools or calls in words of its own
             continue
         answer = yield Probe(f"{_root_of(base_url)}/apply-template", _SECONDS, _sample_for(model, remedies))
         status, body = answer or (404, b"")
@@ -77,10 +76,8 @@ def remedies_for_template(base_url: str, model: str, props: Json) -> Steps[froze
 
 def _by_capabilities(capabilities: object) -> frozenset[Remedy]:
     lacks = {name for name, has in capabilities.items() if has is False} if isinstance(capabilities, dict) else set()
-    if "supports_tools" in lacks:
+    if lacks & {"supports_tools", "supports_tool_calls"}:
         return frozenset([Remedy.EMULATION])
-    if "supports_tool_calls" in lacks:
-        return frozenset([Remedy.CALLS_AS_TEXT])
     return frozenset([Remedy.PLAIN_HISTORY] if "supports_parallel_tool_calls" in lacks else [])
 
 

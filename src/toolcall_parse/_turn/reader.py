@@ -26,6 +26,7 @@ from .._results import (
 )
 from .._tools.toolset import Toolset, fits, index_of
 from .delivery import is_lost
+from .guided_answer import AnswerSplitter
 
 BARE_ARGUMENTS = "bare-arguments"
 _ONLY_JSON = re.compile(r"(?is)[\s\ufeff]*(?:(`{3,})(?:json)?\s*)?(\{.*\}|\[.*\])\s*(?(1)\1\s*)")
@@ -39,6 +40,7 @@ class ReplyReader(NamedTuple):
     """The options of `extract`."""
     choice: ToolChoice = ToolChoice()
     answer_schema: Json | None = None
+    is_guided: bool = False
 
     @property
     def forced_tool(self) -> str | None:
@@ -48,7 +50,15 @@ class ReplyReader(NamedTuple):
         allowed = list(filter(self.choice.allows, index_of(self.toolset).by_name))
         return allowed[0] if len(allowed) == 1 else None
 
+    def answer_splitter(self) -> AnswerSplitter:
+        return AnswerSplitter(lambda text: extract(text, self.toolset, **self.parsing))
+
     def read(self, reply: Reply) -> Extraction:
+        if self.is_guided:
+            splitter = self.answer_splitter()
+            text = splitter.feed(reply.text, is_last=True).for_parser
+            result = extract(reply._replace(text=text), self.toolset, **self.parsing)
+            return self.held_to_choice(splitter.added_to(result))
         if self.choice.mode != "none":
             return self.structured_answer(reply) or self.held_to_choice(extract(reply, self.toolset, **self.parsing))
         # Where no call is wanted, text is only text, unless all of it is a call.

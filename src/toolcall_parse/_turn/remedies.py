@@ -33,11 +33,12 @@ _SCHEMA_KEYS = ("parameters", "input_schema")
 class Remedy(Enum):
     """Its name, in lower case, is what the logs show. Its value is what docs/troubleshooting.md says of it."""
 
-    # These decide how tools are emulated, in `plans.py`.
+    # These decide how tools are emulated and a reply is guided, in `plans.py`.
     EMULATION = "describes the tools in the prompt"
     EMULATION_ONCE = "describes the tools in the prompt, for this turn"
     OTHER_TAG = "asks for another tag than `<tool_call>`"
-    NO_ENFORCING_SCHEMA = "leaves it to the prompt to require a call"
+    REPLY_SCHEMA = "holds the reply to calls or an answer, with a schema"
+    NO_REPLY_SCHEMA = "leaves the form of the reply to the prompt"
     # The others are applied in the order of `_REWRITES`.
     PLAIN_FUNCTIONS = "sends `custom` and `namespace` tools, and their calls, as plain functions"
     WELL_FORMED_SCHEMAS = "puts right such parts as `true` or a null description"
@@ -53,7 +54,6 @@ class Remedy(Enum):
     OBJECT_ARGUMENTS = "sends the history's arguments as objects"
     NO_CHANNEL_TAGS = "leaves out Harmony's channel tags"
     PLAIN_HISTORY = "sends the history in its plainest form"
-    CALLS_AS_TEXT = "writes the history's calls and results as text"
     ONE_SYSTEM_MESSAGE = "joins the system messages at the start"
     NO_SYSTEM_MESSAGE = "moves the system message into the user's first turn"
     USER_LAST = 'adds "Go on." as the last turn'
@@ -69,7 +69,7 @@ class Remedy(Enum):
 
 
 FOR_ONE_TURN = frozenset(
-    (Remedy.EMULATION_ONCE, Remedy.OTHER_TAG, Remedy.NO_ENFORCING_SCHEMA, Remedy.ONLY_ALLOWED_TOOLS, Remedy.USER_LAST)
+    (Remedy.EMULATION_ONCE, Remedy.OTHER_TAG, Remedy.REPLY_SCHEMA, Remedy.ONLY_ALLOWED_TOOLS, Remedy.USER_LAST)
 )
 """These would harm a request that does not need them, so they are not remembered."""
 PLAINEST = frozenset((Remedy.PLAIN_FUNCTIONS, Remedy.PLAIN_SCHEMAS, Remedy.PLAIN_NAMES, Remedy.PLAIN_HISTORY))
@@ -283,7 +283,6 @@ _REWRITES: dict[Remedy, Rewrite] = {
     Remedy.PLAIN_NAMES: _rename_tools,
     Remedy.NO_CHANNEL_TAGS: _no_channel_tags,
     Remedy.NO_REASONING: lambda request: request.without_reasoning(),
-    Remedy.CALLS_AS_TEXT: plainest.with_calls_as_text,
     Remedy.USER_LAST: _user_last,
     Remedy.PLAIN_HISTORY: plainest.with_plain_history,
     Remedy.OBJECT_ARGUMENTS: _object_arguments,

@@ -37,6 +37,7 @@ class StreamedReply:
         self._reader = reader
         self._is_verbatim = reader.choice.mode == "none"
         self._parser = StreamParser(reader.toolset, **reader.parsing, previews="json" if flows else "raw")
+        self._splitter = reader.answer_splitter() if reader.is_guided else None
         self._server_ids: dict[object, str] = {}
         self._texts: list[str] = []
         self._held: list[str] | None = [] if reader.forced_tool else None
@@ -60,7 +61,7 @@ class StreamedReply:
             return self._as_written(piece.text)
         if piece.reasoning:  # it passes as it is, but may end in a call
             self._parser.feed(Reply(reasoning=piece.reasoning))
-        events = self._parser.feed(piece._replace(reasoning="", calls=()))
+        events = self._read(piece._replace(reasoning="", calls=()))
         pieces = list(self.flowing.pieces(events)) if self.flowing else []
         for call in piece.calls:
             previews = self._parser.feed(Reply(calls=[call]))
@@ -81,16 +82,23 @@ class StreamedReply:
                 rest = beyond(self.text, answer.content or "")
                 self.result = answer
                 return Delta(text=rest)
-        events = self._parser.close("length" if is_cut else None)
+        events = self._read(Reply(), is_last=True) + self._parser.close("length" if is_cut else None)
         pieces = []
         if self.flowing:
             pieces = list(self.flowing.continued(events))
             self.flowing.adopt_ids()
         shown = self._shown(events, pieces)
-        self.result = self._reader.held_to_choice(self._parser.result)
+        result = self._splitter.added_to(self._parser.result) if self._splitter else self._parser.result
+        self.result = self._reader.held_to_choice(result)
         if self._held and self.result.content:
             shown = shown._replace(text="".join(self._held))
         return shown._replace(reasoning="") if self._has_own_reasoning else shown
+
+    def _read(self, piece: Reply, *, is_last: bool = False) -> list[Event]:
+        if self._splitter is None:
+            return self._parser.feed(piece)
+        words, text = self._splitter.feed(piece.text, is_last=is_last)
+        return [TextDelta(words), *self._parser.feed(piece._replace(text=text))]
 
     def _as_written(self, text: str) -> Delta:
         """Nothing goes out as long as the whole reply may be a call."""

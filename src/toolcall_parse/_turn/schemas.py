@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from .._protocols.prompt import ToolChoice
 from .._protocols.values import without
 from .._reply import Json
 
@@ -192,8 +193,11 @@ def _as_one_branch(branches: list[Any]) -> Json:
     return shared
 
 
-def call_schema(functions: Sequence[Json], count: int = 1) -> Json:
-    """That of `count` calls to them, by which a server can force what the emulation prompt only asks for."""
+def reply_schema(functions: Sequence[Json], choice: ToolChoice) -> Json:
+    """That of calls to them or an answer, by which a server can force what `GuidedPrompt` only asks for."""
+    answer = _object_with(answer={"type": "string"})
+    if not functions:
+        return answer
     calls = []
     definitions = {}
     for number, function in enumerate(functions):
@@ -203,14 +207,16 @@ def call_schema(functions: Sequence[Json], count: int = 1) -> Json:
         if arguments != parameters:
             definitions[f"tool{number}"] = arguments
             arguments = {"$ref": f"#/$defs/tool{number}"}
-        properties = {"name": {"const": function["name"]}, "arguments": arguments}
-        calls.append(
-            {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
-        )
-    schema: Json = calls[0] if len(calls) == 1 else {"anyOf": calls}
-    if count > 1:
-        schema = {"type": "array", "items": schema, "minItems": count, "maxItems": count}
+        calls.append(_object_with(name={"const": function["name"]}, arguments=arguments))
+    most = {"maxItems": 1} if choice.is_single else {}
+    schema = _object_with(calls={"type": "array", "items": {"anyOf": calls}, "minItems": 1, **most})
+    if choice.mode != "required":
+        schema = {"anyOf": [schema, answer]}
     return {**schema, "$defs": definitions} if definitions else schema
+
+
+def _object_with(**properties: Json) -> Json:
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
 def _moved(schema: Json, root: str) -> Any:

@@ -5,6 +5,7 @@ The valid calls of an earlier try stand. A later one can only take the place of 
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, dropwhile
@@ -36,6 +37,9 @@ from .reader import assembled
 from .steps import Head
 
 REPEATED_CALL = "repeated_call"
+GUESSED = "guessed_value"
+STUCK = "stuck"
+DOUBTS_ABOUT_CALLS = (REPEATED_CALL, GUESSED, STUCK)
 
 
 @dataclass(frozen=True)
@@ -86,6 +90,16 @@ def is_words(result: Extraction) -> bool:
     return is_answer(result) and not is_blank(result)
 
 
+def still_shows_call(retry: Extraction, earlier: Extraction) -> bool:
+    """Whether the model only talks of its rejected call, as in: Sorry, that should be remove(path="docs")."""
+    if not is_answer(retry) or is_answer(earlier):
+        return False
+    names = {rejection.name for rejection in earlier.rejected if rejection.name}
+    written = (rf'\b{name}\((?:\w+ ?=|\{{)|"name": ?"{name}"' for name in map(re.escape, names))
+    is_written = any(re.search(pattern, retry.content or "") for pattern in written)
+    return is_written or any(is_unconfirmed(each) and each.name in names for each in retry.rejected)
+
+
 def can_stand(result: Extraction, request: Request) -> bool:
     """Whether the caller can have it, and needs no error in its place."""
     if has_failed(result):  # where no call is allowed, one in the text is still text
@@ -106,6 +120,8 @@ def standings(tries: Sequence[Try]) -> list[Standing]:
     asked_about: set[Doubt] = set()
     for each in tries:
         if each.result is None or (found and is_blank(each.result) and not is_blank(found[-1].result)):
+            continue
+        if found and still_shows_call(each.result, found[-1].result):
             continue
         result = with_doubts_allowed(each.result, asked_about)
         asked_about.update(*map(doubts_about, verdicts_of(result)))
@@ -131,7 +147,7 @@ def best_of(tries: Sequence[Try], request: Request) -> Standing | None:
 
 def _with_retry(earlier: Extraction, retry: Extraction, fault: str | None) -> Extraction:
     """The calls before the first rejected one stand, and the retry's take the place of the rest."""
-    if fault == REPEATED_CALL:  # the model makes its calls again if it still wants them
+    if fault in DOUBTS_ABOUT_CALLS:  # the model makes its calls again if it still wants them
         earlier = with_verdicts(earlier, [])
     calls, rest = up_to_first_rejection(earlier)
     offers = _without_repeats(verdicts_of(retry), calls)
@@ -151,11 +167,11 @@ def _with_retry(earlier: Extraction, retry: Extraction, fault: str | None) -> Ex
 
 def _without_repeats(offers: Sequence[Verdict], calls: Sequence[ToolCall]) -> Sequence[Verdict]:
     """A model often begins again with the calls that stand. Further on, an equal call is new: test, edit, test."""
-    accepted = iter(map(_identity, calls))
-    return list(dropwhile(lambda offer: _identity(offer) in accepted, offers))
+    accepted = iter(map(identity_of, calls))
+    return list(dropwhile(lambda offer: identity_of(offer) in accepted, offers))
 
 
-def _identity(verdict: Verdict) -> str | None:
+def identity_of(verdict: Verdict) -> str | None:
     return canonical([verdict.name, verdict.args]) if isinstance(verdict, ToolCall) else None
 
 

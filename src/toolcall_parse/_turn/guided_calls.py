@@ -1,0 +1,109 @@
+"""Checks on the calls of a guided reply.
+
+A schema makes every call valid, and leaves no blank for a value that the model lacks. So a guess looks like any other
+value, except that nobody has said it.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+from .._protocols.base import Request
+from .._protocols.values import loads
+from .._reply import Json
+from .._results import Extraction, RejectedCall, ToolCall, Verdict, verdicts_of, with_verdicts
+from .._text.exact_json import canonical
+from .._tools.index import ToolIndex
+
+GUIDED = "guided"
+"""The `format` of such a call."""
+_AS_PARSED = "openai-json"
+_MAY_DEPEND = "It may depend on the result of an earlier call, so it was not run."
+_WORD = re.compile(r"\w+(?:\.\w+)*")
+_LONGEST_GUESS = 100
+"""A longer text is the model's own writing."""
+
+
+def as_guided(result: Extraction, request: Request, tools: ToolIndex) -> Extraction:
+    """With its calls labelled, and those held back that came too early, as in: read a.txt, write "a's text"."""
+    verdicts: list[Verdict] = []
+    for verdict in verdicts_of(result):
+        if isinstance(verdict, ToolCall) and verdict.format == _AS_PARSED:
+            verdict = verdict.model_copy(update={"format": GUIDED})
+            earlier = [call for call in verdicts if isinstance(call, ToolCall) and call.name != verdict.name]
+            if earlier and _may_depend_on(earlier, verdict, request, tools):
+                raw = verdict.function.arguments
+                verdict = RejectedCall("unconfirmed", verdict.name, raw, _MAY_DEPEND, verdict, _format=GUIDED)
+        verdicts.append(verdict)
+    return with_verdicts(result, verdicts)
+
+
+def guesses_in(calls: Sequence[ToolCall], request: Request, tools: ToolIndex) -> Json:
+    """The arguments of which not one word has been said, such as the id 123. "Oslo, Norway" is no guess for Oslo."""
+    guesses = {}
+    for call in (call for call in calls if call.format == GUIDED):
+        said = _all_that_was_said(request, tools, call)
+        for key, value in _required_arguments(call, tools).items():
+            texts = [text for text in _texts_in(value) if len(text) <= _LONGEST_GUESS]
+            if any(_is_guess(text, said) for text in texts):
+                guesses[key] = value
+    return guesses
+
+
+def is_made_again(calls: Sequence[ToolCall], request: Request) -> bool:
+    """Whether one was already made since the user last spoke. A model that is done may just begin again."""
+    if not any(call.format == GUIDED for call in calls):
+        return False
+    made = set()
+    for turn in reversed(request.turns):
+        if request.role_of(turn) == "user":
+            break
+        for name, arguments in map(request.name_and_arguments, request.calls_in(turn)):
+            made.add(canonical([name, loads(arguments) if isinstance(arguments, str) else arguments]))
+    return any(canonical([call.name, loads(call.function.arguments)]) in made for call in calls)
+
+
+def _may_depend_on(earlier: Sequence[ToolCall], call: ToolCall, request: Request, tools: ToolIndex) -> bool:
+    """`earlier` are the reply's calls to other tools."""
+    values = set(_texts_in(_required_arguments(call, tools)))
+    earlier_values = [set(_texts_in(_required_arguments(each, tools))) for each in earlier]
+    follows_a_listing = not all(earlier_values)  # list_files(), delete("old.txt")
+    is_about_the_same = any(values & each for each in earlier_values)  # read("a.log"), delete("a.log")
+    said = _all_that_was_said(request, tools, call)
+    return follows_a_listing or is_about_the_same or not all(_is_in(value, said) for value in values)
+
+
+def _required_arguments(call: ToolCall, tools: ToolIndex) -> Json:
+    """The model was free to leave out any other, so that is its choice and no guess."""
+    required = (_function_of(call, tools).get("parameters") or {}).get("required")
+    return {key: value for key, value in call.args.items() if isinstance(required, list) and key in required}
+
+
+def _function_of(call: ToolCall, tools: ToolIndex) -> Json:
+    return next((function for function in tools.functions if function["name"] == call.name), {})
+
+
+def _all_that_was_said(request: Request, tools: ToolIndex, call: ToolCall) -> str:
+    """The tool's own definition counts, for its enums and its examples."""
+    system = request.body.get(request.system_field or "")
+    return "\n".join(_texts_in([system, request.turns, _function_of(call, tools)]))
+
+
+def _texts_in(value: object) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for member in value.values() if isinstance(value, dict) else value:
+            yield from _texts_in(member)
+    elif isinstance(value, str | int | float) and not isinstance(value, bool):
+        text = str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+        yield text.strip().casefold()
+
+
+def _is_guess(text: str, said: str) -> bool:
+    words = _WORD.findall(text)
+    return bool(words) and not any(_is_in(word, said) for word in words)
+
+
+def _is_in(text: str, said: str) -> bool:
+    """12 is not in 4123, but 8 is in 08:00. Chinese has no gaps between words."""
+    return re.search(rf"(?<![a-z0-9])0*{re.escape(text.lstrip('0') or text)}(?![a-z0-9])", said) is not None
