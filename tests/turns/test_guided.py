@@ -318,3 +318,15 @@ def test_words_that_still_show_the_call_are_no_answer(api, apology, ask, server)
     server.play(BAD, apology)
     with pytest.raises(ToolCallError):
         ask(api)
+
+
+def test_a_doubt_about_a_retry_takes_back_no_call_that_was_accepted(ask, server):
+    guess = ("run", {"cmd": "xyz"})
+    server.play(Said(calls=[("ping", "{}"), ("run", "{}")]), calling(guess), answering("Which?"))
+    assert ask("chat").calls == [("ping", {}), guess]
+
+
+def test_a_model_that_insists_on_one_of_its_calls_is_not_stuck(ask_of_files, server):
+    first, second = ("read", {"path": "AAPL"}), ("read", {"path": "MSFT"})
+    server.play(calling(first, second), calling(first))
+    assert (ask_of_files("Read of Apple and Microsoft.").calls, len(server.requests)) == ([first], 2)

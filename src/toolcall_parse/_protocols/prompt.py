@@ -26,10 +26,10 @@ _AS_NEEDED = """Reply in one of two ways.
 _ONE_CALL = "\nMake only one call."
 MUST_CALL = "You must call a tool now."
 _GO_ON = "Unless you need more information, now answer my request in plain text."
-_CALLS = '{"calls": [{"name": "tool_name", "arguments": {"parameter": "value"}}]}'
+_CALLS = '{"calls": [{"name": "tool_name", "arguments": {"parameter": "value"}}, ...]}'
 _CALLS_OR_ANSWER = f"""Reply with one JSON object, in one of two forms.
 1. To answer the user, or to ask for a value that you lack: {{"answer": "your words"}}
-2. To call tools: {_CALLS}
+2. To call tools, with one entry for each call: {_CALLS}
 You then get their results, and can call more. Never guess a value: look it up with a tool, or ask.
 The tools may have nothing to do with the request. In that case call none, and give an answer."""
 _CALLS_OR_QUESTION = f'Reply with one JSON object: {_CALLS}, or if you lack a value, {{"answer": "your words"}}'

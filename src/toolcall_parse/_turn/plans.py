@@ -104,7 +104,7 @@ def request_for(task: TurnSetup, plan: Plan) -> Request:
 def _prompted(request: Request, task: TurnSetup, plan: Plan) -> Request:
     choice = request.choice
     functions = _loaded(task.tools.functions, request, [*plan.wanted_tools, *(choice.names or ())])
-    if not (functions and is_guided(task, plan)):
+    if not is_guided(task, plan):
         tag = OTHER_TAG if Remedy.OTHER_TAG in plan.remedies else TAG
         return emulated(request, Prompt(functions, choice, _hosted_tools(task, plan), tag))
     prompt = GuidedPrompt(functions, choice)
@@ -129,4 +129,4 @@ def _loaded(functions: list[Json], request: Request, wanted: list[str]) -> list[
     if loaded == request.tools:
         return functions
     names = {*index_of(lenient_toolset(loaded)).by_name, *wanted}
-    return [function for function in functions if function["name"] in names]
+    return [function for function in functions if function["name"] in names] or functions

@@ -244,6 +244,9 @@ def _fault_to_ask_about(task: TurnSetup, tries: Sequence[Try], reply: Extraction
     fault = fault_in(task, reply)
     if fault == SILENT and _may_be_swallowed(task, last):
         return EMPTY
+    has_earlier_calls = len(calls_of(reply)) > len(calls_of(last.result))
+    if fault in DOUBTS_ABOUT_CALLS and has_earlier_calls:  # to ask would take back those that were accepted
+        return None
     if _is_stuck(tries, fault):
         return STUCK
     if fault in DOUBTS:
@@ -262,7 +265,7 @@ def _is_stuck(tries: Sequence[Try], fault: str | None) -> bool:
     replies = [calls_of(each.result) for each in standings(tries)[-2:]]
     asked_about, answered = replies[0], replies[-1]
     is_guided_reply = all(call.format == GUIDED for call in answered)
-    return is_guided_reply and list(map(identity_of, answered)) != list(map(identity_of, asked_about))
+    return is_guided_reply and not set(map(identity_of, answered)) <= set(map(identity_of, asked_about))
 
 
 def _may_be_swallowed(task: TurnSetup, blank: Try) -> bool:
