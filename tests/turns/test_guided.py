@@ -330,3 +330,13 @@ def test_a_model_that_insists_on_one_of_its_calls_is_not_stuck(ask_of_files, ser
     first, second = ("read", {"path": "AAPL"}), ("read", {"path": "MSFT"})
     server.play(calling(first, second), calling(first))
     assert (ask_of_files("Read of Apple and Microsoft.").calls, len(server.requests)) == ([first], 2)
+
+
+@every_api
+@pytest.mark.parametrize(("key", "calls", "text"), [("calls", [], "Done."), ("again", [RUN], "")])
+def test_to_repeat_its_last_call_a_model_must_do_more_than_copy_it(api, key, calls, text, ask, server):
+    second = calling(RUN).replace("calls", key)
+    server.play(calling(RUN), second, answering("Done."))
+    seen = ask(api, ALWAYS, history=[ASK, *step(api, "call_1", *RUN, "pending")])
+    assert (seen.calls, seen.text) == (calls, text)
+    assert [allows(sent, second) for sent in server.requests[:2]] == [key == "calls", True]

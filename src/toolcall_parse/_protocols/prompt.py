@@ -15,6 +15,8 @@ OTHER_TAG = "function_call"
 """Ollama's parser for a model runs even with no tools, and would seize a call in the usual tag."""
 FORMATS = ("hermes", "granite-20b", "openai-json", "bare-json")
 """Those that a reply is asked to be in, by the two tags and by a schema, and what is left of them with no tag."""
+CALLS, AGAIN, ANSWER = "calls", "again", "answer"
+"""The keys of a guided reply. The second is for calls that the model knows it has just made."""
 
 _TOOLS = "You can call these tools:\n{tools}\n\n{form}"
 _TAGGED_FORM = """{when} a line like this for each call:

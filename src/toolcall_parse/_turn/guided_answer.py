@@ -15,7 +15,7 @@ from .._grammars.strings import decode_start
 from .._results import Extraction, RejectedCall, ToolCall, verdicts_of, with_verdicts
 from .._text.patterns import GAP, Pattern
 
-_OPENING = Pattern(rf'(?:```(?:json)?{GAP})?\{{{GAP}(?:"answer"{GAP}:{GAP}"|(?P<calls>"calls"))')
+_OPENING = Pattern(rf'(?:```(?:json)?{GAP})?\{{{GAP}(?:"answer"{GAP}:{GAP}"|(?P<calls>"calls"|"again"))')
 # With no schema to hold it, a model may leave a quote unescaped, or add calls to the same object.
 _CLOSING = Pattern(rf'"{GAP}(?:\}}(?:{GAP}```)?|(?P<calls>,{GAP}"calls"))')
 _MAY_OPEN = re.compile(r"[`{]")

@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
-from .._protocols.base import Request
+from .._protocols.base import Request, Round, rounds_of
 from .._protocols.values import loads
 from .._reply import Json
 from .._results import Extraction, RejectedCall, ToolCall, Verdict, verdicts_of, with_verdicts
@@ -53,14 +54,22 @@ def guesses_in(calls: Sequence[ToolCall], request: Request, tools: ToolIndex) ->
 
 def is_made_again(calls: Sequence[ToolCall], request: Request) -> bool:
     """Whether one was already made since the user last spoke. A model that is done may just begin again."""
-    if not any(call.format == GUIDED for call in calls):
-        return False
-    made = set()
-    for turn in reversed(request.turns):
-        if request.role_of(turn) == "user":
-            break
-        for name, arguments in map(request.name_and_arguments, request.calls_in(turn)):
-            made.add(canonical([name, loads(arguments) if isinstance(arguments, str) else arguments]))
+    return any(call.format == GUIDED for call in calls) and _repeats(calls, _rounds_since_user(request), request)
+
+
+def repeats_last_round(calls: Sequence[ToolCall], request: Request) -> bool:
+    """With no other call between them, as there is in: test, edit, test."""
+    return _repeats(calls, _rounds_since_user(request)[:1], request)
+
+
+def _rounds_since_user(request: Request) -> list[Round]:
+    """The latest comes first."""
+    return list(takewhile(lambda past: past.answered, reversed(rounds_of(request))))
+
+
+def _repeats(calls: Sequence[ToolCall], rounds: Sequence[Round], request: Request) -> bool:
+    shown = (request.name_and_arguments(call) for past in rounds for call, _ in past.answered)
+    made = {canonical([name, loads(given) if isinstance(given, str) else given]) for name, given in shown}
     return any(canonical([call.name, loads(call.function.arguments)]) in made for call in calls)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from .._protocols.base import Protocol, Request
-from .._protocols.prompt import OTHER_TAG, TAG, GuidedPrompt, Prompt
+from .._protocols.prompt import ANSWER, CALLS, OTHER_TAG, TAG, GuidedPrompt, Prompt
 from .._protocols.values import is_hosted
 from .._reply import Json
 from .._tools.index import ToolIndex
@@ -66,8 +66,8 @@ class Plan(NamedTuple):
     """The model's attempt, and what we say to it."""
     wanted_tools: tuple[str, ...] = ()
     """Those that the model has tried to call. It is shown them even if they are deferred."""
-    wants_answer: bool = False
-    """A schema allows it no call."""
+    reply_keys: tuple[str, ...] = (CALLS, ANSWER)
+    """The forms that a guided reply may take."""
     replaces: bool = True
     """Nothing of the earlier tries stands. If something does, this one can only add to it."""
     recalled: frozenset[Remedy] = frozenset()
@@ -114,7 +114,7 @@ def _prompted(request: Request, task: TurnSetup, plan: Plan) -> Request:
         *earlier, feedback = request.turns
         form = request.said("user", prompt.form_for_retry)
         request = request.with_turns([*earlier, *request.merged([feedback, form])])
-    return request.constrained(reply_schema([] if plan.wants_answer else prompt.functions, choice))
+    return request.constrained(reply_schema(prompt.functions, choice, plan.reply_keys))
 
 
 def _hosted_tools(task: TurnSetup, plan: Plan) -> list[Json]:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from .._finish import is_stopped
 from .._grammars.builder import excerpt
 from .._protocols.base import Request, Round, rounds_of
-from .._protocols.prompt import MUST_CALL
+from .._protocols.prompt import AGAIN, ANSWER, CALLS, MUST_CALL
 from .._protocols.values import SHAPE_ERRORS, function_of, has_spoken, is_unset, loads
 from .._reply import Json
 from .._results import (
@@ -28,7 +28,7 @@ from .._results import (
 from .._text.exact_json import canonical
 from .delivery import is_answer, is_blank, is_lost
 from .faults import CHOICE_IGNORED, PARSER_FAILED, ServerError
-from .guided_calls import GUIDED, guesses_in, is_made_again
+from .guided_calls import GUIDED, guesses_in, is_made_again, repeats_last_round
 from .plans import Plan, TurnSetup, is_emulated, is_guided, request_for
 from .remedies import PLAINEST, Remedy
 from .tries import (
@@ -78,8 +78,10 @@ _FEEDBACK = {
 }
 _MADE_AGAIN = (
     "You have already made that call, so it was not run again. "
-    "If another part of my request is not done, make the call for that part. If all is done, answer."
+    "If another part of my request is not done, make the call for that part. If all is done, answer. "
+    f'Only to wait for a result to change, send it under the key "{AGAIN}".'
 )
+_REPLY_KEYS = {REPEATED_CALL: (CALLS, AGAIN, ANSWER), STUCK: (ANSWER,)}
 _CALL_OR_ANSWER = "If my request needs a tool, make the call, with no other text. If not, answer in plain text."
 _MUST_NOT_CALL = "Call no tool now. Answer in plain text."
 _MAX_QUOTE = 500
@@ -247,7 +249,7 @@ def _fault_to_ask_about(task: TurnSetup, tries: Sequence[Try], reply: Extraction
     has_earlier_calls = len(calls_of(reply)) > len(calls_of(last.result))
     if fault in DOUBTS_ABOUT_CALLS and has_earlier_calls:  # to ask would take back those that were accepted
         return None
-    if _is_stuck(tries, fault):
+    if _is_stuck(task, tries, fault):
         return STUCK
     if fault in DOUBTS:
         return fault if asked.isdisjoint(DOUBTS) else None
@@ -257,15 +259,17 @@ def _fault_to_ask_about(task: TurnSetup, tries: Sequence[Try], reply: Extraction
     return None if has_declined else fault
 
 
-def _is_stuck(tries: Sequence[Try], fault: str | None) -> bool:
-    """Asked about a guess or a repeat, the model does not insist, but brings another. It needs the user."""
+def _is_stuck(task: TurnSetup, tries: Sequence[Try], fault: str | None) -> bool:
+    """Asked about a guess or a repeat, the model brings another, or only copies its reply. It needs the user."""
     doubts = (GUESSED, REPEATED_CALL)
-    if fault not in doubts or tries[-1].plan.fault not in doubts:
+    if fault not in doubts or tries[-1].plan.fault not in doubts or task.request.choice.mode == "required":
         return False
     replies = [calls_of(each.result) for each in standings(tries)[-2:]]
     asked_about, answered = replies[0], replies[-1]
-    is_guided_reply = all(call.format == GUIDED for call in answered)
-    return is_guided_reply and not set(map(identity_of, answered)) <= set(map(identity_of, asked_about))
+    if any(call.format != GUIDED for call in answered) or f'"{AGAIN}"' in tries[-1].reply.text.partition("[")[0]:
+        return False
+    insists = set(map(identity_of, answered)) <= set(map(identity_of, asked_about))
+    return not insists or repeats_last_round(answered, task.request)
 
 
 def _may_be_swallowed(task: TurnSetup, blank: Try) -> bool:
@@ -286,7 +290,7 @@ def _retry(task: TurnSetup, tries: Sequence[Try], reply: Extraction | None, faul
         forgotten=tries[-1].plan.forgotten,
         retries=tries[-1].plan.retries + 1,
         wanted_tools=tuple(task.tools.names.resolve(each.name or "") or "" for each in reply.rejected) if reply else (),
-        wants_answer=fault == STUCK,
+        reply_keys=_REPLY_KEYS.get(fault, (CALLS, ANSWER)),
         replaces=is_from_nothing and not (has_shown or is_one_of_several),
     )
     # Asked what it meant, a model says what it thinks is wanted. So it gets the request anew, with one form for a call.

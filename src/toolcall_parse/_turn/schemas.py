@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from .._protocols.prompt import ToolChoice
+from .._protocols.prompt import ANSWER, ToolChoice
 from .._protocols.values import without
 from .._reply import Json
 
@@ -193,11 +193,8 @@ def _as_one_branch(branches: list[Any]) -> Json:
     return shared
 
 
-def reply_schema(functions: Sequence[Json], choice: ToolChoice) -> Json:
+def reply_schema(functions: Sequence[Json], choice: ToolChoice, keys: Sequence[str]) -> Json:
     """That of calls to them or an answer, by which a server can force what `GuidedPrompt` only asks for."""
-    answer = _object_with(answer={"type": "string"})
-    if not functions:
-        return answer
     calls = []
     definitions = {}
     for number, function in enumerate(functions):
@@ -209,9 +206,10 @@ def reply_schema(functions: Sequence[Json], choice: ToolChoice) -> Json:
             arguments = {"$ref": f"#/$defs/tool{number}"}
         calls.append(_object_with(name={"const": function["name"]}, arguments=arguments))
     most = {"maxItems": 1} if choice.is_single else {}
-    schema = _object_with(calls={"type": "array", "items": {"anyOf": calls}, "minItems": 1, **most})
-    if choice.mode != "required":
-        schema = {"anyOf": [schema, answer]}
+    listed = {"type": "array", "items": {"anyOf": calls}, "minItems": 1, **most}
+    allowed = [key for key in keys if key != ANSWER or choice.mode != "required"]
+    forms = [_object_with(**{key: {"type": "string"} if key == ANSWER else listed}) for key in allowed]
+    schema = forms[0] if len(forms) == 1 else {"anyOf": forms}
     return {**schema, "$defs": definitions} if definitions else schema
 
 
