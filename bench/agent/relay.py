@@ -58,7 +58,7 @@ class Relay(ThreadingHTTPServer):
             self._known[key] = Exchange(path, request, response.status_code, response.text)
             with self._file.open("a", encoding="utf-8") as file:
                 file.write(f"\n{json.dumps(self._known[key])}")
-        if "messages" in request:
+        if "messages" in request and path != "/apply-template":  # that one generates nothing
             self._exchanges.append(self._known[key])
         return self._known[key]
 

@@ -18,9 +18,10 @@ from .._reply import Json
 from .._results import Extraction, Function, ToolCall, with_verdicts
 from .._text import exact_json
 from .._text.caches import BoundedCache
+from .feedback import problem_in
 from .plans import TurnSetup
-from .policy import CUT, EMPTY, fault_in, problem_in
-from .tries import calls_of, can_stand
+from .policy import fault_in
+from .tries import CUT, EMPTY, calls_of, can_stand
 
 NAME = "rejected_call"
 MOST_IN_A_ROW = 3

@@ -115,4 +115,5 @@ def _is_guess(text: str, said: str) -> bool:
 
 def _is_in(text: str, said: str) -> bool:
     """12 is not in 4123, but 8 is in 08:00. Chinese has no gaps between words."""
-    return re.search(rf"(?<![a-z0-9])0*{re.escape(text.lstrip('0') or text)}(?![a-z0-9])", said) is not None
+    text = text.lstrip("0") or text
+    return text in said and re.search(rf"(?<![a-z0-9])0*{re.escape(text)}(?![a-z0-9])", said) is not None

@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from .._finish import is_stopped
-from .._grammars.builder import excerpt
 from .._protocols.base import Request, Round, rounds_of
-from .._protocols.prompt import AGAIN, ANSWER, CALLS, MUST_CALL
+from .._protocols.prompt import AGAIN, ANSWER, CALLS
 from .._protocols.values import SHAPE_ERRORS, function_of, has_spoken, is_unset, loads
 from .._reply import Json
 from .._results import (
-    NO_ANSWER,
     Extraction,
     RejectedCall,
     ToolCall,
-    as_attempt,
     doubts_about,
-    feedback_text,
     format_of,
     is_copy,
     is_explained,
@@ -28,13 +25,18 @@ from .._results import (
 from .._text.exact_json import canonical
 from .delivery import is_answer, is_blank, is_lost
 from .faults import CHOICE_IGNORED, PARSER_FAILED, ServerError
+from .feedback import turns_to_add
 from .guided_calls import GUIDED, guesses_in, is_made_again, repeats_last_round
-from .plans import Plan, TurnSetup, is_emulated, is_guided, request_for
+from .plans import Plan, TurnSetup, is_emulated, request_for
 from .remedies import PLAINEST, Remedy
 from .tries import (
+    ANNOUNCED,
+    CUT,
     DOUBTS_ABOUT_CALLS,
+    EMPTY,
     GUESSED,
     REPEATED_CALL,
+    SILENT,
     STUCK,
     Try,
     calls_of,
@@ -44,10 +46,6 @@ from .tries import (
     still_shows_call,
 )
 
-EMPTY = "empty_reply"
-SILENT = "silent_reply"
-ANNOUNCED = "announced_step"
-CUT = "cut_reply"
 REFUSED = "request_refused"
 DOUBTS = ("unconfirmed", ANNOUNCED, REPEATED_CALL, GUESSED, SILENT)
 """The reply may be just what the model means, so it is asked only once in a turn."""
@@ -55,37 +53,8 @@ _FAULTS_OF_A_CALL = ("truncated", "malformed", "unknown_tool", "invalid_argument
 FIRST_LOOP = 3
 """An equal call is asked about when it comes for the 3rd time, and then for the 6th, the 12th and so on."""
 
-# None of these may talk the model into a call that it did not want, or make it doubt that its earlier ones ran.
-_FEEDBACK = {
-    PARSER_FAILED: "The server could not read your last reply, so no call in it was run. Send it again, well formed.",
-    EMPTY: "Your last reply was empty. Go on: give your answer, or call a tool if you need one.",
-    SILENT: "Your last reply was empty. What is done need not be done again. Give your answer, or take the next step.",
-    ANNOUNCED: "Your last reply made no call. If you need a tool, call it now. If not, give your answer.",
-    CUT: (
-        "Your last reply reached the limit on its length, so the call that it was writing was not run. "
-        "Make smaller calls: write a long text in parts, and send only the first part now."
-    ),
-    REPEATED_CALL: (
-        "Your last turns called {names} with the same arguments and got the same result, so this call was not run. "
-        "If you do need it again, send it again. If not, try something else, or give your answer."
-    ),
-    GUESSED: (
-        "That call was not run: {guesses} is a guess, which neither I nor a tool has given. "
-        "Call a tool that shows the real value, or ask me for it."
-    ),
-    STUCK: "Call no tool now. Tell me what is done, or ask me for what you lack.",
-    CHOICE_IGNORED: MUST_CALL,
-}
-_MADE_AGAIN = (
-    "You have already made that call, so it was not run again. "
-    "If another part of my request is not done, make the call for that part. If all is done, answer. "
-    f'Only to wait for a result to change, send it under the key "{AGAIN}".'
-)
+_MEANT_AGAIN = re.compile(rf'\{{\s*"{AGAIN}"\s*:')
 _REPLY_KEYS = {REPEATED_CALL: (CALLS, AGAIN, ANSWER), STUCK: (ANSWER,)}
-_CALL_OR_ANSWER = "If my request needs a tool, make the call, with no other text. If not, answer in plain text."
-_MUST_NOT_CALL = "Call no tool now. Answer in plain text."
-_MAX_QUOTE = 500
-"""Of the user's question, and of a call that was cut. The retry must still fit the context."""
 _FEWEST_TOKENS = 16
 """No call fits a lower limit. Clients set one to test a connection."""
 _REFUSALS = (400, 404, 415, 422, 500, 501)
@@ -266,7 +235,7 @@ def _is_stuck(task: TurnSetup, tries: Sequence[Try], fault: str | None) -> bool:
         return False
     replies = [calls_of(each.result) for each in standings(tries)[-2:]]
     asked_about, answered = replies[0], replies[-1]
-    if any(call.format != GUIDED for call in answered) or f'"{AGAIN}"' in tries[-1].reply.text.partition("[")[0]:
+    if any(call.format != GUIDED for call in answered) or _MEANT_AGAIN.search(tries[-1].reply.text):
         return False
     insists = set(map(identity_of, answered)) <= set(map(identity_of, asked_about))
     return not insists or repeats_last_round(answered, task.request)
@@ -296,16 +265,10 @@ def _retry(task: TurnSetup, tries: Sequence[Try], reply: Extraction | None, faul
     # Asked what it meant, a model says what it thinks is wanted. So it gets the request anew, with one form for a call.
     if fault == "unconfirmed" and task.may_emulate and not is_emulated(task, tries[-1].plan):
         return plan._replace(remedies=plan.remedies | {Remedy.EMULATION_ONCE})
-    if fault == "unconfirmed":
-        return plan._replace(added_turns=(task.request.said("user", _CALL_OR_ANSWER),))
     # With other tools, the question alone is a new request. A small model would only apologise for the old one.
     if is_from_nothing and is_emulated(task, plan) and not is_emulated(task, tries[-1].plan):
         return plan
-    if fault in DOUBTS_ABOUT_CALLS and is_guided(task, tries[-1].plan):
-        written = task.request.said("assistant", tries[-1].reply.text.strip() or NO_ANSWER)
-        return plan._replace(added_turns=(written, task.request.said("user", problem_in(task, reply, fault))))
-    feedback = task.request.said("user", _feedback(task, reply, fault))
-    return plan._replace(added_turns=(*_attempt(task, reply, fault), feedback))
+    return plan._replace(added_turns=turns_to_add(task, tries[-1], reply, fault))
 
 
 def _remedies_for(fault: str, task: TurnSetup, tries: Sequence[Try]) -> set[Remedy]:
@@ -337,50 +300,6 @@ def _has_unreadable_call(made: Try) -> bool:
     """Or one whose arguments never came."""
     rejected = [each for each in made.result.rejected if format_of(each) is None] if made.result else ()
     return any(each.name and (each.reason == "malformed" or not each.raw) for each in rejected)
-
-
-def _attempt(task: TurnSetup, reply: Extraction | None, fault: str) -> list[Json]:
-    """What the model sent, as plain text."""
-    if reply is None or is_blank(reply):
-        return [task.request.said("assistant", NO_ANSWER)]
-    attempt = as_attempt(reply, (), task.protocol.name)
-    if fault == CUT:
-        attempt = attempt._replace(text=_shortened(attempt.text))
-    return task.protocol.history(attempt if attempt.content.strip() else attempt._replace(text=NO_ANSWER))
-
-
-def problem_in(task: TurnSetup, reply: Extraction | None, fault: str) -> str:
-    """In words for the model."""
-    calls, rest = up_to_first_rejection(reply) if reply else ([], [])
-    if task.request.choice.mode == "none" and fault != PARSER_FAILED:
-        return _MUST_NOT_CALL
-    if fault == CUT:
-        return _FEEDBACK[CUT] + (" The calls before it were accepted; do not repeat them." if calls else "")
-    if fault == STUCK:
-        return _FEEDBACK[fault]
-    if fault == GUESSED:
-        guesses = guesses_in(calls, task.request, task.tools).items()
-        return _FEEDBACK[fault].format(guesses=" and ".join(f"{key} {excerpt(str(value))}" for key, value in guesses))
-    if fault == REPEATED_CALL and calls[0].format == GUIDED:
-        return _MADE_AGAIN
-    if reply and rest and not is_blank(reply) and fault != REPEATED_CALL:
-        return feedback_text(reply, holds_back=True)
-    return _FEEDBACK[fault].format(names=" and ".join(dict.fromkeys(excerpt(call.name) for call in calls)))
-
-
-def _feedback(task: TurnSetup, reply: Extraction | None, fault: str) -> str:
-    """The question is restated, since small models otherwise lose it: told that `city` is missing, they invent one."""
-    problem = problem_in(task, reply, fault)
-    question = task.request.question
-    return f"{problem}\n\nMy request was: {_shortened(question)}" if question else problem
-
-
-def _shortened(text: str) -> str:
-    """Its start and its end, since a question may stand on either side of what it is about."""
-    if len(text) <= _MAX_QUOTE:
-        return text
-    half = (_MAX_QUOTE - 3) // 2
-    return f"{text[:half]} … {text[-half:]}"
 
 
 # Loops

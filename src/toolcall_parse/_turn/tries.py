@@ -36,6 +36,11 @@ from .plans import Plan
 from .reader import assembled
 from .steps import Head
 
+# What can be wrong with a reply, apart from a rejected call.
+EMPTY = "empty_reply"
+SILENT = "silent_reply"
+ANNOUNCED = "announced_step"
+CUT = "cut_reply"
 REPEATED_CALL = "repeated_call"
 GUESSED = "guessed_value"
 STUCK = "stuck"
