@@ -86,7 +86,9 @@ def draw(runs_by_setup: dict[str, list[Run]], path: str) -> None:
     for position, (arm, colour) in enumerate(colours.items()):
         counts = [sum(run.is_right for run in runs if run.arm == arm) for runs in runs_by_setup.values()]
         places = [index + (position - 1.5) / 5 for index in range(len(counts))]
-        panel.bar_label(panel.bar(places, counts, width=1 / 5, label=arm, color=colour))
+        have_run = [any(run.arm == arm for run in runs) for runs in runs_by_setup.values()]
+        labels = [str(count) if has_run else "not run" for count, has_run in zip(counts, have_run, strict=True)]
+        panel.bar_label(panel.bar(places, counts, width=1 / 5, label=arm, color=colour), labels)
     total = max(sum(run.arm == PLAIN for run in runs) for runs in runs_by_setup.values())
     panel.set_xticks(range(len(runs_by_setup)), [name.replace(" on ", "\non ") for name in runs_by_setup])
     panel.set(ylabel=f"tasks right, of {total}", ylim=(0, total))
