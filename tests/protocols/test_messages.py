@@ -95,7 +95,7 @@ def test_emulation_keeps_the_system_list_and_also_rewrites_a_count(server):
         assert count(model="m", system=system, messages=history, tools=sdks.tools_for("messages")).input_tokens == 7
     (sent,) = server.requests
     assert (sent["system"][:-1], "tools" in sent) == (system, False)
-    assert sent["messages"][1]["content"] == '{"calls": [{"name": "run", "arguments": {"cmd": "ls"}}]}'
+    assert sent["messages"][1]["content"] == '<tool_call>{"name": "run", "arguments": {"cmd": "ls"}}</tool_call>'
     (told,) = sent["messages"][2]["content"]
     assert told["text"].startswith('The tool "run" returned: "Error: no such file"')
     assert told["cache_control"] == cached["cache_control"]

@@ -42,7 +42,7 @@ def test_emulation_keeps_images_and_names_the_tool(ask, server):
     assert question == history[0]
     assert call == {
         "role": "assistant",
-        "content": '{"calls": [{"name": "run", "arguments": {"cmd": "ls"}}]}',
+        "content": '<tool_call>{"name": "run", "arguments": {"cmd": "ls"}}</tool_call>',
     }
     assert result["content"].startswith('The tool "run" returned: "a.txt"')
 

@@ -1,4 +1,4 @@
-"""Replies that a schema holds to calls or an answer: every turn under emulation, and the retry of a rejected call."""
+"""Replies that a schema holds to calls or an answer: turns that are guided, and the retry of a rejected call."""
 
 import json
 
@@ -15,7 +15,7 @@ from tests.turns.support import ASK, BAD, GOOD, LS, asks_for, choice, fails, nam
 from tests.wire import APIS, Said
 from toolcall_parse import ToolCallError, Toolset, wrap
 
-ALWAYS = {"emulate": "always"}
+GUIDED = {"emulate": "guided"}
 every_api = pytest.mark.parametrize("api", APIS)
 FILES = [
     tool("list_files"),
@@ -47,7 +47,7 @@ def allows(request, reply):
 @pytest.fixture
 def ask_of_files(ask):
     def ask_of_files(question, *history, **request):
-        return ask("chat", ALWAYS, history=[{"role": "user", "content": question}, *history], tools=FILES, **request)
+        return ask("chat", GUIDED, history=[{"role": "user", "content": question}, *history], tools=FILES, **request)
 
     return ask_of_files
 
@@ -58,7 +58,7 @@ def ask_of_files(ask):
 @every_api
 def test_an_emulated_turn_is_held_to_calls_or_an_answer(api, ask, server):
     server.play(calling(RUN, ("run", {"cmd": "wc the files"})), answering('Two: "a"\n\tand é 😀.'))
-    calls, answer = ask(api, ALWAYS), ask(api, ALWAYS)
+    calls, answer = ask(api, GUIDED), ask(api, GUIDED)
     assert (calls.calls, calls.text) == ([RUN, ("run", {"cmd": "wc the files"})], "")
     assert (answer.calls, answer.text) == ([], 'Two: "a"\n\tand é 😀.')
     sent, _ = server.requests
@@ -92,7 +92,7 @@ def test_a_healthy_turn_gets_no_schema_and_its_json_stays(api, ask, server):
 )
 def test_a_server_may_ignore_the_schema(reply, text, calls, reasoning, ask, server):
     server.play(reply)
-    seen = ask("chat", ALWAYS)
+    seen = ask("chat", GUIDED)
     assert (seen.text, seen.calls, seen.reasoning, len(server.requests)) == (text, calls, reasoning, 1)
 
 
@@ -100,7 +100,7 @@ def streamed_texts(pieces):
     events = wire.events("chat", Said(pieces))
     body = b"".join(wire.encode("chat", event) for event in events) + b"data: [DONE]\n\n"
     transport = httpx.MockTransport(lambda _: httpx.Response(200, content=body))
-    client = wrap(httpx.Client(transport=transport), retries=0, **ALWAYS)
+    client = wrap(httpx.Client(transport=transport), retries=0, **GUIDED)
     lines = client.post("http://llama/v1/chat/completions", json=sdks.request_for("chat", stream=True)).text.split("\n")
     chunks = [json.loads(line.removeprefix("data:")) for line in lines if "{" in line]
     return [text for chunk in chunks for each in chunk["choices"] if (text := each["delta"].get("content"))]
@@ -125,7 +125,7 @@ def test_any_answer_arrives_whole_however_it_is_cut_up(parts, is_ascii, data):
 @every_api
 def test_a_cut_answer_is_still_prose(api, ask, server):
     server.play(Said('{"answer": "Two fil\\u00', is_cut=True))
-    seen = ask(api, ALWAYS)
+    seen = ask(api, GUIDED)
     assert (seen.text, seen.is_cut) == ("Two fil", True)
 
 
@@ -135,7 +135,7 @@ def test_a_cut_answer_is_still_prose(api, ask, server):
 def test_a_call_inside_an_answer_runs_only_if_a_fresh_try_makes_it(second, calls, ask, server):
     shown = hermes("run", cmd="rm the files")
     server.play(answering(shown), second)
-    seen = ask("chat", ALWAYS)
+    seen = ask("chat", GUIDED)
     assert (seen.calls, seen.text) == (calls, shown)
     assert "rm the files" not in json.dumps(server.requests[1])
 
@@ -143,7 +143,7 @@ def test_a_call_inside_an_answer_runs_only_if_a_fresh_try_makes_it(second, calls
 @every_api
 def test_the_callers_own_format_stays(api, ask, server):
     server.play(answering("Two."))
-    assert ask(api, ALWAYS, **asks_for(api, {"type": "object"})).text == answering("Two.")
+    assert ask(api, GUIDED, **asks_for(api, {"type": "object"})).text == answering("Two.")
     assert "your words" not in json.dumps(server.requests[0])
 
 
@@ -153,14 +153,14 @@ def test_the_callers_own_format_stays(api, ask, server):
 )
 def test_a_request_that_needs_plain_text_gets_no_schema(request_, ask, server):
     server.play("Two.")
-    assert (ask("chat", ALWAYS, **request_).text, schema_in(server.requests[0])) == ("Two.", None)
+    assert (ask("chat", GUIDED, **request_).text, schema_in(server.requests[0])) == ("Two.", None)
 
 
 def test_tool_choice_shapes_the_schema(ask, server):
     server.play(calling(RUN))
     for fields in {"tool_choice": choice("chat", "required")}, {"tool_choice": named("chat", "run")}:
-        assert ask("chat", {**ALWAYS, "formats": ["qwen-xml"]}, **fields).calls == [RUN]
-    ask("chat", ALWAYS, parallel_tool_calls=False)
+        assert ask("chat", {**GUIDED, "formats": ["qwen-xml"]}, **fields).calls == [RUN]
+    ask("chat", GUIDED, parallel_tool_calls=False)
     replies = [answering("No."), calling(("ping", {})), calling(RUN, RUN)]
     assert [[allows(sent, reply) for reply in replies] for sent in server.requests] == [
         [False, True, True],
@@ -175,7 +175,7 @@ def test_the_schema_keeps_a_tools_references_working(ask, server):
         then: "Stop | None" = None
 
     server.play("Two.")
-    ask("chat", ALWAYS, tools=Toolset([Stop]).to_openai() + TOOLS)
+    ask("chat", GUIDED, tools=Toolset([Stop]).to_openai() + TOOLS)
     assert allows(server.requests[0], calling(("Stop", {"town": "a", "then": {"town": "b"}})))
     assert not allows(server.requests[0], calling(("Stop", {"town": "a", "then": {"town": 1}})))
 
@@ -184,7 +184,7 @@ def test_a_schema_never_bends_a_value_to_fit_its_bounds(ask, server):
     too_much = calling(("pay", {"amount": 5000}))
     server.play(too_much)
     with pytest.raises(ToolCallError, match="maximum of 500"):
-        ask("chat", ALWAYS, tools=[tool("pay", ["amount"], amount={"type": "integer", "maximum": 500})])
+        ask("chat", GUIDED, tools=[tool("pay", ["amount"], amount={"type": "integer", "maximum": 500})])
     assert all(allows(sent, too_much) for sent in server.requests)
 
 
@@ -193,7 +193,7 @@ def test_a_schema_never_bends_a_value_to_fit_its_bounds(ask, server):
 def test_a_refused_schema_gives_way_to_tags_and_only_a_sure_refusal_is_remembered(api, status, schemas, server):
     server.play(lambda request: fails(api, "Unknown field.", status) if schema_in(request) else hermes("run", cmd="ls"))
     with sdks.client_for(api, server.url) as plain:
-        client = wrap(plain, **ALWAYS)
+        client = wrap(plain, **GUIDED)
         assert [sdks.ask(api, client, sdks.request_for(api), is_streamed=False).calls for _ in "ab"] == [[LS], [LS]]
     assert [bool(schema_in(sent)) for sent in server.requests] == schemas
     assert "<tool_call>" in json.dumps(server.requests[-1])
@@ -246,7 +246,7 @@ def test_a_guess_is_asked_about_once(question, call, is_guess, ask_of_files, ser
 )
 def test_a_guess_gives_way_to_a_look_up_or_a_question(api, second, calls, text, ask, server):
     server.play(calling(("run", {"cmd": "xyz"})), second)
-    seen = ask(api, ALWAYS)
+    seen = ask(api, GUIDED)
     assert (seen.calls, seen.text) == (calls, text)
     assert "cmd 'xyz' is a guess" in json.dumps(turns_in(server.requests[1])[-1])
 
@@ -255,10 +255,10 @@ def test_a_guess_gives_way_to_a_look_up_or_a_question(api, second, calls, text, 
 def test_a_call_that_was_made_since_the_user_spoke_is_asked_about(api, ask, server):
     history = [ASK, *step(api, "call_1", *RUN, "a.txt"), *step(api, "call_2", "ping", {}, "up")]
     server.play(calling(RUN), answering("Done."))
-    assert ask(api, ALWAYS, history=history).text == "Done."
+    assert ask(api, GUIDED, history=history).text == "Done."
     server.play(calling(RUN))
-    assert ask(api, ALWAYS, history=history).calls == [RUN]
-    assert ask(api, ALWAYS, history=[*history, {"role": "assistant", "content": "Done."}, ASK]).calls == [RUN]
+    assert ask(api, GUIDED, history=history).calls == [RUN]
+    assert ask(api, GUIDED, history=[*history, {"role": "assistant", "content": "Done."}, ASK]).calls == [RUN]
     assert len(server.requests) == 2 + 2 + 1
 
 
@@ -337,6 +337,22 @@ def test_a_model_that_insists_on_one_of_its_calls_is_not_stuck(ask_of_files, ser
 def test_to_repeat_its_last_call_a_model_must_do_more_than_copy_it(api, key, calls, text, ask, server):
     second = calling(RUN).replace("calls", key)
     server.play(calling(RUN), second, answering("Done."))
-    seen = ask(api, ALWAYS, history=[ASK, *step(api, "call_1", *RUN, "pending")])
+    seen = ask(api, GUIDED, history=[ASK, *step(api, "call_1", *RUN, "pending")])
     assert (seen.calls, seen.text) == (calls, text)
     assert [allows(sent, second) for sent in server.requests[:2]] == [key == "calls", True]
+
+
+@pytest.mark.parametrize(
+    ("api", "lacks", "is_guided"),
+    [
+        ("chat", "tool_calls", True),
+        ("responses", "tool_calls", True),
+        ("messages", "tool_calls", False),
+        ("chat", "tools", False),
+    ],
+)
+def test_by_default_only_a_template_that_has_tools_and_loses_calls_is_guided(api, lacks, is_guided, ask, server):
+    server.props = {"chat_template_caps": {"supports_tool_calls": False, f"supports_{lacks}": False}}
+    server.play("Two.")
+    ask(api)
+    assert ("tools" in server.requests[0], bool(schema_in(server.requests[0]))) == (False, is_guided)

@@ -292,7 +292,7 @@ def test_a_remedy_that_is_refused_is_dropped_in_the_same_turn(api, post, server)
     server.play(refuses_tools(api))
     post(api)
     server.play(lambda body: GOOD if "tools" in body else fails(api, "No.", 400))
-    assert post(api)["toolcall_parse"]["faults"] == ["schema_refused", "remedy_refused"]
+    assert post(api)["toolcall_parse"]["faults"] == ["remedy_refused"]
     assert "toolcall_parse" not in post(api)
 
 

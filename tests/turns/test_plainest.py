@@ -180,6 +180,7 @@ def test_the_model_sees_what_its_template_would_leave_out(template):
     assert sorted(words_of(ANYONE, prompt)) == sorted(words_of(ANYONE, HISTORY))
     assert "plan-trip" in json.dumps(prompt)
     assert ("tools" in request) == (template in (without_late_system, with_first_calls))
+    assert ("response_format" in request) == (template is without_calls)
     assert "user_1" not in json.dumps(samples)
 
 

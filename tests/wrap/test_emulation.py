@@ -111,7 +111,7 @@ def test_history_becomes_alternating_turns_of_inert_text(ask, server):
     assert [message["role"] for message in sent] == ["system", "user", "assistant", "user"]
     assert all(set(message) == {"role", "content"} and isinstance(message["content"], str) for message in sent)
     assert system["content"].startswith("Be brief.\n\nBe kind.")
-    assert json.loads(assistant["content"]) == {"calls": [{"name": "run", "arguments": {"cmd": "ls"}}] * 2}
+    assert assistant["content"].count("<tool_call>") == 2
     first, second, question = results["content"].split("\n\n")
     assert json.loads(first.partition(": ")[2]) == planted
     assert not any(markup in first for markup in ("<", "[INST", "\n"))

@@ -482,6 +482,7 @@ class Protocol(ABC):
     has_text_arguments = False
     """True if a call's arguments are text, so that its SDKs cope with JSON that is broken or never closed."""
     may_be_llama_server = True
+    llama_server_obeys_schema = True
 
     @abstractmethod
     def recognises(self, data: Mapping[str, Any]) -> bool:

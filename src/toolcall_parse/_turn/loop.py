@@ -121,12 +121,12 @@ class Turn:
         if not task.protocol.may_be_llama_server:
             return remedies_for_ollama(task.request)
         emulate = task.settings.emulate if task.may_emulate else "never"
-        if emulate == "always" or (emulate == "never" and not task.request.has_other_kinds):
+        if emulate in ("always", "guided") or (emulate == "never" and not task.request.has_other_kinds):
             return frozenset()
         of_template = yield from self._facts.remedies_for_template(self._base_url, self._model)
         remedies = of_template if emulate == "auto" else frozenset()
         if Remedy.EMULATION in remedies:
-            return remedies
+            return remedies if task.protocol.llama_server_obeys_schema else remedies - {Remedy.REPLY_SCHEMA}
         remedies |= yield from self._facts.remedies_for_server(self._base_url, task.request)
         return remedies if remedies and is_another_request(task, Plan(remedies), Plan(frozenset())) else frozenset()
 

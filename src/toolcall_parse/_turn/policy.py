@@ -264,7 +264,7 @@ def _retry(task: TurnSetup, tries: Sequence[Try], reply: Extraction | None, faul
     )
     # Asked what it meant, a model says what it thinks is wanted. So it gets the request anew, with one form for a call.
     if fault == "unconfirmed" and task.may_emulate and not is_emulated(task, tries[-1].plan):
-        return plan._replace(remedies=plan.remedies | {Remedy.EMULATION_ONCE})
+        return plan._replace(remedies=plan.remedies | {Remedy.EMULATION_ONCE, Remedy.REPLY_SCHEMA})
     # With other tools, the question alone is a new request. A small model would only apologise for the old one.
     if is_from_nothing and is_emulated(task, plan) and not is_emulated(task, tries[-1].plan):
         return plan
@@ -284,7 +284,7 @@ def _remedies_for(fault: str, task: TurnSetup, tries: Sequence[Try]) -> set[Reme
         # Left free, a model apologises. But a schema would not let it insist on a key that its tool does not list.
         if any(map(doubts_about, last.result.rejected)):
             return set()
-        return {Remedy.EMULATION_ONCE if is_words(last.result) else Remedy.REPLY_SCHEMA}
+        return {Remedy.REPLY_SCHEMA, Remedy.EMULATION_ONCE} if is_words(last.result) else {Remedy.REPLY_SCHEMA}
     if fault != PARSER_FAILED and not may_be_swallowed:
         return set()
     if is_emulated(task, last.plan):

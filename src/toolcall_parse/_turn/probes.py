@@ -28,8 +28,10 @@ _CHANGES = [
     )
 ]
 """From the least to the most."""
+_GUIDED = frozenset([Remedy.REPLY_SCHEMA])
+"""For a template that shows the tools, but loses calls. A model that was not trained on tools does better with tags."""
 _WORDS = [f"sample{letter}" for letter in "ABCDEFGHIJK"]
-_FUNCTION = {
+_FUNCTION: Json = {
     "name": "note",
     "description": "sampleA",
     "parameters": {"type": "object", "properties": {"text": {"type": "string", "description": "A text."}}},
@@ -61,6 +63,7 @@ def remedies_for_template(base_url: str, model: str, props: Json) -> Steps[froze
     stated = _by_capabilities(props.get("chat_template_caps"))
     if "chat_template" not in props:
         return stated
+    guidance: frozenset[Remedy] = stated & _GUIDED
     for remedies in _CHANGES:
         if Remedy.EMULATION in stated - remedies:  # the server would describe tools or calls in words of its own
             continue
@@ -68,7 +71,9 @@ def remedies_for_template(base_url: str, model: str, props: Json) -> Steps[froze
         status, body = answer or (404, b"")
         prompt = _object_in(body).get("prompt")
         if isinstance(prompt, str) and all(word in prompt.replace("idsample", "") for word in _WORDS):
-            return remedies
+            return remedies | guidance if Remedy.EMULATION in remedies else remedies
+        if Remedy.EMULATION not in remedies and _FUNCTION["description"] in (prompt or ""):
+            guidance = _GUIDED
         if prompt is None and status not in (400, 500):  # a front end may not pass it on
             break
     return stated | {Remedy.ONE_SYSTEM_MESSAGE}  # no capability says whether a late one is kept
@@ -76,8 +81,10 @@ def remedies_for_template(base_url: str, model: str, props: Json) -> Steps[froze
 
 def _by_capabilities(capabilities: object) -> frozenset[Remedy]:
     lacks = {name for name, has in capabilities.items() if has is False} if isinstance(capabilities, dict) else set()
-    if lacks & {"supports_tools", "supports_tool_calls"}:
+    if "supports_tools" in lacks:
         return frozenset([Remedy.EMULATION])
+    if "supports_tool_calls" in lacks:
+        return _GUIDED | {Remedy.EMULATION}
     return frozenset([Remedy.PLAIN_HISTORY] if "supports_parallel_tool_calls" in lacks else [])
 
 

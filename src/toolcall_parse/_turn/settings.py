@@ -10,7 +10,7 @@ from .._formats import Formats, select
 from .._reply import Json
 from .._results import Extraction
 
-Emulate = Literal["auto", "always", "never"]
+Emulate = Literal["auto", "always", "guided", "never"]
 GiveUp = Literal["call", "error"]
 _DEFAULT_RETRIES = 2
 
@@ -35,7 +35,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         if self.emulate not in get_args(Emulate):
-            raise ValueError(f"emulate must be 'auto', 'always' or 'never', not {self.emulate!r}")
+            raise ValueError(f"emulate must be 'auto', 'always', 'guided' or 'never', not {self.emulate!r}")
         if self.retries is not None and not (isinstance(self.retries, int) and self.retries >= 0):
             raise ValueError(f"retries must be 0 or more, not {self.retries!r}")
         if self.stream_arguments and self.retries:

@@ -19,6 +19,7 @@ _ERROR_TYPES = {403: "permission_error", 404: "not_found_error", 413: "request_t
 
 class Messages(Protocol):
     name = "messages"
+    llama_server_obeys_schema = False
     routes = ("/messages", _COUNT)
 
     def recognises(self, data: Mapping[str, Any]) -> bool:
