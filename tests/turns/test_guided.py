@@ -355,4 +355,27 @@ def test_by_default_only_a_template_that_has_tools_and_loses_calls_is_guided(api
     server.props = {"chat_template_caps": {"supports_tool_calls": False, f"supports_{lacks}": False}}
     server.play("Two.")
     ask(api)
-    assert ("tools" in server.requests[0], bool(schema_in(server.requests[0]))) == (False, is_guided)
+    assert ("tools" in server.requests[0], bool(schema_in(server.requests[0]))) == (api == "messages", is_guided)
+
+
+@pytest.mark.parametrize(("by_default", "asked"), [(False, None), (True, None), (True, False), (False, True)])
+def test_a_model_that_thinks_keeps_its_own_template(by_default, asked):
+    served = []
+
+    def serve(request):
+        if request.url.path == "/props":
+            return httpx.Response(200, json={"chat_template": "", "chat_template_caps": {}})
+        body = json.loads(request.content)
+        if request.url.path != "/apply-template":
+            served.append(body)
+            return httpx.Response(200, json=wire.whole("chat", Said("Two.")))
+        thinks = body.get("chat_template_kwargs", {}).get("enable_thinking", by_default)
+        return httpx.Response(
+            200, json={"prompt": str([thinks, body.get("tools"), [m["content"] for m in body["messages"]]])}
+        )
+
+    fields = {} if asked is None else {"chat_template_kwargs": {"enable_thinking": asked}}
+    request = sdks.request_for("chat", **fields)
+    wrap(httpx.Client(transport=httpx.MockTransport(serve))).post("http://llama/v1/chat/completions", json=request)
+    thinks = by_default if asked is None else asked
+    assert (served[0] == request, bool(schema_in(served[0]))) == (thinks, not thinks)

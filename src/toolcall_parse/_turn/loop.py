@@ -24,7 +24,7 @@ from .memory import Memory
 from .one_try import one_try
 from .plans import Plan, TurnSetup, is_emulated
 from .policy import FIRST_LOOP, REFUSED, count_in_a_row, failure_to_pass_on, is_another_request, is_refusal, next_plan
-from .probes import remedies_for_ollama
+from .probes import remedies_for_ollama, with_guidance
 from .record import TurnRecord, record_for_caller, record_of, remedy_names
 from .remedies import Remedy
 from .response import CallersResponse, Ending
@@ -124,9 +124,9 @@ class Turn:
         if emulate in ("always", "guided") or (emulate == "never" and not task.request.has_other_kinds):
             return frozenset()
         of_template = yield from self._facts.remedies_for_template(self._base_url, self._model)
-        remedies = of_template if emulate == "auto" else frozenset()
+        remedies = with_guidance(of_template, task) if emulate == "auto" else frozenset()
         if Remedy.EMULATION in remedies:
-            return remedies if task.protocol.llama_server_obeys_schema else remedies - {Remedy.REPLY_SCHEMA}
+            return remedies
         remedies |= yield from self._facts.remedies_for_server(self._base_url, task.request)
         return remedies if remedies and is_another_request(task, Plan(remedies), Plan(frozenset())) else frozenset()
 

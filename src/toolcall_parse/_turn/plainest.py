@@ -35,6 +35,12 @@ def with_plain_history(request: Request) -> Request:
     return _alternating(with_one_system_message(plain))
 
 
+def with_calls_as_text(request: Request) -> Request:
+    """For a template that shows the tools, but not the model's own calls to them."""
+    has_calls = any(map(request.calls_in, request.turns))
+    return with_plain_history(request.with_turns(list(_as_text(request.turns, request)))) if has_calls else request
+
+
 def emulated(request: Request, prompt: Prompt) -> Request:
     """With the tools in the system message, and earlier calls and results as text."""
     request = request.without_tools()

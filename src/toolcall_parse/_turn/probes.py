@@ -10,6 +10,7 @@ from .._protocols.prompt import Prompt, ToolChoice
 from .._protocols.values import loads
 from .._reply import Json
 from .plainest import emulated
+from .plans import TurnSetup
 from .remedies import Remedy, mended
 from .steps import Probe, Steps
 
@@ -23,15 +24,14 @@ _CHANGES = [
         [],
         [Remedy.ONE_SYSTEM_MESSAGE],
         [Remedy.PLAIN_HISTORY],
+        [Remedy.PLAIN_HISTORY, Remedy.CALLS_AS_TEXT],
         [Remedy.PLAIN_HISTORY, Remedy.EMULATION],
         [Remedy.PLAIN_HISTORY, Remedy.EMULATION, Remedy.NO_SYSTEM_MESSAGE],
     )
 ]
 """From the least to the most."""
-_GUIDED = frozenset([Remedy.REPLY_SCHEMA])
-"""For a template that shows the tools, but loses calls. A model that was not trained on tools does better with tags."""
 _WORDS = [f"sample{letter}" for letter in "ABCDEFGHIJK"]
-_FUNCTION: Json = {
+_FUNCTION = {
     "name": "note",
     "description": "sampleA",
     "parameters": {"type": "object", "properties": {"text": {"type": "string", "description": "A text."}}},
@@ -63,20 +63,36 @@ def remedies_for_template(base_url: str, model: str, props: Json) -> Steps[froze
     stated = _by_capabilities(props.get("chat_template_caps"))
     if "chat_template" not in props:
         return stated
-    guidance: frozenset[Remedy] = stated & _GUIDED
     for remedies in _CHANGES:
-        if Remedy.EMULATION in stated - remedies:  # the server would describe tools or calls in words of its own
+        if Remedy.EMULATION in stated - remedies:  # the server would describe the tools in words of its own
             continue
         answer = yield Probe(f"{_root_of(base_url)}/apply-template", _SECONDS, _sample_for(model, remedies))
         status, body = answer or (404, b"")
         prompt = _object_in(body).get("prompt")
         if isinstance(prompt, str) and all(word in prompt.replace("idsample", "") for word in _WORDS):
-            return remedies | guidance if Remedy.EMULATION in remedies else remedies
-        if Remedy.EMULATION not in remedies and _FUNCTION["description"] in (prompt or ""):
-            guidance = _GUIDED
+            may_guide = Remedy.CALLS_AS_TEXT in remedies and not (yield from _thinks(base_url, model, remedies, prompt))
+            return remedies | {Remedy.REPLY_SCHEMA} if may_guide else remedies
         if prompt is None and status not in (400, 500):  # a front end may not pass it on
             break
     return stated | {Remedy.ONE_SYSTEM_MESSAGE}  # no capability says whether a late one is kept
+
+
+def _thinks(base_url: str, model: str, remedies: frozenset[Remedy], prompt: str) -> Steps[bool]:
+    """Whether the model does by default: the sample's prompt is then another with thinking switched off."""
+    sample = {**_sample_for(model, remedies), "chat_template_kwargs": {"enable_thinking": False}}
+    answer = yield Probe(f"{_root_of(base_url)}/apply-template", _SECONDS, sample)
+    return bool(answer and _object_in(answer[1]).get("prompt", prompt) != prompt)
+
+
+def with_guidance(of_template: frozenset[Remedy], task: TurnSetup) -> frozenset[Remedy]:
+    """Where a template loses its calls, a model does best in guided turns. But one that thinks does worse in them."""
+    options = task.request.body.get("chat_template_kwargs")
+    asks_to_think = options.get("enable_thinking") if isinstance(options, dict) else None
+    thinks = Remedy.REPLY_SCHEMA not in of_template if asks_to_think is None else asks_to_think
+    can_guide = task.may_guide and task.protocol.llama_server_obeys_schema
+    if Remedy.CALLS_AS_TEXT in of_template and can_guide and not thinks:
+        return frozenset([Remedy.EMULATION, Remedy.REPLY_SCHEMA])
+    return of_template - {Remedy.REPLY_SCHEMA}
 
 
 def _by_capabilities(capabilities: object) -> frozenset[Remedy]:
@@ -84,7 +100,7 @@ def _by_capabilities(capabilities: object) -> frozenset[Remedy]:
     if "supports_tools" in lacks:
         return frozenset([Remedy.EMULATION])
     if "supports_tool_calls" in lacks:
-        return _GUIDED | {Remedy.EMULATION}
+        return frozenset([Remedy.CALLS_AS_TEXT, Remedy.REPLY_SCHEMA])
     return frozenset([Remedy.PLAIN_HISTORY] if "supports_parallel_tool_calls" in lacks else [])
 
 

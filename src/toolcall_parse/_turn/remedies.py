@@ -54,6 +54,7 @@ class Remedy(Enum):
     OBJECT_ARGUMENTS = "sends the history's arguments as objects"
     NO_CHANNEL_TAGS = "leaves out Harmony's channel tags"
     PLAIN_HISTORY = "sends the history in its plainest form"
+    CALLS_AS_TEXT = "writes the history's calls and results as text"
     ONE_SYSTEM_MESSAGE = "joins the system messages at the start"
     NO_SYSTEM_MESSAGE = "moves the system message into the user's first turn"
     USER_LAST = 'adds "Go on." as the last turn'
@@ -283,6 +284,7 @@ _REWRITES: dict[Remedy, Rewrite] = {
     Remedy.PLAIN_NAMES: _rename_tools,
     Remedy.NO_CHANNEL_TAGS: _no_channel_tags,
     Remedy.NO_REASONING: lambda request: request.without_reasoning(),
+    Remedy.CALLS_AS_TEXT: plainest.with_calls_as_text,
     Remedy.USER_LAST: _user_last,
     Remedy.PLAIN_HISTORY: plainest.with_plain_history,
     Remedy.OBJECT_ARGUMENTS: _object_arguments,
