@@ -12,12 +12,13 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from .._grammars.strings import decode_start
+from .._protocols.prompt import AGAIN, ANSWER, CALLS
 from .._results import Extraction, RejectedCall, ToolCall, verdicts_of, with_verdicts
 from .._text.patterns import GAP, Pattern
 
-_OPENING = Pattern(rf'(?:```(?:json)?{GAP})?\{{{GAP}(?:"answer"{GAP}:{GAP}"|(?P<calls>"calls"|"again"))')
+_OPENING = Pattern(rf'(?:```(?:json)?{GAP})?\{{{GAP}(?:"{ANSWER}"{GAP}:{GAP}"|(?P<calls>"{CALLS}"|"{AGAIN}"))')
 # With no schema to hold it, a model may leave a quote unescaped, or add calls to the same object.
-_CLOSING = Pattern(rf'"{GAP}(?:\}}(?:{GAP}```)?|(?P<calls>,{GAP}"calls"))')
+_CLOSING = Pattern(rf'"{GAP}(?:\}}(?:{GAP}```)?|(?P<calls>,{GAP}"{CALLS}"))')
 _MAY_OPEN = re.compile(r"[`{]")
 _ESCAPE_OR_QUOTE = re.compile(r'\\.|"', re.DOTALL)
 _ENVELOPE_KEY = '"tool_calls"'

@@ -79,8 +79,10 @@ def _may_depend_on(earlier: Sequence[ToolCall], call: ToolCall, request: Request
     earlier_values = [set(_texts_in(_required_arguments(each, tools))) for each in earlier]
     follows_a_listing = not all(earlier_values)  # list_files(), delete("old.txt")
     is_about_the_same = any(values & each for each in earlier_values)  # read("a.log"), delete("a.log")
+    if follows_a_listing or is_about_the_same:
+        return True
     said = _all_that_was_said(request, tools, call)
-    return follows_a_listing or is_about_the_same or not all(_is_in(value, said) for value in values)
+    return not all(_is_in(value, said) for value in values)
 
 
 def _required_arguments(call: ToolCall, tools: ToolIndex) -> Json:
