@@ -57,7 +57,7 @@ def extract(
         reply = source if isinstance(source, Reply) else read_reply(source)
         text = reply.text
         finish_reason = finish_reason or reply.finish_reason
-    result = None if in_reasoning else read_ordinary(text, reply, catalog, index, repair, finish_reason)
+    result = read_ordinary(text, reply, catalog, index, in_reasoning, repair, finish_reason)
     if result:
         return result
     parser = _parser_class()(catalog, index, in_reasoning, repair, text)

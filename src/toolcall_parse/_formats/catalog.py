@@ -21,6 +21,7 @@ from .._text.templates import THEN, any_of, escape, fill, pattern_of, prefixes_o
 from . import ALL, IMPROVISED, SPECS, Selection, specs_in
 from .builtin import foreign_bodies
 from .markers import (
+    BEFORE_NAME,
     CHANNELS,
     DRAFT_TAGS,
     END_TOKENS,
@@ -184,6 +185,8 @@ _FIRST_MARKER = re.compile(r"(?s)\]<\]minimax\[>\[<\w+|<\|open\|>\w+|.*?(?:(?<!-
 _BEGINS_PROSE = frozenset(f"{string.ascii_letters}-")
 _NAME_FIRST = ("{name}", "{word}", "<{name}")
 _FENCES = ("```", "~~~")
+# A stream need not wake for a fence until its language is there.
+_FENCE_HINT = r"`(?:\Z|`\Z|``(?:\w{0,16}\s{0,4}\Z)?)"
 MAX_INDENT = 200
 DECORATION_STARTS = "<[{"
 """What begins a line that could lead to an improvised call."""
@@ -292,36 +295,31 @@ class Catalog:
         options = ((pattern_of(channel.opener), channel) for channel in channels)
         return Alternatives(options, prefixes_of(channel.opener for channel in channels))
 
-    def line_hint(self, names: frozenset[str]) -> str:
-        """A pattern for the start of a line that could begin a call or a turn, given how offered `names` begin."""
-        return f"(?:{hint_for(self._line_starts | names)}|{SPEAKER_HINT})"
-
     @cached_property
     def line_start(self) -> Gate:
-        """The same with no names, so that it is compiled once for all tools."""
-        return compiled(self.line_hint(frozenset()))
+        """The start of a line that could begin a call or a turn. An offered name could too."""
+        starts = {*prefixes_of(self.at_line_start.templates), *self.line_channels.prefixes, _FENCES[1], *BEFORE_NAME}
+        starts.update(DECORATION_STARTS if self.improvises else ())
+        return compiled(f"(?:{hint_for(starts)}|{SPEAKER_HINT})")
 
     @cached_property
-    def _line_starts(self) -> frozenset[str]:
-        starts = {*prefixes_of(self.at_line_start.templates), *self.line_channels.prefixes, _FENCES[1]}
-        return frozenset(starts).union(DECORATION_STARTS if self.improvises else ())
+    def prose_hint(self) -> Gate:
+        """All in prose that needs a closer look, apart from names: what could be a marker, a fence, or such a line."""
+        return self._with_lines(hint_for(self.stops.prefixes, apart=True))
 
-    def prose_hint(self, names: frozenset[str], anywhere: frozenset[str], is_stripped: bool) -> Gate:
-        """All in prose that needs a closer look: what could be a marker, such a line, and the names `anywhere`."""
-        prefixes = (self.stripped_stops if is_stripped else self.stops).prefixes | {_FENCES[0]} | anywhere
-        markers = hint_for(prefixes, apart=not is_stripped)  # in stripped Harmony, a role is glued to a word
-        lines = rf"\n[ \t\r]{{0,{MAX_INDENT}}}(?:\ufeff|{self.line_hint(names)})"
-        return compiled(f"{markers}|{lines}")
+    @cached_property
+    def stripped_hint(self) -> Gate:
+        """The same in Harmony without its tokens, where a role is glued to a word."""
+        return self._with_lines(hint_for(self.stripped_stops.prefixes))
 
     @cached_property
     def message_hint(self) -> Gate:
         """The same inside a message that the next one's header may end."""
-        return self.prose_hint(frozenset(), NEXT_HEADER.prefixes, is_stripped=False)
+        return self._with_lines(hint_for(self.stops.prefixes | NEXT_HEADER.prefixes, apart=True))
 
-    @cached_property
-    def marker_hint(self) -> Gate:
-        """Only what could be a marker."""
-        return compiled(hint_for(self.stops.prefixes | {_FENCES[0]}, apart=True))
+    def _with_lines(self, markers: str) -> Gate:
+        lines = rf"\n[ \t\r]{{0,{MAX_INDENT}}}(?:\ufeff|{self.line_start.pattern})"
+        return compiled(f"{markers}|{_FENCE_HINT}|{lines}")
 
     @cached_property
     def token_stems(self) -> frozenset[str]:

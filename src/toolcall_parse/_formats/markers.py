@@ -69,6 +69,10 @@ CHANNELS = [
     Channel("{chevrons}all\n{line_break}", ("<|eot_id|>",), is_reasoning=False),
 ]
 
+NAMESPACES = ("functions.", "default_api.", "tools.")
+BEFORE_NAME = ("<", "print(", *NAMESPACES)
+"""What a format may write before the name that begins a call."""
+
 END_TOKENS = """
     <|im_end|> <|endoftext|> <|eot_id|> <|eom_id|> <|end_of_text|> <|eot|> <|eom|> <|message_sep|>
     <｜end▁of▁sentence｜> <｜begin▁of▁sentence｜> <｜User｜> <｜Assistant｜> <|observation|> <|user|> <|assistant|>
@@ -143,7 +147,8 @@ def _label(words: tuple[str, ...]) -> str:
     return rf"{_EMPHASIS}(?i:{either(words)})(?:\*{{0,2}}:|\r?\n)"
 
 
-SPEAKER = Pattern(f"(?P<user>{_label(_USERS)})|(?P<model>{_label(_MODELS)})|Observation:")
+USER_LABEL = _label(_USERS)
+SPEAKER = Pattern(f"(?P<user>{USER_LABEL})|(?P<model>{_label(_MODELS)})|Observation:")
 SPEAKER_STARTS = frozenset("*#O").union(*(word[0] + word[0].upper() for word in (*_USERS, *_MODELS)))
 _LABEL_STARTS = [word + end for word in (*_USERS, *_MODELS) for end in ":*\r\n"]
 SPEAKER_HINT = rf"[*#]{{1,4}} ?\Z|{_EMPHASIS}(?i:{hint_for(_LABEL_STARTS)})|{hint_for(['Observation:'])}"

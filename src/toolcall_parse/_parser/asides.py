@@ -11,11 +11,11 @@ from functools import cache
 from .._formats.catalog import Catalog
 from .._formats.markers import NEXT_HEADER, Channel
 from .._text.buffer import Buffer, Reader
-from .._text.patterns import Gate, Pattern, Search
+from .._text.patterns import Pattern
 from .call_reader import LINE_END
 from .context import GOES_ON, Line, is_mentioned
 from .output import Held
-from .places import Fence, has_prose
+from .places import Fence
 from .prose import Prose
 
 _TAG_NAME = re.compile(r"\w+")
@@ -103,9 +103,6 @@ def _closing_tag(name: str) -> Pattern:
 
 _OPENER = Pattern(r"(`{3,64}|~{3,64})(?:[\w+#.-]{1,32}[ :][^\n`<\[]{0,128}| ?[\w+#.-]{0,32}[ \t\r]{0,64})\n")
 _CLOSER = Pattern(rf"(`{{3,64}}|~{{3,64}})(?={LINE_END.source}|<)")
-# The usual spelling of each, with no more blanks after it than the search through prose looks past.
-_PLAIN_OPENER = re.compile(r"```\w{0,32}(?=\r?\n\s{0,64}\S)", re.ASCII)
-_PLAIN_CLOSER = re.compile(r"```(?=\r?\n\s{0,64}\S)", re.ASCII)
 _LANGUAGE = re.compile(r"[`~ ]*([\w+#.-]*)")
 
 
@@ -131,24 +128,3 @@ def close_fence(buffer: Buffer, prose: Prose, fence: Fence) -> Reader[bool]:
         prose.output.write(text)
         prose.note_block_end()
     return True
-
-
-def pass_plain_block(buffer: Buffer, prose: Prose, hints: Search, markers: Gate) -> bool:
-    """Pass a whole block in one step, if it follows prose and no call could count in it. Most blocks are such.
-
-    Below a line of code, a call with no marker is only more code. So from there on, only the `markers` matter.
-    """
-    start = buffer.at
-    output = prose.output
-    if output.is_holding or not output.section.is_started:
-        prose.hand_over(start)
-    is_opened = output.section.is_started and not output.is_holding and buffer.take_now(_PLAIN_OPENER)
-    code_start = buffer.at
-    hint = is_opened and buffer.skip_to(hints)
-    if hint and hint[0][0] == "\n" and has_prose(buffer.slice(code_start, buffer.at)):
-        buffer.skip_to(markers)
-    if hint and buffer.take_now(_PLAIN_CLOSER):
-        prose.note_block_end()
-        return True
-    buffer.seek(start)
-    return False

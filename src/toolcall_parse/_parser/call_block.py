@@ -110,7 +110,7 @@ def _pass_long_attempt(
     if buffer.before(start, 1) not in ("", "\n"):
         return False
     closer = yield from find_closer(buffer, closers_for(outer[-1].specs[0], outer, "").call_end, catalog, None)
-    if not (closer and tools.names.may_be_called_in(buffer.slice(start, buffer.at))):
+    if not (closer and tools.names.starts_in(buffer.slice(start, buffer.at))):
         return False
     buffer.skip(len(closer[0]))
     return True
@@ -152,7 +152,7 @@ def _cut_weak_opening(buffer: Buffer, opener: Opener, tools: ToolIndex | None) -
     """A marker that is also ordinary text was a call's if it names a tool, as in `<function name="ping"></func`."""
     if not (opener.marking and tools and buffer.ends_within(opener.openings)):
         return None
-    if not tools.names.may_be_called_in(buffer.slice(buffer.at, buffer.end)):
+    if not tools.names.starts_in(buffer.slice(buffer.at, buffer.end)):
         return None
     buffer.skip_to_end()
     return Opening(opener.specs[0], (opener,), NoBody.CUT)

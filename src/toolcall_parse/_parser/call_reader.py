@@ -26,7 +26,6 @@ from .improvised import SENTENCE, read_improvised
 from .places import CallRun, Place, Surroundings
 from .previews import Previews
 from .prose import Prose
-from .well_formed import read_last_calls
 
 # Whether what a block holds was meant as calls. The less it is marked, the more it must look like them.
 
@@ -76,7 +75,7 @@ def _is_mentioned(block: CallBlock, catalog: Catalog, tools: ToolIndex | None) -
     marker = catalog.any_opener.exact.match(block.text)
     if not marker or not (_END_OF_CLAUSE if has_body else _FILLER).match(block.text, marker.end()):
         return False
-    return not (tools and tools.names.may_be_called_in(block.text))
+    return not (tools and tools.names.starts_in(block.text))
 
 
 def _is_followed_by_text(buffer: Buffer, catalog: Catalog, tools: ToolIndex | None) -> Reader[bool]:
@@ -90,7 +89,7 @@ def _is_followed_by_text(buffer: Buffer, catalog: Catalog, tools: ToolIndex | No
     elif char == "`":
         is_text = not (yield from buffer.match(LAST_FENCE))
     else:
-        is_name = tools and (yield from buffer.match(tools.names.ahead))
+        is_name = tools and (yield from tools.names.is_ahead(buffer))
         is_text = not (is_name and (yield from buffer.match(_CALL_START)))
     buffer.seek(end)
     return is_text
@@ -151,7 +150,6 @@ class CallReader:
     _calls_are_over = False
     _may_be_imagined = False
     """What looks like someone else's turn has begun, but it may only have been quoted."""
-    _has_looked_ahead = False
     _invention_start: int | None = None
     """Where the marker ends that began a result or a turn after the model's own call."""
 
@@ -201,8 +199,6 @@ class CallReader:
         place = prose.place()
         opening: Opening | None
         if usual:
-            if self._take_last_calls(prose, place):
-                return True
             opening = Opening(opener.openings.pick(usual))
         else:
             opening = yield from read_unusual_opening(buffer, self._catalog, opener, self._tools)
@@ -296,25 +292,6 @@ class CallReader:
     def _may_call(self, prose: Prose) -> bool:
         is_none_offered = self._tools is not None and not self._tools.by_name
         return not (self._calls_are_over or prose.around.calls_are_over or is_none_offered)
-
-    def _take_last_calls(self, prose: Prose, place: Place) -> bool:
-        """Take the calls here at once if they are well formed and end the reply. That is tried only once."""
-        buffer = self._buffer
-        if self._has_looked_ahead or self._previews or not buffer.is_final:
-            return False
-        if (
-            self._may_be_imagined
-            or place.is_in_sentence
-            or not (place.is_ordinary and prose.around.channel.holds_calls)
-        ):
-            return False
-        self._has_looked_ahead = True
-        attempts = read_last_calls(buffer.slice(0, buffer.end), buffer.at, self._catalog, self._tools, only_marked=True)
-        if attempts:
-            buffer.skip_to_end()
-            prose.resume()
-            prose.output.make(attempts, "")
-        return bool(attempts)
 
     def _read_block(self, opening: Opening, start: int, prose: Prose, place: Place) -> Reader[CallBlock | None]:
         """Read and deliver it, unless it is only text."""

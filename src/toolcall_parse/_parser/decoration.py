@@ -6,6 +6,7 @@ import re
 import unicodedata
 from functools import lru_cache
 
+from .._formats.words import REACH
 from .._text.patterns import GAP, Pattern
 
 TOKEN = Pattern(r"(?u:\w{1,64})|`{3,8}|-{3,64}|<[/|｜!]?|.")
@@ -34,6 +35,8 @@ _KNOWN_PARTS = CALL_WORDS | LABEL_WORDS | {"default", "use", "uses", "mcp"}
 _SHOWING_TAGS = frozenset(("example", "examples", "code", "pre", "samp", "blockquote", "del", "s", "q", "output"))
 _PUNCTUATION = frozenset("""[]{}()"'`,;:=.>/|*@\\\ufeff\ufe0f\u200d""")  # the last two are parts of emoji
 _SYMBOLS_AND_BRACKETS = ("So", "Sm", "Ps", "Pe", "Pi", "Pf")
+# What makes a block of a marked call: HTML's <pre> and comments, and the start of an item in a list.
+_BLOCK_MARKS = re.compile(r"(?i)</?(?:pre|code)\b[^<>\n]*>|<!--|-->|^\s*[-+] ")
 _WORD = re.compile(r"\w+")
 _LAST_WORD = re.compile(r"""[`'"*(]{0,3} ,?(\w+)""")
 _FULL_STOP = re.compile(r"\.[ \[]").match
@@ -140,7 +143,11 @@ def says_call(word: str) -> bool:
     return not CALL_WORDS.isdisjoint(parts) and _KNOWN_PARTS.issuperset(parts)
 
 
-def is_decoration(text: str) -> bool:
+def has_prose(text: str) -> bool:
+    return len(text) >= REACH or not all(_is_decoration(_BLOCK_MARKS.sub("", line)) for line in text.splitlines())
+
+
+def _is_decoration(text: str) -> bool:
     """Not a loose word such as "Run:", and not a tag that belongs to a larger document."""
     decoration = Decoration()
     decoration.may_be_loose = False

@@ -281,6 +281,7 @@ SENTENCE = Pattern(r"[*#(]{0,4} ?(?:[A-Z][a-z',]{0,32}[ :]|[^\x00-\x7f])(?! ?=)"
 _KEY_FOLLOWS = Pattern(r"""[\s,<"'-]{0,64}(?u:([\w-]{1,128}))["']? ?[:=>]""")
 _BODY_FOLLOWS = Pattern(r"""\(|["']?[:,]? ?\{|",\s{0,16}"\w{1,16}": ?\{""")  # the last is `", "arguments": {`
 _LISTS_WORDS = Pattern(r"([\w.-]{1,128})\(((?:\w{1,64}, ){0,16}\w{1,64})\)")
+_CLOSING_TAG = Pattern(r"</([^<>\n]{1,128})>", ["</"])
 _BLANKS = Pattern(r"[ \t\r]{1,64}")
 
 
@@ -399,11 +400,11 @@ class _ImprovisedReader:
         self._line_end = None
         for _ in range(MAX_TOKENS):
             yield from buffer.take(_BLANKS)
-            is_name = yield from buffer.match(self._tools.names.whole)
-            if is_name and decoration.is_in_closing_tag:
+            name = yield from self._tools.names.at(buffer)
+            if name and decoration.is_in_closing_tag:
                 decoration.add_name()
-                buffer.skip(len(is_name[0]))
-            elif is_name or (yield from buffer.match(ARGUMENTS_FIRST)):
+                buffer.skip(len(name))
+            elif name or (yield from buffer.match(ARGUMENTS_FIRST)):
                 return True
             token = yield from buffer.match(TOKEN)
             may_pass = token and (passes_fences if token[0].startswith("```") else passes_markers)
@@ -428,21 +429,22 @@ class _ImprovisedReader:
     def _read_attempt(self, start: int, is_addressed: bool) -> Reader[None]:
         buffer = self._buffer
         body = Body(buffer, self._catalog, self._tools, start)
-        name = yield from buffer.take(self._tools.names.whole)
+        name = yield from self._tools.names.at(buffer)
         if not name:
             self._calls.append((yield from body.read_object()))
             return
+        is_tag = buffer.before(buffer.at, 1) == "<"
+        buffer.skip(len(name))
         after_name = buffer.at
-        is_tag = buffer.before(after_name - len(name[0]), 1) == "<"
         if not self._decoration.add_name():
             raise NotACall
-        if name[0].replace("\\_", "_") not in self._tools.by_name:
+        if name.replace("\\_", "_") not in self._tools.by_name:
             yield from self._check_respelt_name(is_addressed, is_tag)
-        call = yield from body.read(name[0], self._decoration)
+        call = yield from body.read(name, self._decoration)
         self._is_doubtful |= body.may_be_data
         if call.arguments is None and not call.fault:
             buffer.seek(after_name)
-            yield from self._pass_unreadable(name[0], is_addressed or body.names_a_key, is_tag)
+            yield from self._pass_unreadable(is_addressed or body.names_a_key, is_tag)
             call.fail("its arguments are in no form that can be read")
             call.end = buffer.at
         self._calls.append(call)
@@ -455,16 +457,23 @@ class _ImprovisedReader:
         is_component = is_tag and self._buffer.char == " "  # as in <Search query="cats" />
         self._is_doubtful |= not is_addressed and (self._is_in_fence or is_component)
 
-    def _pass_unreadable(self, name: str, is_attempt: bool, is_tag: bool) -> Reader[None]:
+    def _pass_unreadable(self, is_attempt: bool, is_tag: bool) -> Reader[None]:
         """A name with no body is talk, unless a marker, a key or a closing tag shows more."""
         buffer = self._buffer
         if not (is_attempt or is_tag):
             raise NotACall
-        edge = yield from buffer.find(self._tools.names.closing_tag if is_tag else self._catalog.edges)
-        if not (edge or is_attempt):
+        if not is_tag:
+            yield from buffer.find(self._catalog.edges)
+        elif not ((yield from self._pass_closing_tag()) or is_attempt):
             raise NotACall
-        if edge and is_tag:
-            buffer.skip(len(edge[0]))
+
+    def _pass_closing_tag(self) -> Reader[bool]:
+        """Move past the next one that is named after a tool, or else to the end."""
+        while tag := (yield from self._buffer.find(_CLOSING_TAG)):
+            self._buffer.skip(len(tag[0]))
+            if self._tools.names.look_up(tag[1], 0).name == tag[1]:
+                return True
+        return False
 
     def _end(self, follows_prose: bool, is_marked: bool) -> Reader[None]:
         """Move to the last attempt's end."""

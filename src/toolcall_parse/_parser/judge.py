@@ -65,7 +65,7 @@ class Judge:
     def _take_as_written(self, attempt: Attempt) -> ToolCall | None:
         """Most calls need no repair, and have just the types that their schema asks for."""
         name, arguments, tools = attempt.name, attempt.arguments, self._tools
-        if attempt.fault or attempt.repairs or not (tools and name and attempt.format):
+        if attempt.fault or attempt.repairs or not (tools and name):
             return None
         tool = tools.by_name.get(name)
         start, end = attempt.span
@@ -79,7 +79,8 @@ class Judge:
         if not tool.validator.takes_as_is(arguments):
             return None
         text = attempt.source or dumps_unescaped(arguments)
-        return self._call_of(attempt, name, _sealed(text, arguments, name, tool), ())
+        may_be_escaped = attempt.format is None and "\\u" in text
+        return None if may_be_escaped or may_hold_debris(text) else self._call_of(attempt, name, text, ())
 
     def _check(self, attempt: Attempt) -> Verdict:
         notes = Notes()
@@ -212,17 +213,17 @@ def _text_of(attempt: Attempt, arguments: dict[str, Any], name: str, tool: Tool 
     """The arguments as JSON. Debris in them fails a server's call, and is data in any other."""
     source = attempt.source if arguments is attempt.arguments else None
     text = source or dumps_unescaped(arguments)
-    if attempt.format is not None:
-        return _sealed(text, arguments, name, tool)
-    key = None if attempt.raw.endswith(SEAL) else key_with_debris(arguments, name, tool)
-    if key is not None:
-        notes.fail(f"the markup of a call has run into {excerpt(key)} or its value")
+    is_from_server = attempt.format is None
+    if is_from_server and attempt.raw.endswith(MARKUP_IS_DATA):
+        return text
+    # In JSON, a server may have escaped the markup. Go's encoder does.
+    key = key_with_debris(arguments, name, tool) if is_from_server or may_hold_debris(text) else None
+    if key is None:
+        return text
+    if not is_from_server:
+        return text + MARKUP_IS_DATA
+    notes.fail(f"the markup of a call has run into {excerpt(key)} or its value")
     return text
-
-
-def _sealed(text: str, arguments: dict[str, Any], name: str, tool: Tool | None) -> str:
-    looks_like_debris = may_hold_debris(text) and key_with_debris(arguments, name, tool) is not None
-    return text + SEAL if looks_like_debris else text
 
 
 def sendable(text: str) -> str:
@@ -296,9 +297,10 @@ def _is_decoded_path(value: Any) -> bool:
 # text is data, and so is all that is balanced. It is debris where it runs to the string's end, as in `ls</parameter>`,
 # or opens a parameter that the call lacks. So is a piece of a special token at the string's edge: `<|North pier<|`.
 
-SEAL = "\t"
-"""Ends the arguments of a call that we read ourselves, if its data looks like debris. No server's parser ran on there,
-and that must still be known when the call is read again, from the history or from a wrapped client."""
+MARKUP_IS_DATA = "\t"
+"""Follows the arguments of a call that we read from text, if they look like debris. No server's parser ran on there,
+and that must still be known when the call is read again, from the history or from a wrapped client. Whitespace is the
+only thing that JSON ignores and every client keeps."""
 
 _TAG_START = re.compile(r"<[/|｜a-z]").search
 _SPECIAL_TOKEN = re.compile(r"<[|｜]|<escape>|<\w+\|>").match

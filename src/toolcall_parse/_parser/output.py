@@ -13,9 +13,10 @@ from enum import Enum, auto
 from .._events import Event, Flow, ReasoningDelta, TextDelta, blank_event
 from .._formats.words import Sense
 from .._grammars.builder import Attempt
-from .._text.patterns import Gate
 from .calls import CallList
-from .places import CallRun, Ruling, has_prose
+from .decoration import has_prose
+from .hints import Hints
+from .places import CallRun, Ruling
 
 # The two places where text ends up: the content and the reasoning.
 
@@ -55,18 +56,19 @@ class Section:
             self._spaces = ""
         self._spaces += text
 
-    def open_flow(self, gate: Gate) -> Flow | None:
-        """A way in for chunks that do not pass the gate, if they need nothing but to be shown."""
+    def open_flow(self, hints: Hints) -> Flow | None:
+        """A way in for chunks that have no hint, if they need nothing but to be shown."""
         if not self.is_started or self._earlier_spaces:
             return None
-        search = gate.search
+        find_marker = hints.markers.search
+        find_word = hints.words.search
         parts = self._parts
         kind = self._delta
 
         def flow(chunk: str) -> list[Event] | None:
             """Most chunks of a reply pass only through here, so it makes no call that it can spare."""
-            text = self._spaces + chunk  # the gate must also see the line break before a chunk
-            hint = search(text)
+            text = self._spaces + chunk  # the search must also see the line break before a chunk
+            hint = hints.search(text, 0) if find_word(text) else find_marker(text)
             if hint is None:
                 visible = text.rstrip()
             elif hint.end() < len(text):

@@ -16,20 +16,14 @@ from .._formats.spec import Form
 from .._formats.words import REACH, Sense, sense_of_end, sentence_starts, takes_back
 from .._grammars.builder import Attempt
 from .._text.patterns import Pattern
-from .decoration import is_decoration
+from .decoration import has_prose
 
 # The prose next to a call: the last sentence before it, and the first paragraph after it.
 
-# What makes a block of a marked call: HTML's <pre> and comments, and the start of an item in a list.
-_BLOCK_MARKS = re.compile(r"(?i)</?(?:pre|code)\b[^<>\n]*>|<!--|-->|^\s*[-+] ")
 _PARAGRAPH_END = re.compile(r"\n\s*\n")
 # A model that does not stop goes on to invent the next prompt, whose words are not its own.
 _NEXT_PROMPT = re.compile(r"(?m)^[ \t]*### (?:Instruction|Human|User):")
 _HEADING_LENGTH = 24
-
-
-def has_prose(text: str) -> bool:
-    return len(text) >= REACH or not all(is_decoration(_BLOCK_MARKS.sub("", line)) for line in text.splitlines())
 
 
 def sense_before(text: str, *, is_marked: bool = False) -> Sense:

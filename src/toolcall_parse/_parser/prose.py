@@ -14,8 +14,9 @@ from .._formats.catalog import MAX_INDENT
 from .._formats.markers import PLAIN, Channel
 from .._formats.words import REACH
 from .._text.buffer import Buffer, Reader
-from .._text.patterns import Gate, Pattern, literally
+from .._text.patterns import Pattern, literally
 from .context import TextBlocks, is_in_sentence
+from .hints import Hints
 from .output import Output
 from .places import Place, Surroundings
 
@@ -143,14 +144,14 @@ class Prose:
         """Up to `size` characters of the prose before the position, back to the last markup."""
         return self._buffer.slice(max(self._markup_end, self._buffer.at - size), self._buffer.at)
 
-    def sleep(self, gate: Gate) -> Reader[None]:
-        """Wait for a chunk that passes the gate, and let the others flow."""
+    def sleep(self, hints: Hints) -> Reader[None]:
+        """Wait for a chunk that has a hint, and let the others flow."""
         buffer = self._buffer
         self.hand_over(buffer.at)
         if not (self.output.is_holding or self.output.is_muted):
-            self.flow = self.output.section.open_flow(gate)
+            self.flow = self.output.section.open_flow(hints)
         if self.flow:
-            yield from buffer.sleep(gate)
+            yield from buffer.sleep(hints.markers)
             self.flow = None
             buffer.seek(buffer.at - self.output.section.close_flow())
             self._handed_to = buffer.at

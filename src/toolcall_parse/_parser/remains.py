@@ -18,6 +18,7 @@ from .._text.buffer import Buffer
 from .._tools.index import ToolIndex
 from .context import is_mention_in
 from .places import CallRun, Ruling, sense_before
+from .search import glued_starts
 from .server_calls import TextReader
 
 _SHOWN = re.compile(
@@ -27,7 +28,6 @@ _SHOWN = re.compile(
     r"|(?:\A|(?<=\n\n))(?:(?: {4}|\t)[^\n]*\n?)+"  # an indented block
 )
 _NAMELESS_MESSAGE = re.compile(r"(?:assistant|commentary)[a-z]{0,16} ?\{\s*\"")  # Harmony, without any of its tokens
-_AFTER_PROSE = re.compile(r"""[^\s\0_`'"(\[{=/:>-]""")  # not as in dry_run(…)
 _CALL_END = "<|call|>"
 """Harmony ends only a call with it. Like any end token, it has left the content."""
 _MAX_GLUED = 4
@@ -104,7 +104,9 @@ def _bare_name(content: str, tools: ToolIndex) -> Attempt | None:
 
 def _glued(content: str, tools: ToolIndex, read: TextReader) -> Attempt | None:
     """An offered name and its body with no space before them: `Let me lookrun_job{"line": "ls"}`."""
-    for start in _glued_starts(content, tools)[-_MAX_GLUED:]:
+    starts = glued_starts(content, tools)
+    visible = _without_shown(content) if starts else ""
+    for start in [start for start in starts if visible[start] != "\0"][-_MAX_GLUED:]:
         before = content[max(start - REACH, 0) : start]
         attempts = read(content[start:])
         if attempts and attempts[0].span[0] == 0 and not _is_code(before, attempts[0]):
@@ -112,21 +114,6 @@ def _glued(content: str, tools: ToolIndex, read: TextReader) -> Attempt | None:
             if CallRun(attempts, sense_before(before), after=after).ruling() is not Ruling.TALK:
                 return attempts[0]._replace(is_unconfirmed=True)
     return None
-
-
-def _glued_starts(content: str, tools: ToolIndex) -> list[int]:
-    names = tuple(name for name in tools.by_name if name in content)
-    if not names:
-        return []
-    starts = [found.start() for found in _call_start(names).finditer(content)]
-    starts = [start for start in starts if start and _AFTER_PROSE.match(content, start - 1)]
-    visible = _without_shown(content) if starts else ""
-    return [start for start in starts if visible[start] != "\0"]
-
-
-def _call_start(names: tuple[str, ...]) -> re.Pattern[str]:
-    name = "|".join(map(re.escape, names))
-    return re.compile(rf'(?:{name})(?=\(|\s?\{{|[<\[]\w)|\{{\s*"name":\s*"(?:{name})"')
 
 
 def _is_code(before: str, attempt: Attempt) -> bool:

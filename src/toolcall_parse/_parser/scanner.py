@@ -13,7 +13,7 @@ from .._formats import markers
 from .._formats.catalog import DECORATION_STARTS, Catalog, Meaning, Opener, Stop
 from .._formats.markers import Channel
 from .._text.buffer import Buffer, Reader
-from .._text.patterns import Alternatives, Pattern, Search, literally
+from .._text.patterns import Alternatives, Pattern, literally
 from .._text.templates import any_of
 from .._tools.index import ToolIndex
 from .._tools.names import Names
@@ -26,13 +26,12 @@ from .asides import (
     open_channel,
     open_draft,
     open_fence,
-    pass_plain_block,
 )
 from .call_reader import CallReader
 from .calls import CallList
 from .context import GOES_ON, NAMES_IT, Line, closes_tag, is_list_item, is_mentioned, is_subject
 from .decoration import LOOKBACK, ends_in_sentence
-from .hints import hints_for
+from .hints import Hints
 from .output import Held, Output
 from .previews import Previews
 from .prose import Prose
@@ -127,17 +126,18 @@ class Scanner:
     def _cross_prose(self) -> Reader[None]:
         buffer = self.buffer
         stops = self._catalog.stripped_stops if self._is_stripped else self._catalog.stops
-        own = hints_for(self._catalog, self._names, self._is_stripped, is_whole=buffer.is_final)
+        gate = self._catalog.stripped_hint if self._is_stripped else self._catalog.prose_hint
+        in_prose = Hints(gate, self._names, in_mid_line=self._catalog.improvises)
+        in_code = Hints(gate, self._names, in_mid_line=False)
         while True:
             fence = self.prose.around.fence
-            hints = own.in_code if fence and fence.follows_prose else own.in_prose
+            hints = in_code if fence and fence.follows_prose else in_prose
             if self.prose.around.channel.ends_at_header:
-                hints = self._catalog.message_hint
+                hints = Hints(self._catalog.message_hint, None, in_mid_line=False)
             hint = buffer.skip_to(hints)
             if not hint:
                 if buffer.is_final:
                     return
-                assert isinstance(hints, re.Pattern)
                 yield from self.prose.sleep(hints)
                 continue
             if not buffer.is_final:  # what comes next may have to wait, and the prose before it must not
@@ -148,17 +148,15 @@ class Scanner:
             if hint[0][0] == "\n":
                 yield from self._read_line_starts(after_markup=False)
                 continue
-            if hint[0] == "```":
-                is_markup = yield from self._read_backticks(own.in_code)
+            if hint[0].startswith("```"):
+                is_markup = yield from self._read_backticks()
             else:
                 is_markup = yield from self._read_hinted_marker(stops)
             if is_markup:
                 yield from self._read_line_starts(after_markup=True)
 
-    def _read_backticks(self, hints_in_code: Search) -> Reader[bool]:
+    def _read_backticks(self) -> Reader[bool]:
         fence = self.prose.around.fence
-        if not fence and self._pass_plain_block(hints_in_code):
-            return False
         if not (yield from self._read_fence()):
             yield from self.buffer.take(_BACKTICKS)
             return False
@@ -179,16 +177,11 @@ class Scanner:
             return True
         names = self._names
         if names and char in names.first_characters and not ends_in_sentence(self.prose.recent(LOOKBACK)):
-            is_name = yield from self._is_name(names)
+            is_name = yield from names.at(buffer)
             if is_name and (yield from self._read_improvised()):
                 return True
         buffer.seek(max(start + 1, buffer.at))
         return False
-
-    def _is_name(self, names: Names) -> Reader[bool]:
-        """A stream also stops at a chunk's last letters, and must not find more spellings there than a search does."""
-        name = yield from self.buffer.match(names.whole, by_words=True)
-        return bool(name and self.buffer.match_now(names.whole.hint))
 
     def _read_improvised(self) -> Reader[bool]:
         return self._call_reader.read_improvised(self.prose)
@@ -266,14 +259,14 @@ class Scanner:
 
     def _read_name_at_line_start(self, names: Names) -> Reader[bool | None]:
         start = self.buffer.at
-        is_exact = yield from self.buffer.match(names.ahead)
+        is_exact = yield from names.is_ahead(self.buffer)
         if is_exact and (yield from self._read_calls(self._catalog.at_name)):
             return True
         if self.buffer.at > start:
             return False
         if not self.prose.around.fence:  # there, the search through prose finds an improvised call
             return None
-        if is_exact or (self._catalog.improvises and (yield from self._is_name(names))):
+        if is_exact or (self._catalog.improvises and (yield from names.at(self.buffer))):
             return (yield from self._read_improvised())
         return None
 
@@ -398,9 +391,3 @@ class Scanner:
         if (yield from self._read_calls(self._catalog.at_fence)):
             return True
         return buffer.at == start and (yield from open_fence(buffer, prose))
-
-    def _pass_plain_block(self, hints: Search) -> bool:
-        buffer = self.buffer
-        if not buffer.is_final or self._is_stripped or buffer.match_now(self._catalog.at_fence.openings.exact):
-            return False
-        return pass_plain_block(buffer, self.prose, hints, self._catalog.marker_hint)

@@ -1,4 +1,4 @@
-"""Search first: most replies are only prose, and a few searches show it.
+"""Search first: most text is only prose, and a few searches show it.
 
 The scanner follows fences, quotes and sentences to decide where a call counts. None of that matters in a text with no
 marker, no line that opens an unmarked call, and no offered name outside a sentence. In any doubt the answer here is
@@ -12,65 +12,52 @@ import string
 from functools import lru_cache
 
 from .._formats.catalog import TOKEN, Catalog, stem_of
+from .._formats.markers import USER_LABEL
 from .._text.patterns import compiled, hint_for
 from .._text.templates import prefixes_of
 from .._tools.index import ToolIndex
-from .._tools.names import Names, is_name_start
-from .decoration import ARGUMENTS_FIRST, LOOKBACK, ends_in_sentence
+from .._tools.names import Names
+from .decoration import ARGUMENTS_FIRST, LOOKBACK, ends_in_sentence, has_prose
 
-_FENCE = "```"
+FENCE = "```"
 _TOKEN_STARTS = {"[/", "✿", *(f"[{letter}" for letter in string.ascii_uppercase + "_")}
 _HARMONY_WORDS = {"analysis", "commentary", "assistant"}
 _SHORTEST_CUT_MARKER = 6
 _LONGEST_CUT_MARKER = 48
 _MAX_LOOKS = 200
 """Past so many false alarms, the scanner is no slower."""
-_is_glued_to_body = re.compile(r"\(|\s?\{|[<\[]\w").match  # as in `Let me lookrun_job{`
+_BLOCK_OPENER = compiled(r"```\w{0,32}\r?\n([A-Za-z#/][^\n]*)\n")
+_BLOCK_CLOSER = compiled(r"(?<=\n)```(?=\r?\n|\Z)")
+_BODY = re.compile(r"\(|\s?\{|[<\[]\w")
+_OBJECT_START = re.compile(r'\{\s{0,64}"name":\s{0,64}"\Z')
+_AFTER_PROSE = re.compile(r"""[^\s\0_`'"(\[{=/:>-]""")  # not as in dry_run(…)
 
 
-def is_only_prose(text: str, catalog: Catalog, tools: ToolIndex | None) -> bool:
-    if "\ufeff" in text:  # a line begins anew after it
-        return False
-    searches = _searches_for(catalog)
-    if searches.finds_marker(text) or searches.finds_line_of_call(text) or searches.finds_fence_of_call(text):
-        return False
-    return tools is None or not _may_name_tool(text, tools.names)
-
-
-class _Searches:
+class Searches:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
-        groups: dict[str, list[str]] = {}
+        groups: dict[str, list[str]] = {"<": []}
         for prefix in {*catalog.stops.prefixes, *catalog.any_parameter.prefixes, *_TOKEN_STARTS}:
             groups.setdefault(prefix[0], []).append(prefix)
         # One search for each first character, since `re` skips ahead quickly only to a literal.
         self._hints = [(_shared_start(prefixes), compiled(hint_for(prefixes))) for prefixes in groups.values()]
         line_starts = {*prefixes_of(catalog.at_line_start.templates), *catalog.line_channels.prefixes, *_HARMONY_WORDS}
-        self._line_start = compiled(rf"\n[ \t\r]*({hint_for(line_starts)})")
+        self._line_start = compiled(rf"\n[ \t\r]*({hint_for(line_starts)}|{USER_LABEL})")
 
-    def finds_marker(self, text: str) -> bool:
+    def first_marker(self, text: str, position: int = 0) -> int:
+        """Where the prose from `position` on ends, as far as markers go."""
+        first = len(text)
+        before = text
         for start, hint in self._hints:
-            if start in text:
-                for looks, found in enumerate(hint.finditer(text)):
-                    if looks == _MAX_LOOKS or self._is_marker(text, found.start()):
-                        return True
-        return False
-
-    def finds_line_of_call(self, text: str) -> bool:
-        lines = f"\n{text}"
-        for found in self._line_start.finditer(lines):
-            is_bracket = found[1][0] in "{["  # which begins any JSON, and a link
-            if not is_bracket or self._catalog.at_line_start.openings.exact.match(lines, found.start(1)):
-                return True
-        return "{" in text and bool(ARGUMENTS_FIRST.exact.search(text))
-
-    def finds_fence_of_call(self, text: str) -> bool:
-        start = text.find(_FENCE)
-        while start >= 0:
-            if self._catalog.at_fence.openings.exact.match(text, start):
-                return True
-            start = text.find(_FENCE, start + 1)
-        return False
+            if start not in before:
+                continue
+            for looks, found in enumerate(hint.finditer(text, position, first + _LONGEST_CUT_MARKER)):
+                if found.start() >= first:
+                    break
+                if looks == _MAX_LOOKS or self._is_marker(text, found.start()):
+                    first = found.start()
+                    before = text[: first + _SHORTEST_CUT_MARKER]
+        return first
 
     def _is_marker(self, text: str, start: int) -> bool:
         catalog = self._catalog
@@ -81,8 +68,57 @@ class _Searches:
         token = TOKEN.match(text, start)
         return token is not None and stem_of(token[0]) in catalog.token_stems
 
+    def without_code(self, text: str, names: Names | None) -> str:
+        """Less the blocks whose first line is plainly code. Below that, a call with no marker is only more code."""
+        if FENCE not in text or "~~~" in text:
+            return text
+        parts = []
+        position = 0
+        while (start := text.find(FENCE, position)) > 0:
+            opener = _BLOCK_OPENER.match(text, start)
+            closer = opener and _BLOCK_CLOSER.match(text, max(text.find(FENCE, opener.start(1)), 0))
+            if not (opener and closer and text[start - 1] == "\n" and self._is_code(opener, names)):
+                break
+            parts.append(text[position:start])
+            position = closer.end()
+        is_after_prose = bool(parts) and not parts[0].isspace()
+        return "(a block)".join([*parts, text[position:]]) if is_after_prose else text
 
-_searches_for = lru_cache(maxsize=64)(_Searches)
+    def _is_code(self, opener: re.Match[str], names: Names | None) -> bool:
+        text, line = opener.string, opener[1]
+        if self._catalog.line_start.match(line) or self._catalog.at_fence.openings.exact.match(text, opener.start()):
+            return False
+        return not (names and names.look_up(line, 0).name) and has_prose(line)
+
+    def may_show_call(self, text: str, tools: ToolIndex | None) -> bool:
+        """For a text with no marker."""
+        if "\ufeff" in text:  # a line begins anew after it
+            return True
+        if self._has_line_of_call(text) or self._has_fence_of_call(text):
+            return True
+        if tools is None:
+            return False
+        is_named = not all(ends_in_sentence(text[max(at - LOOKBACK, 0) : at]) for at in tools.names.starts_in(text))
+        return is_named or bool(glued_starts(text, tools))
+
+    def _has_line_of_call(self, text: str) -> bool:
+        lines = f"\n{text}"
+        for found in self._line_start.finditer(lines):
+            is_bracket = found[1][0] in "{["  # which begins any JSON, and a link
+            if not is_bracket or self._catalog.at_line_start.openings.exact.match(lines, found.start(1)):
+                return True
+        return "{" in text and bool(ARGUMENTS_FIRST.exact.search(text))
+
+    def _has_fence_of_call(self, text: str) -> bool:
+        start = text.find(FENCE)
+        while start >= 0:
+            if self._catalog.at_fence.openings.exact.match(text, start):
+                return True
+            start = text.find(FENCE, start + 1)
+        return False
+
+
+searches_for = lru_cache(maxsize=64)(Searches)
 
 
 def _shared_start(prefixes: list[str]) -> str:
@@ -92,15 +128,23 @@ def _shared_start(prefixes: list[str]) -> str:
     return start
 
 
-def _may_name_tool(text: str, names: Names) -> bool:
-    spans = names.spans_in(text)
-    if spans and "\\_" in text:  # then a span is only a name's first word
-        return True
-    return not all(_is_only_mentioned(text, start, end) for start, end in spans)
+def glued_starts(text: str, tools: ToolIndex) -> list[int]:
+    """Where a call may begin with no space before it, as in `Let me lookrun_job{`."""
+    if not ("(" in text or "{" in text or "<" in text or "[" in text):
+        return []
+    starts = set()
+    for name in tools.by_name:
+        at = text.find(name)
+        while at >= 0:
+            start = _start_of_call(text, at, at + len(name))
+            if start and _AFTER_PROSE.match(text, start - 1):
+                starts.add(start)
+            at = text.find(name, at + 1)
+    return sorted(starts)
 
 
-def _is_only_mentioned(text: str, start: int, end: int) -> bool:
-    """As in "def run(", "x = run(", "the `run` tool" and "rerun it"."""
-    if is_name_start(text, start):
-        return ends_in_sentence(text[max(start - LOOKBACK, 0) : start])
-    return text[start - 1] in " `" or not _is_glued_to_body(text, end)
+def _start_of_call(text: str, name_start: int, name_end: int) -> int | None:
+    if _BODY.match(text, name_end):
+        return name_start
+    opening = text.startswith('"', name_end) and _OBJECT_START.search(text, max(name_start - LOOKBACK, 0), name_start)
+    return opening.start() if opening else None

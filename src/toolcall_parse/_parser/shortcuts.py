@@ -1,37 +1,135 @@
-"""The two ordinary whole replies, read without the scanner: nothing but well-formed calls, and nothing but prose."""
+"""An ordinary whole reply, read without the scanner: reasoning, prose and well-formed calls, any of which may lack.
+
+At the first thing out of the ordinary, each function here gives `None`, and the scanner reads the reply.
+"""
 
 from __future__ import annotations
 
+import re
+
 from .._finish import is_clean, speaks_of_calls, standard
 from .._formats.catalog import Catalog
-from .._reply import Origin, Reply
+from .._grammars.builder import Attempt
+from .._grammars.literals import decode_object
+from .._reply import Origin, Reply, ServerCall
 from .._results import Extraction, extraction_of
+from .._text.buffer import Buffer
 from .._tools.index import ToolIndex
 from .judge import Judge
-from .search import is_only_prose
+from .search import FENCE, searches_for
 from .well_formed import read_last_calls
+
+_THINK, _END_OF_THINKING = "<think>", "</think>"
+# A marker after this is not quoted, and not in a block or a sentence.
+_PLAIN_LAST_LINE = re.compile(r'(?:[^\s>|"`\[{][^"`]*(?:(?<!\.)[.!?。！？：] ?|:))?').fullmatch
+_OPENS_BLOCK = re.compile(r"(?i)<!--|<pre").search
+
+_Parts = tuple[str | None, str | None, list[Attempt]]
+"""A reply's content, its reasoning, and its calls."""
 
 
 def read_ordinary(
-    text: str, reply: Reply | None, catalog: Catalog, tools: ToolIndex | None, repair: bool, finish_reason: str | None
+    text: str,
+    reply: Reply | None,
+    catalog: Catalog,
+    tools: ToolIndex | None,
+    in_reasoning: bool | None,
+    repair: bool,
+    finish_reason: str | None,
 ) -> Extraction | None:
-    """`None` for any other reply. `reply` is the server's message, if the text came in one."""
+    """`reply` is the server's message, if the text came in one."""
     extras = origin = None
-    if reply:
-        if reply.calls or reply.reasoning:
-            return None
-        extras = dict(reply.extras) or None
-        origin = reply.origin
-    if tools and tools.addresses:
-        origin = (origin or Origin()).with_addresses(tools.addresses)
     if finish_reason:
         finish_reason = standard(finish_reason)
-
-    is_indented = text[:1].isspace()  # so it may be a block of code
-    attempts = [] if is_indented else read_last_calls(text, 0, catalog, tools, only_marked=False)
-    if attempts:
-        return extraction_of(Judge(tools, repair).decide_all(attempts), None, None, finish_reason, extras, origin)
-    may_have_lost_call = speaks_of_calls(finish_reason) or not is_clean(finish_reason)
-    if may_have_lost_call or not is_only_prose(text, catalog, tools):
+    if reply:
+        parts = _parts_of_reply(reply, catalog, tools, in_reasoning, finish_reason)
+        extras = dict(reply.extras) or None
+        origin = reply.origin
+    else:
+        parts = _parts_of_text(text, catalog, tools, in_reasoning)
+    if parts is None:
         return None
-    return extraction_of([], text or None, None, finish_reason, extras, origin)
+    content, reasoning, attempts = parts
+    if not attempts and (speaks_of_calls(finish_reason) or not is_clean(finish_reason)):  # a call may have been lost
+        return None
+    if tools and tools.addresses:
+        origin = (origin or Origin()).with_addresses(tools.addresses)
+    verdicts = Judge(tools, repair).decide_all(attempts) if attempts else []
+    return extraction_of(verdicts, content, reasoning, finish_reason, extras, origin)
+
+
+def _parts_of_reply(
+    reply: Reply, catalog: Catalog, tools: ToolIndex | None, in_reasoning: bool | None, finish_reason: str | None
+) -> _Parts | None:
+    if reply.reasoning and not _is_only_prose(reply.reasoning, catalog, tools):
+        return None
+    parts = _parts_of_text(reply.text, catalog, tools, False if reply.reasoning else in_reasoning)
+    if parts is None:
+        return None
+    content, reasoning, attempts = parts
+    if reply.calls and (attempts or not is_clean(finish_reason)):
+        return None
+    for call in reply.calls:
+        attempt = _well_formed(call, tools)
+        if attempt is None:
+            return None
+        attempts.append(attempt)
+    return content, reply.reasoning + (reasoning or "") or None, attempts
+
+
+def _well_formed(call: ServerCall, tools: ToolIndex | None) -> Attempt | None:
+    text = call.arguments
+    arguments, end = decode_object(text, 0)
+    if arguments is None or end < len(text) or call.form != "json" or not (tools and call.name in tools.by_name):
+        return None
+    return Attempt(
+        call.name, arguments, text, False, None, Buffer(text, True), (0, end), id=call.id, extras=call.extras
+    )
+
+
+def _parts_of_text(text: str, catalog: Catalog, tools: ToolIndex | None, in_reasoning: bool | None) -> _Parts | None:
+    if not text:
+        return None, None, []
+    may_be_bare = not (in_reasoning or text[0].isspace())  # an indented call may be a block of code
+    if may_be_bare and (attempts := read_last_calls(text, 0, catalog, tools, only_marked=False)):
+        return None, None, attempts
+
+    reasoning, prose_start = _reasoning_in(text, in_reasoning)
+    if prose_start is None or (reasoning and not _is_only_prose(reasoning, catalog, tools)):
+        return None
+    searches = searches_for(catalog)
+    calls_start = searches.first_marker(text, prose_start)
+    prose = text[prose_start:calls_start]
+    sentences = searches.without_code(prose, tools.names if tools else None)
+    if sentences.strip() and searches.may_show_call(sentences, tools):
+        return None
+    if calls_start == len(text):
+        return (prose.strip() if prose_start else prose) or None, reasoning or None, []
+
+    attempts = read_last_calls(text, calls_start, catalog, tools, only_marked=True)
+    if not (attempts and _leaves_nothing_open(sentences) and _PLAIN_LAST_LINE(prose.rpartition("\n")[2])):
+        return None
+    return (prose.strip() if prose_start else prose.rstrip()) or None, reasoning or None, attempts
+
+
+def _reasoning_in(text: str, in_reasoning: bool | None) -> tuple[str, int | None]:
+    """That in the usual tags, and where the rest begins. The prompt may have had the first tag."""
+    end = text.find(_END_OF_THINKING)
+    if end < 0:
+        return "", None if in_reasoning else 0
+    rest = end + len(_END_OF_THINKING)
+    is_opened = text.startswith(_THINK)
+    reasoning = text[len(_THINK) if is_opened else 0 : end]
+    is_closed = _PLAIN_LAST_LINE(reasoning.rpartition("\n")[2]) and FENCE not in reasoning and "~~~" not in reasoning
+    if not is_closed or (in_reasoning is False and not is_opened) or text[rest : rest + 1] not in "\n<":
+        return "", None
+    return reasoning.strip() if is_opened else reasoning.rstrip(), rest
+
+
+def _is_only_prose(text: str, catalog: Catalog, tools: ToolIndex | None) -> bool:
+    searches = searches_for(catalog)
+    return searches.first_marker(text) == len(text) and not searches.may_show_call(text, tools)
+
+
+def _leaves_nothing_open(prose: str) -> bool:
+    return FENCE not in prose and "~~~" not in prose and not ("<" in prose and _OPENS_BLOCK(prose))

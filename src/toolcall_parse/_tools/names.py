@@ -1,32 +1,54 @@
-"""Which tool a written name means. Never the nearest one: a wrong call is worse than a missed one."""
+"""Where an offered name stands in a text, and which tool it means.
+
+Never the nearest one: a wrong call is worse than a missed one. Names are found by a look-up, and not by a pattern that
+lists them, since a new set of tools would take many milliseconds to compile.
+"""
 
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
+from typing import NamedTuple
 
-from .._text.patterns import Pattern, either
+from .._formats.markers import BEFORE_NAME, NAMESPACES
+from .._text.buffer import Buffer, Reader
+from .._text.patterns import NEVER, Pattern, compiled, either
 
 _MAX_NAME = 512
 _MARKUP = re.compile(r"<\|channel\|>\w*|<\|constrain\|>\w*|<[^<>]*>|\[[A-Z_]+\]|[\"'`*]|\(\)")
-KNOWN_NAMESPACE = r"(?:functions|default_api|tools)\."
+KNOWN_NAMESPACE = either(map(re.escape, NAMESPACES))
 # What a server's parser leaves of the tags around a name: `function=run`, `run>`, `run</function`.
 _TAG_REMAINS = re.compile(r"\A<?(?:function|name)=|(?:>|<[/|｜][\w|｜:▁]*)\Z")
 _STYLED_NAME = re.compile(r"[A-Za-z][a-z0-9]*(?:[-_A-Z][a-z0-9]+)+")
 _WORD_BREAK = re.compile(r"[-_]|(?<=[a-z0-9])(?=[A-Z])")
-_LOWER_WITHOUT_HYPHENS = bytes(range(256)).lower().replace(b"-", b"_")
 _ECHO = re.compile(r"(.{2,}?)\1+")
 # Kimi's call counter, as written and as some servers sanitise it. Harmony's channel or content type, without its token.
 _AFFIXES = re.compile(r"(.+):\d+|functions_(.+)_\d+|(.+?)\s*(?:commentary|analysis|\s(?=json|code))(?:\s*json|code)?")
 
-MCP_START = "mcp__"
-_MCP_PREFIX = rf"{MCP_START}[\w-]{{1,64}}?__"
-# Inline code in a sentence is talk, except after a word such as "Calling".
-_NAME_START = r"(?<![\w-])(?<! = )(?:(?<!\w `)|(?<=ng `))"
-_NAME_END = r"(?![\w-]|\\_)"
-is_name_start = re.compile(f"{_NAME_START}|(?<=__)", re.ASCII).match
-_is_name_end = re.compile(_NAME_END, re.ASCII).match
+_BEFORE_NAME = Pattern(rf"(?:<|print\()?{KNOWN_NAMESPACE}?")
+_MCP_START = "mcp__"
+_MCP_PREFIX = compiled(rf"{_MCP_START}[\w-]{{1,64}}?__")
+_UNFINISHED_MCP_PREFIX = compiled(rf"{_MCP_START}[\w-]{{0,65}}\Z")
+# Not in a word, in `x = run(`, or in a sentence's inline code, except after a word such as "Calling".
+_is_name_start = compiled(r"(?<![\w-])(?<! = )(?:(?<!\w `)|(?<=ng `))").match
+_is_name_end = compiled(r"(?![\w-]|\\_)").match
+_WORD_OR_SIGN = compiled(rf"(?:[\w-]|\\_){{1,{_MAX_NAME}}}|.")
+_LOOKBEHIND = len("ng `")
+_TELLING_LETTERS = 4
+
+
+class Written(NamedTuple):
+    """What a look-up finds at one place in a text."""
+
+    name: str
+    """Empty if none stands there."""
+    may_go_on: bool
+    """The text ends in what could still become one, or a longer one."""
+
+
+_NO_NAME = Written("", may_go_on=False)
 
 
 class Names:
@@ -34,40 +56,80 @@ class Names:
         """`aliases` are the other names under which servers show the tools of a namespace."""
         self._exact = dict.fromkeys(names)
         self.aliases = aliases
-        self._spellings = [*self._exact, *aliases]
+        self._spellings = {*self._exact, *aliases}
         self._folded: dict[str, list[str]] = {}
         for name in self._exact:
             self._folded.setdefault(_fold(name), []).append(name)
-        self._noticed = {*self._spellings, *(other for name in self._exact for other in _in_other_styles(name))}
+        styled = (other for name in self._exact for other in _in_other_styles(name))
+        self._noticed = set(map(_plainly, [*self._spellings, *styled]))
         """These begin an attempt. It is for `resolve` to say whether one means the tool."""
-        self._in_lower_ascii = set(map(_in_lower_ascii, self._noticed))
-        initials = "".join({name[0] for name in self._spellings})
-        self.first_characters = initials + initials.swapcase() + "<fdtpm"
-        """Those of `ahead` and `whole`."""
+        self._in_order = sorted([*self._noticed, _MCP_START])
+        self.first_characters = _letters_at(0, [*self._in_order, *BEFORE_NAME])
+
+    # Finding them
 
     @cached_property
-    def ahead(self) -> Pattern:
-        """Matches where an offered name begins."""
-        source = rf"(?:<|print\()?(?:{KNOWN_NAMESPACE})?{either(map(re.escape, self._spellings))}"
-        starts = [*self._spellings, "functions.", "default_api.", "tools."]
-        return Pattern(source, ["<", *starts, *(f"print({start}" for start in starts)])
+    def hint(self) -> re.Pattern[str]:
+        """Finds the words that begin with a name's first letters, as `[gw][er][ti]` does for `get` and `write`."""
+        first, *later = (re.escape(_letters_at(place, self._in_order)) for place in range(_TELLING_LETTERS))
+        rest = ""
+        for letters in reversed(later):
+            rest = f"(?:(?![A-Za-z0-9])|{f'[{letters}]' if letters else NEVER}{rest})"
+        return compiled(rf"[{first}](?<![\w-].){rest}")
 
-    @cached_property
-    def whole(self) -> Pattern:
-        """Matches an offered name in any letter case or style, with Markdown's `\\_`, or after an MCP prefix.
+    def look_up(self, text: str, start: int) -> Written:
+        """An offered name in any letter case or style, with Markdown's `\\_`, or after an MCP prefix."""
+        if not _is_name_start(text, start):
+            return _NO_NAME
+        written = self._longest_at(text, start)
+        if written.name or not text.startswith(_MCP_START, start):
+            return written
+        prefix = _MCP_PREFIX.match(text, start)
+        if prefix is None:
+            return Written("", may_go_on=bool(_UNFINISHED_MCP_PREFIX.match(text, start)))
+        name, may_go_on = self._longest_at(text, prefix.end())
+        return Written(name and prefix[0] + name, may_go_on or written.may_go_on)
 
-        Not in a word, an assignment or a sentence's code. A search finds only the usual spellings.
-        """
-        in_one_case = {name.lower() if name.isascii() else name for name in self._noticed}
-        longest_first = sorted(in_one_case, key=lambda name: (-len(name), name))
-        names = either(re.escape(name).replace("_", r"\\?_") for name in longest_first)
-        source = rf"{_NAME_START}(?:{_MCP_PREFIX})??(?i:{names}){_NAME_END}"
-        starts = [start for name in self._noticed for start in _usual_starts(name)]
-        return Pattern(source, [MCP_START, *starts])
+    def _longest_at(self, text: str, start: int) -> Written:
+        name = ""
+        for piece in _WORD_OR_SIGN.finditer(text, start):
+            so_far = _plainly(text[start : piece.end()])
+            if so_far in self._noticed and _is_name_end(text, piece.end()):
+                name = text[start : piece.end()]
+            if not self._may_begin_one(so_far.removesuffix("\\")):
+                return Written(name, may_go_on=False)
+        return Written(name, may_go_on=True)
 
-    @cached_property
-    def closing_tag(self) -> Pattern:
-        return Pattern(f"</{self.whole.source}>", ["</"])
+    def _may_begin_one(self, text: str) -> bool:
+        following = bisect_left(self._in_order, text)
+        return following < len(self._in_order) and self._in_order[following].startswith(text)
+
+    def starts_in(self, text: str) -> list[int]:
+        return [word.start() for word in self.hint.finditer(text) if self.look_up(text, word.start()).name]
+
+    def at(self, buffer: Buffer) -> Reader[str]:
+        """The one that is written at the buffer's position, or "". It does not move."""
+        before = buffer.before(buffer.at, _LOOKBEHIND)
+        while True:
+            written = self.look_up(before + buffer.slice(buffer.at, buffer.at + 2 * _MAX_NAME), len(before))
+            if buffer.is_final or not written.may_go_on:
+                return written.name
+            yield None
+
+    def is_ahead(self, buffer: Buffer) -> Reader[bool]:
+        """Whether one is here as it was offered, as in `run{`, `<run>` or `print(default_api.run(`."""
+        start = buffer.at
+        name = yield from self.at(buffer)
+        if name not in self._spellings:
+            yield from buffer.take(_BEFORE_NAME)
+            name = yield from self.at(buffer)
+            buffer.seek(start)
+        return name in self._spellings
+
+    def begins_one(self, text: str) -> bool:
+        return any(name.startswith(text) for name in self._spellings)
+
+    # What they mean
 
     def resolve(self, written: str, *, any_namespace: bool = True) -> str | None:
         if written in self._exact:
@@ -85,61 +147,32 @@ class Names:
                 return matches[0] if len(matches) == 1 else None
         return None
 
-    def may_be_called_in(self, text: str) -> bool:
-        """False only if `whole` matches nowhere. Its own search is slow, since it begins by looking behind."""
-        text = text.replace("\\_", "_")
-        return any(is_name_start(text, start) and _is_name_end(text, end) for start, end in self.spans_in(text))
-
-    def spans_in(self, text: str) -> list[tuple[int, int]]:
-        """Wherever one stands in any letter case, even inside a word. It compiles nothing.
-
-        If the text escapes underscores as Markdown does, a name's first word stands for it.
-        """
-        names = self._in_lower_ascii
-        if "\\" in text and "\\_" in text:
-            names = {name.partition("_")[0] or "_" for name in names}
-        folded = _in_lower_ascii(text)
-        spans = []
-        for name in names:
-            start = folded.find(name)
-            while start >= 0:
-                spans.append((start, start + len(name)))
-                start = folded.find(name, start + 1)
-        return spans
-
-    def begins_one(self, text: str) -> bool:
-        return any(name.startswith(text) for name in self._spellings)
-
     def nearest(self, written: str) -> str | None:
         """For a message only."""
         from difflib import get_close_matches
 
         *_, plain = _readings(written[:_MAX_NAME], any_namespace=True)
-        plain = re.sub(f"^{_MCP_PREFIX}", "", plain)
+        plain = re.sub(f"^{_MCP_PREFIX.pattern}", "", plain)
         close = get_close_matches(_fold(plain), self._folded, n=1)
         return self._folded[close[0]][0] if close else None
 
 
 def _in_other_styles(name: str) -> list[str]:
-    """`getWeather`, `GetWeather` and `get-weather` for `get_weather`, and the other way round."""
+    """`getweather` for `get_weather`, and `get_weather` for `getWeather`. The letter case does not matter here."""
     if not _STYLED_NAME.fullmatch(name):
         return []
-    words = [word.lower() for word in _WORD_BREAK.split(name)]
-    capitalised = [word.capitalize() for word in words]
-    return ["_".join(words), "-".join(words), "".join(capitalised), "".join([words[0], *capitalised[1:]])]
+    words = _WORD_BREAK.split(name)
+    return ["_".join(words), "".join(words)]
 
 
-def _usual_starts(name: str) -> Iterator[str]:
-    """How a name begins in the letter cases that models write, whichever of its underscores are escaped."""
-    for spelling in (name, name.lower(), name.upper(), name.title(), name.capitalize()):
-        first, *words = spelling.split("_")
-        if not words:
-            yield first
-            continue
-        yield f"{first}\\_"
-        yield spelling
-        for count in range(1, len(words)):
-            yield "_".join([first, *words[:count]]) + "\\_"
+def _plainly(written: str) -> str:
+    return written.lower().replace("\\_", "_").replace("-", "_")
+
+
+def _letters_at(place: int, names: Iterable[str]) -> str:
+    """In both cases."""
+    letters = "".join(sorted({name[place : place + 1] for name in names})).replace("_", "_-")
+    return letters + letters.upper()
 
 
 def _readings(written: str, any_namespace: bool) -> Iterator[str]:
@@ -153,11 +186,6 @@ def _readings(written: str, any_namespace: bool) -> Iterator[str]:
         yield (name := affixed[affixed.lastindex or 0])
     while namespace := re.match(r"[\w-]+(?:\.|::?|/)" if any_namespace else KNOWN_NAMESPACE, name):
         yield (name := name[namespace.end() :])
-
-
-def _in_lower_ascii(text: str) -> str:
-    """With "?" for any other character, so that positions stay the same. Bytes are lowered far faster than text."""
-    return text.encode("ascii", "replace").translate(_LOWER_WITHOUT_HYPHENS).decode()
 
 
 def _fold(name: str) -> str:
