@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
+from ._text.exact_json import canonical
+
 Json = dict[str, Any]
 Form = Literal["json", "text", "lost"]
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
@@ -86,3 +88,8 @@ class Fields:
 
 class _Pieces(list[str]):
     """Text that arrives in pieces."""
+
+
+def identity(name: object, arguments: object) -> str:
+    """The same for equal calls, however their arguments are spaced or ordered."""
+    return canonical([name, arguments])

@@ -20,7 +20,7 @@ from ._finish import is_clean, is_stopped, speaks_of_calls, with_calls
 from ._formats.words import announces_step
 from ._protocols import dialect_named, values
 from ._protocols.base import Delivery, OutgoingCall
-from ._reply import Address, Origin
+from ._reply import Address, Origin, identity
 from ._text import exact_json
 
 Reason = Literal["truncated", "malformed", "unknown_tool", "invalid_arguments", "unconfirmed", "repeated"]
@@ -210,6 +210,11 @@ def _rejection_as_dict(rejection: RejectedCall) -> dict[str, Any]:
 def call_in(verdict: Verdict) -> ToolCall | None:
     """The call, valid or not, if it parsed."""
     return verdict.call if isinstance(verdict, RejectedCall) else verdict
+
+
+def identity_of(verdict: Verdict) -> str | None:
+    call = call_in(verdict)
+    return identity(call.function.name, exact_json.loads(call.function.arguments)) if call else None
 
 
 def format_of(verdict: Verdict) -> str | None:

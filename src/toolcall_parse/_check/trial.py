@@ -13,7 +13,7 @@ from .._results import Extraction
 from .._turn.loop import Incoming, OnTurn, turn_for
 from .._turn.memory import Memory
 from .._turn.settings import Settings
-from .._turn.steps import Answer, Head, Probe, ReadAll, ReadMore, Send, Step
+from .._turn.steps import Answer, Head, Probe, Read, Send, Step
 from .tasks import Task
 
 # What `wrap` does, over whole responses in memory, so that `check` needs no SDK and can wrap a local model.
@@ -71,9 +71,9 @@ class _Driver:
                 response = self._post(step.body or self._body)
                 self._unread = response.body
                 return Head(response.status, response.content_type, response)
-            case ReadAll():
+            case Read.ALL:
                 return self._unread
-            case ReadMore():
+            case Read.MORE:
                 data, self._unread = self._unread, b""
                 return data or None
             case Answer():

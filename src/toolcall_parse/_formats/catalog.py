@@ -317,6 +317,11 @@ class Catalog:
         """The same inside a message that the next one's header may end."""
         return self._with_lines(hint_for(self.stops.prefixes | NEXT_HEADER.prefixes, apart=True))
 
+    @cached_property
+    def program_hint(self) -> Gate:
+        """The same below a line of code, where a call with no marker is only more code."""
+        return compiled(f"{hint_for(self.stops.prefixes, apart=True)}|{_FENCE_HINT}")
+
     def _with_lines(self, markers: str) -> Gate:
         lines = rf"\n[ \t\r]{{0,{MAX_INDENT}}}(?:\ufeff|{self.line_start.pattern})"
         return compiled(f"{markers}|{_FENCE_HINT}|{lines}")

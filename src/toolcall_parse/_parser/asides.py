@@ -15,7 +15,7 @@ from .._text.patterns import Pattern
 from .call_reader import LINE_END
 from .context import GOES_ON, Line, is_mentioned
 from .output import Held
-from .places import Fence
+from .places import Fence, Zone
 from .prose import Prose
 
 _TAG_NAME = re.compile(r"\w+")
@@ -111,7 +111,8 @@ def open_fence(buffer: Buffer, prose: Prose) -> Reader[bool]:
     if opener:
         prose.output.hold(Held.DECORATION, prose.take_markup(buffer.end_of(opener)))
         language = _LANGUAGE.findall(opener[0])[0]
-        prose.around.fence = Fence(opener[1], language, prose.text_before(), prose.output.section.is_started)
+        zone = Zone.BLOCK if prose.output.section.is_started else Zone.PROSE
+        prose.around.fence = Fence(opener[1], language, prose.text_before(), zone)
         prose.start_anew()
     return bool(opener)
 

@@ -13,9 +13,9 @@ from functools import cached_property
 from typing import Any
 
 from .._grammars.builder import Attempt, Untyped
-from .._results import RejectedCall, Verdict
+from .._results import RejectedCall, Verdict, identity_of
 from .._tools.index import ToolIndex
-from .judge import Judge, identity_of, reject_copies
+from .judge import Judge, reject_copies
 from .previews import Previews
 
 

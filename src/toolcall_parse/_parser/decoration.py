@@ -9,7 +9,8 @@ from functools import lru_cache
 from .._formats.words import REACH
 from .._text.patterns import GAP, Pattern
 
-TOKEN = Pattern(r"(?u:\w{1,64})|`{3,8}|-{3,64}|<[/|｜!]?|.")
+_LONGEST_WORD = 64
+TOKEN = Pattern(rf"(?u:\w{{1,{_LONGEST_WORD}}})|`{{3,8}}|-{{3,64}}|<[/|｜!]?|.")
 MAX_TOKENS = 96
 LOOKBACK = 256
 """How much of the text before a name is looked at."""
@@ -145,6 +146,12 @@ def says_call(word: str) -> bool:
 
 def has_prose(text: str) -> bool:
     return len(text) >= REACH or not all(_is_decoration(_BLOCK_MARKS.sub("", line)) for line in text.splitlines())
+
+
+def begins_with_prose(line: str) -> bool:
+    """A quick look, which is true only where `has_prose` is."""
+    word = _WORD.match(line)
+    return _is_plain(word[0][:_LONGEST_WORD]) if word else line.startswith("#")
 
 
 def _is_decoration(text: str) -> bool:

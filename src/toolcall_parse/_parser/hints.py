@@ -9,7 +9,7 @@ from .._text.patterns import NEVER, Gate, compiled
 from .._tools.names import Names
 
 _SPAN = compiled(".+")
-_NOWHERE = compiled(rf"\A{NEVER}")
+_NOWHERE = compiled(rf"\0{NEVER}")  # `re` skips ahead quickly only to a literal
 
 
 class Hints:
@@ -20,7 +20,7 @@ class Hints:
     _marker: re.Match[str] | None = None
     """The next one in `_text`. Searching for it again after each name before it would be quadratic."""
 
-    def __init__(self, markers: Gate, names: Names | None, *, in_mid_line: bool) -> None:
+    def __init__(self, markers: Gate, names: Names | None = None, *, in_mid_line: bool = False) -> None:
         """`markers` also finds the lines. Unless `in_mid_line`, a name must begin its line."""
         self.markers = markers
         self.words = names.hint if names else _NOWHERE
@@ -32,9 +32,9 @@ class Hints:
         if self._names is None:
             return marker
         end = marker.start() if marker else len(text)
-        for word in self.words.finditer(text, position, end + 1):
+        for word in self.words.finditer(text, position, end):
             start = word.start()
-            name, may_go_on = self._names.look_up(text, start) if start < end else ("", False)
+            name, may_go_on = self._names.look_up(text, start)
             stop = self._stop_for(text, position, start) if name or may_go_on else None
             if stop is not None:
                 return _SPAN.match(text, stop, len(text) if may_go_on else stop + 1)

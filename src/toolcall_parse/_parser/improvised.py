@@ -471,7 +471,7 @@ class _ImprovisedReader:
         """Move past the next one that is named after a tool, or else to the end."""
         while tag := (yield from self._buffer.find(_CLOSING_TAG)):
             self._buffer.skip(len(tag[0]))
-            if self._tools.names.look_up(tag[1], 0).name == tag[1]:
+            if self._tools.names.look_up(tag[1], 0)[0] == tag[1]:
                 return True
         return False
 

@@ -23,8 +23,8 @@ from .._grammars.objects import ARGUMENT_KEYS
 from .._grammars.tags import Tags
 from .._grammars.values import MAX_CALL_SIZE, TOO_LONG
 from .._ids import new_id
-from .._results import Reason, RejectedCall, ToolCall, Verdict, call_in
-from .._text.exact_json import canonical, dumps_unescaped, loads
+from .._results import Reason, RejectedCall, ToolCall, Verdict, call_in, identity_of
+from .._text.exact_json import dumps_unescaped, loads
 from .._text.patterns import Pattern
 from .._text.templates import any_of
 from .._tools.alignment import align, respell_keys
@@ -399,11 +399,6 @@ def reject_copies(attempts: Sequence[Attempt], verdicts: list[Verdict]) -> None:
         verdict = verdicts[position]
         message = f"{_subject(verdict.name)} directly repeats an earlier one. If you do want it twice, send it again."
         verdicts[position] = _reject(attempts[position], verdict.name, "repeated", message, call_in(verdict))
-
-
-def identity_of(verdict: Verdict) -> str | None:
-    call = call_in(verdict)
-    return canonical([call.function.name, loads(call.function.arguments)]) if call else None
 
 
 def _copies_in(calls: Sequence[object]) -> set[int]:

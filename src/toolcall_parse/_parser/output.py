@@ -68,7 +68,9 @@ class Section:
         def flow(chunk: str) -> list[Event] | None:
             """Most chunks of a reply pass only through here, so it makes no call that it can spare."""
             text = self._spaces + chunk  # the search must also see the line break before a chunk
-            hint = hints.search(text, 0) if find_word(text) else find_marker(text)
+            hint = find_marker(text)
+            if word := find_word(text):  # a name's first letters are enough to wait for, with no look-up
+                hint = word if hint is None and word.end() == len(text) else hints.search(text, 0)
             if hint is None:
                 visible = text.rstrip()
             elif hint.end() < len(text):

@@ -208,10 +208,23 @@ class Fence:
     mark: str
     language: str
     text_before: str
-    follows_prose: bool
+    zone: Zone
     has_calls: bool = False
     has_text: bool = False
     """Text came before its calls, so its marks stay in the content."""
+
+
+class Zone(Enum):
+    """What can begin a call at the scanner's position, besides a marker."""
+
+    PROSE = auto()
+    """A line's start, or an offered name anywhere."""
+    BLOCK = auto()
+    """A line's start. This is a fence that follows prose."""
+    PROGRAM = auto()
+    """Nothing. This is such a fence, below a line of code."""
+    MESSAGE = auto()
+    """A line's start, or the header of the next message."""
 
 
 class Surroundings:
@@ -226,6 +239,12 @@ class Surroundings:
     def __init__(self, channel: Channel, is_reasoning: bool) -> None:
         self.channel = channel
         self.is_reasoning = is_reasoning
+
+    @property
+    def zone(self) -> Zone:
+        if self.channel.ends_at_header:
+            return Zone.MESSAGE
+        return self.fence.zone if self.fence else Zone.PROSE
 
     @property
     def is_draft(self) -> bool:

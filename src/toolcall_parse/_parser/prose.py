@@ -16,9 +16,10 @@ from .._formats.words import REACH
 from .._text.buffer import Buffer, Reader
 from .._text.patterns import Pattern, literally
 from .context import TextBlocks, is_in_sentence
+from .decoration import has_prose
 from .hints import Hints
 from .output import Output
-from .places import Place, Surroundings
+from .places import Place, Surroundings, Zone
 
 _ENDS_IN_WORD = re.compile(r"[\w,] ").fullmatch
 _BYTE_ORDER_MARK = "\ufeff"
@@ -94,7 +95,17 @@ class Prose:
         """What was read since the last hand-over was calls."""
         self._handed_to = self._buffer.at
         self._blocks.pass_calls(self._buffer.at)
+        if self.around.fence and self.around.fence.zone is Zone.PROGRAM:
+            self.around.fence.zone = Zone.BLOCK
         self.start_anew()
+
+    def has_become_program(self) -> bool:
+        """At a line break in a block: whether code stands above it. Tildes close a block only at a line's start."""
+        fence = self.around.fence
+        if not (fence and self.around.zone is Zone.BLOCK and fence.mark[0] == "`" and has_prose(self.text_before())):
+            return False
+        fence.zone = Zone.PROGRAM
+        return True
 
     def start_anew(self, text_before: str = "") -> None:
         """The prose so far has no say in a later call."""

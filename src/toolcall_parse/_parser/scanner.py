@@ -33,6 +33,7 @@ from .context import GOES_ON, NAMES_IT, Line, closes_tag, is_list_item, is_menti
 from .decoration import LOOKBACK, ends_in_sentence
 from .hints import Hints
 from .output import Held, Output
+from .places import Zone
 from .previews import Previews
 from .prose import Prose
 
@@ -124,21 +125,22 @@ class Scanner:
         self.buffer.seek(0)
 
     def _cross_prose(self) -> Reader[None]:
-        buffer = self.buffer
-        stops = self._catalog.stripped_stops if self._is_stripped else self._catalog.stops
-        gate = self._catalog.stripped_hint if self._is_stripped else self._catalog.prose_hint
-        in_prose = Hints(gate, self._names, in_mid_line=self._catalog.improvises)
-        in_code = Hints(gate, self._names, in_mid_line=False)
+        buffer, catalog = self.buffer, self._catalog
+        stops = catalog.stripped_stops if self._is_stripped else catalog.stops
+        fixed = catalog.stripped_hint if self._is_stripped else catalog.prose_hint
+        hints_by_zone = {
+            Zone.PROSE: Hints(fixed, self._names, in_mid_line=catalog.improvises),
+            Zone.BLOCK: Hints(fixed, self._names),
+        }
         while True:
-            fence = self.prose.around.fence
-            hints = in_code if fence and fence.follows_prose else in_prose
-            if self.prose.around.channel.ends_at_header:
-                hints = Hints(self._catalog.message_hint, None, in_mid_line=False)
-            hint = buffer.skip_to(hints)
+            zone = self.prose.around.zone
+            if zone not in hints_by_zone:
+                hints_by_zone[zone] = Hints(catalog.program_hint if zone is Zone.PROGRAM else catalog.message_hint)
+            hint = buffer.skip_to(hints_by_zone[zone])
             if not hint:
                 if buffer.is_final:
                     return
-                yield from self.prose.sleep(hints)
+                yield from self.prose.sleep(hints_by_zone[zone])
                 continue
             if not buffer.is_final:  # what comes next may have to wait, and the prose before it must not
                 self.prose.hand_over(buffer.at)
@@ -146,7 +148,8 @@ class Scanner:
                     yield None
                     continue
             if hint[0][0] == "\n":
-                yield from self._read_line_starts(after_markup=False)
+                if self._is_stripped or not self.prose.has_become_program():
+                    yield from self._read_line_starts(after_markup=False)
                 continue
             if hint[0].startswith("```"):
                 is_markup = yield from self._read_backticks()
@@ -176,10 +179,9 @@ class Scanner:
         if may_be_marker and self._call_reader.read_cut_opener(self.prose):
             return True
         names = self._names
-        if names and char in names.first_characters and not ends_in_sentence(self.prose.recent(LOOKBACK)):
-            is_name = yield from names.at(buffer)
-            if is_name and (yield from self._read_improvised()):
-                return True
+        may_be_name = names and buffer.match_now(names.hint) and not ends_in_sentence(self.prose.recent(LOOKBACK))
+        if names and may_be_name and (yield from names.at(buffer)) and (yield from self._read_improvised()):
+            return True
         buffer.seek(max(start + 1, buffer.at))
         return False
 
@@ -203,7 +205,7 @@ class Scanner:
             if is_first and char in markers.STRIPPED_INITIALS:
                 yield from self._detect_stripped()
             is_inline_quote = char in _QUOTES and not self.prose.output.section.is_started
-            is_hinted = buffer.match_now(self._catalog.line_start) or (names and char in names.first_characters)
+            is_hinted = buffer.match_now(self._catalog.line_start) or (names and buffer.match_now(names.hint))
             if not (is_hinted or self._is_stripped or is_inline_quote):
                 return
             marker = char in self._catalog.line_markers and (yield from buffer.match(self._catalog.stops, True))
@@ -229,7 +231,7 @@ class Scanner:
             return True
         if self._is_stripped and after_markup:
             is_markup = yield from self._read_stripped_channel()
-        if is_markup is None and self._names and char in self._names.first_characters:
+        if is_markup is None and self._names:
             is_markup = yield from self._read_name_at_line_start(self._names)
         if is_markup is not None:
             return is_markup

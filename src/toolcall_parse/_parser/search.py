@@ -17,7 +17,7 @@ from .._text.patterns import compiled, hint_for
 from .._text.templates import prefixes_of
 from .._tools.index import ToolIndex
 from .._tools.names import Names
-from .decoration import ARGUMENTS_FIRST, LOOKBACK, ends_in_sentence, has_prose
+from .decoration import ARGUMENTS_FIRST, LOOKBACK, begins_with_prose, ends_in_sentence
 
 FENCE = "```"
 _TOKEN_STARTS = {"[/", "✿", *(f"[{letter}" for letter in string.ascii_uppercase + "_")}
@@ -26,7 +26,7 @@ _SHORTEST_CUT_MARKER = 6
 _LONGEST_CUT_MARKER = 48
 _MAX_LOOKS = 200
 """Past so many false alarms, the scanner is no slower."""
-_BLOCK_OPENER = compiled(r"```\w{0,32}\r?\n([A-Za-z#/][^\n]*)\n")
+_BLOCK_OPENER = compiled(r"```\w{0,32}\r?\n([A-Za-z#][^\n]*)\n")
 _BLOCK_CLOSER = compiled(r"(?<=\n)```(?=\r?\n|\Z)")
 _BODY = re.compile(r"\(|\s?\{|[<\[]\w")
 _OBJECT_START = re.compile(r'\{\s{0,64}"name":\s{0,64}"\Z')
@@ -88,7 +88,7 @@ class Searches:
         text, line = opener.string, opener[1]
         if self._catalog.line_start.match(line) or self._catalog.at_fence.openings.exact.match(text, opener.start()):
             return False
-        return not (names and names.look_up(line, 0).name) and has_prose(line)
+        return not (names and names.look_up(line, 0)[0]) and begins_with_prose(line)
 
     def may_show_call(self, text: str, tools: ToolIndex | None) -> bool:
         """For a text with no marker."""

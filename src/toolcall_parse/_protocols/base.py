@@ -5,21 +5,22 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any, Literal, NamedTuple
 
-from .._reply import Address, Fields, Json, Reply
+from .._reply import Address, Fields, Json, Reply, identity
 from .._text import exact_json
 from .._text.caches import BoundedCache
 from .framing import SSE, Framing
 from .prompt import ToolChoice
-from .values import function_of, is_hosted, joined_content, loads, text_of, without
+from .values import SHAPE_ERRORS, function_of, is_hosted, joined_content, loads, text_of, without
 
 RECORD = "toolcall_parse"
 """The field in which a reply says what help it needed."""
 
+Path = tuple[str | int, ...]
+"""The keys and indices that lead to a value in an event."""
 PlaceInStream = Literal["first", "middle", "last"]
 Role = Literal["system", "user", "assistant", "tool", "other"]
 _STOP_KEYS = ("stop", "stop_sequences")
@@ -198,7 +199,7 @@ class Request(ABC):
 
     @cached_property
     def _tool_changes(self) -> list[ToolChange]:
-        return [change for turn in self.turns for change in self.tool_changes_in(turn)]
+        return list(chain.from_iterable(map(self.tool_changes_in, self.turns)))
 
     @property
     def loaded_tools(self) -> list[Json]:
@@ -283,6 +284,14 @@ class Request(ABC):
     @abstractmethod
     def name_and_arguments(self, call: Json) -> tuple[str, object]:
         """As a model is shown them."""
+
+    def identity_of(self, call: Json) -> str:
+        """The same as that of an equal call in a reply."""
+        try:
+            name, arguments = self.name_and_arguments(call)
+        except SHAPE_ERRORS:  # it is for the server to refuse
+            return ""
+        return identity(name, loads(arguments) if isinstance(arguments, str) else arguments)
 
     def arguments_of(self, call: Json) -> object:
         """As a value, or `None` if they are text that is no JSON."""
@@ -436,6 +445,8 @@ class Stream(ABC):
     Prose passes at once. Calls, the finish reason and the usage wait for `finish`.
     """
 
+    prose_paths: tuple[Path, ...]
+    """Where an event may have text or reasoning."""
     usage: Json | None = None
     whole: Json | None = None
     """The response that was sent, where the last event holds it."""
@@ -468,6 +479,10 @@ class Stream(ABC):
         """Forget the server's stream, of which the caller has only the opening events, so that another can follow."""
         self.usage = None
         self.is_over = self.has_finished = False
+
+    def numbered(self, event: Json) -> Json:
+        """For each event that is sent. The event itself, unless the protocol counts them."""
+        return event
 
     def keep_alive(self) -> Json | None:
         """An event that says nothing, or `None` for a comment."""
@@ -561,39 +576,53 @@ class Protocol(ABC):
 # A request's history as rounds of calls and their results, in any protocol.
 
 
-@dataclass
-class Round:
+class Round(NamedTuple):
     """What the assistant said in one go, and the results that follow it. A user's turn is a round with no calls."""
 
-    turns: list[Json] = field(default_factory=list)
-    answered: list[tuple[Json, Json]] = field(default_factory=list)
+    turns: list[Json]
+    answered: list[tuple[Json, Json]]
     """Each call that has a result, with that result."""
-    strays: list[Json] = field(default_factory=list)
+    strays: list[Json]
     """The results that answer none of its calls."""
 
 
 def rounds_of(request: Request) -> list[Round]:
-    rounds = [Round()]
+    return list(latest_rounds(request))[::-1]
+
+
+def latest_rounds(request: Request) -> Iterator[Round]:
+    """The last comes first, so that a look at a few does not cost the whole history."""
+    turns = request.turns
+    end = len(turns)
+    start: int | None = None  # of the assistant's turns in a row, as far as they have been seen
+    for place in reversed(range(end)):
+        role = request.role_of(turns[place])
+        if start is not None and role in ("user", "tool"):
+            yield _round_of(turns[start:end], request)
+            end, start = start, None
+        if role == "assistant":
+            start = place
+        elif role == "user":
+            yield _round_of(turns[place:end], request)
+            end = place
+    if start is not None:
+        yield _round_of(turns[start:end], request)
+    yield _round_of(turns[: end if start is None else start], request)
+
+
+def _round_of(turns: list[Json], request: Request) -> Round:
+    past = Round(turns, [], [])
     waiting: dict[str, deque[Json]] = OrderedDict()  # a plain dict is slow to give its first key after deletions
-    last_role = None
-    for turn in request.turns:
-        role = request.role_of(turn)
-        if role == "user" or (role == "assistant" and last_role != "assistant"):
-            rounds.append(Round())
-            waiting = OrderedDict()
-        if role not in ("system", "other"):
-            last_role = role
-        current = rounds[-1]
-        current.turns.append(turn)
+    for turn in turns:
         for call in request.calls_in(turn):
             waiting.setdefault(str(call.get(request.keys.call_id) or ""), deque()).append(call)
         for result in request.results_in(turn):
             answered = _take_call(waiting, str(result.get(request.keys.result_id) or ""))
             if answered is None:
-                current.strays.append(result)
+                past.strays.append(result)
             else:
-                current.answered.append((answered, result))
-    return rounds
+                past.answered.append((answered, result))
+    return past
 
 
 def _take_call(waiting: dict[str, deque[Json]], result_id: str) -> Json | None:

@@ -203,7 +203,7 @@ class ChatRequest(Request):
     def token_limit(self) -> object:
         return self.body.get("max_completion_tokens") or self.body.get("max_tokens")
 
-    @property
+    @cached_property
     def choice(self) -> ToolChoice:
         choice = self.body.get("tool_choice") or "auto"
         names = None
@@ -223,8 +223,8 @@ class ChatRequest(Request):
         return calls if is_list_of_objects(calls) else []
 
     def tool_changes_in(self, turn: Json) -> list[ToolChange]:
-        tools = turn.get("tools") if self.role_of(turn) == "system" else None
-        return list(map(ToolChange, parts_of(tools))) if tools else []
+        has_tools = "tools" in turn and self.role_of(turn) == "system"
+        return list(map(ToolChange, parts_of(turn["tools"]))) if has_tools else []
 
     def result_for(self, call: Json, text: str) -> Json:
         return {"role": "tool", "tool_call_id": call.get("id"), "content": text}
@@ -280,6 +280,7 @@ class _StreamedChoice:
 
 
 class ChatStream(Stream):
+    prose_paths = tuple(("choices", 0, "delta", field) for field in ("content", *REASONING_FIELDS))
     _keeps_identity = False
 
     def __init__(self, request: Request | None) -> None:

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import codecs
 import io
-import json
+import re
 from collections.abc import Callable
+from json.encoder import encode_basestring_ascii
 from typing import NamedTuple
 
 from .._reply import Json
-from .._text.exact_json import dumps
+from .._text.exact_json import dumps_compact
 
 DONE = "[DONE]"
 COMMENT = b": keep-alive\n\n"
+_ONE_EVENT = re.compile(rb"(?:event: [\w.]+\n)?data: (\{[^\r\n]*)\n\n").fullmatch
 
 
 class Lines:
@@ -41,11 +43,16 @@ class JsonLines(Lines):
 class ServerSentEvents(Lines):
     """Gives each event's data. Every protocol repeats the event's name in that."""
 
+    _is_between_events = False
+
     def __init__(self) -> None:
         super().__init__()
         self._data: list[str] = []
 
     def feed(self, received: bytes | None) -> list[str]:
+        if self._is_between_events and received and (usual := _ONE_EVENT(received)):
+            return [usual[1].decode()]
+        self._is_between_events = bool(received and received.endswith(b"\n\n"))
         events = []
         for line in super().feed(received):
             field, _, value = line.strip().partition(":")
@@ -62,23 +69,27 @@ class ServerSentEvents(Lines):
 class Framing(NamedTuple):
     content_type: str
     reader: Callable[[], Lines]
-    encode: Callable[[Json], bytes]
+    frame: Callable[[str, Json], bytes]
+    """From an event's JSON on one line, and its value."""
     end: bytes = b""
 
-
-def _line(event: Json) -> bytes:
-    """ASCII, since some SDKs split lines at a raw U+2028."""
-    return dumps(event, separators=(",", ":")).encode() + b"\n"
-
-
-def _data(event: Json) -> bytes:
-    return b"data: %s\n" % _line(event)
+    def encode(self, event: Json) -> bytes:
+        """In ASCII, since some SDKs split lines at a raw U+2028."""
+        return self.frame(dumps_compact(event), event)
 
 
-def _named_data(event: Json) -> bytes:
+def _line(data: str, event: Json) -> bytes:
+    return f"{data}\n".encode()
+
+
+def _data(data: str, event: Json) -> bytes:
+    return f"data: {data}\n\n".encode()
+
+
+def _named_data(data: str, event: Json) -> bytes:
     """Anthropic's SDK skips an event that has no name."""
-    name = json.dumps(str(event.get("type") or "error"))[1:-1]
-    return b"event: %s\n%s" % (name.encode(), _data(event))
+    name = encode_basestring_ascii(str(event.get("type") or "error"))[1:-1]
+    return f"event: {name}\ndata: {data}\n\n".encode()
 
 
 SSE = Framing("text/event-stream", ServerSentEvents, _named_data)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timezone
+from functools import cached_property
 from typing import Any
 
 from .._reply import Json, Origin, Reply, ServerCall
@@ -114,7 +115,7 @@ class OllamaRequest(ChatRequest):
     def is_streamed(self) -> bool:
         return self.body.get("stream") is not False
 
-    @property
+    @cached_property
     def choice(self) -> ToolChoice:
         return ToolChoice()
 
@@ -142,6 +143,8 @@ _IDENTITY = ("model", "created_at")
 
 
 class OllamaStream(Stream):
+    prose_paths = (("message", "content"), ("message", "thinking"))
+
     def __init__(self, request: Request | None) -> None:
         super().__init__(request)
         self._lines = LineReader()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import repeat
 from typing import Any
 
 from .._grammars.builder import MAX_DEPTH
@@ -46,7 +47,7 @@ def others_in(fields: Mapping[str, Any], known: tuple[str, ...]) -> Json:
 
 
 def is_list_of_objects(value: object) -> bool:
-    return isinstance(value, list) and all(isinstance(item, dict) for item in value)
+    return isinstance(value, list) and all(map(isinstance, value, repeat(dict)))
 
 
 def parts_of(content: object) -> list[Json]:

@@ -17,11 +17,11 @@ from .._protocols.values import loads
 from .._turn.loop import Incoming, OnTurn, Turn, turn_for
 from .._turn.memory import Memory
 from .._turn.settings import Settings
-from .._wrap.driver import raise_failure
-from .driver import ProxyDriver, in_thread
+from .._wrap.driver import AsyncDriver, in_thread, raise_failure, subclass
 from .http import ProxyError, encodings_of, error_for, proxy_location, read_body, relayed, tokens, unpack, upstream_url
 
 log = logging.getLogger("uvicorn.error")
+_Driver = subclass(AsyncDriver, httpx.AsyncByteStream, httpx)
 
 
 class Relay:
@@ -71,7 +71,7 @@ class Relay:
         turn = await in_thread(partial(self._turn, request)) if _is_read(request.method, request.url) else None
         if turn is None:
             return await self._client.send(request, stream=True)
-        response: httpx.Response = raise_failure(await ProxyDriver(self._client, request, {}, turn, None).respond())
+        response: httpx.Response = raise_failure(await _Driver(self._client, request, {}, turn, None).respond())
         return response
 
     def _turn(self, request: httpx.Request) -> Turn | None:
@@ -115,7 +115,7 @@ class Relay:
     def _takes_error_event(self, response: httpx.Response) -> bool:
         content_type = response.headers.get("content-type", "")
         # Lines that only pass through may break off in the middle of one, where there is no place for another.
-        has_whole_lines = NDJSON.content_type in content_type and isinstance(response.stream, ProxyDriver)
+        has_whole_lines = NDJSON.content_type in content_type and isinstance(response.stream, AsyncDriver)
         return (SSE.content_type in content_type or has_whole_lines) and not self._stays_packed(response)
 
     def _pieces(self, response: httpx.Response) -> AsyncIterator[bytes]:

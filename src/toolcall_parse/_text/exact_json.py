@@ -3,9 +3,15 @@
 from __future__ import annotations
 
 import json
+import re
+from codecs import BOM_UTF8
 from typing import Any
 
 _encode_unescaped = json.JSONEncoder(ensure_ascii=False).encode
+_encode_sorted = json.JSONEncoder(sort_keys=True).encode
+_COMPACT = (",", ":")
+_encode_compact = json.JSONEncoder(separators=_COMPACT, check_circular=False).encode
+_HAS_FLOAT = re.compile(r"[:,\[]-?(?:\d+[.e]|Inf)").search
 
 
 class Digits(float):
@@ -37,8 +43,12 @@ def number(text: str) -> float:
     return digits
 
 
+_DECODER = json.JSONDecoder(parse_float=number)
+
+
 def loads(text: str | bytes) -> Any:
-    return json.loads(text, parse_float=number)
+    """`json.loads` would build a decoder each time."""
+    return _DECODER.decode(text if isinstance(text, str) else text.removeprefix(BOM_UTF8).decode())
 
 
 def dumps(value: Any, **options: Any) -> str:
@@ -59,9 +69,15 @@ def dumps_unescaped(value: Any) -> str:
     return dumps(value, ensure_ascii=False) if _holds_digits(value) else _encode_unescaped(value)
 
 
+def dumps_compact(value: Any) -> str:
+    """The same with no spaces. Only where the text has a fraction or an exponent can digits have been lost."""
+    text = _encode_compact(value)
+    return dumps(value, separators=_COMPACT) if _HAS_FLOAT(text) and _holds_digits(value) else text
+
+
 def canonical(value: Any) -> str:
     """For comparing values, since `==` takes true for 1."""
-    return dumps(value, sort_keys=True)
+    return dumps(value, sort_keys=True) if _holds_digits(value) else _encode_sorted(value)
 
 
 def _holds_digits(value: Any) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 from .._reply import Address, Json
@@ -74,6 +75,10 @@ class ToolIndex:
         self.functions.append(offer.function)
         if offer.address:
             self.addresses[name] = offer.address
+
+    @cached_property
+    def has_references(self) -> bool:
+        return "'$ref'" in str(self.functions)
 
     def find(self, written: str) -> Tool | None:
         """The tool that a written name means."""

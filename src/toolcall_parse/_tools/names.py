@@ -10,9 +10,8 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import NamedTuple
 
-from .._formats.markers import BEFORE_NAME, NAMESPACES
+from .._formats.markers import NAMESPACES
 from .._text.buffer import Buffer, Reader
 from .._text.patterns import NEVER, Pattern, compiled, either
 
@@ -33,22 +32,15 @@ _MCP_PREFIX = compiled(rf"{_MCP_START}[\w-]{{1,64}}?__")
 _UNFINISHED_MCP_PREFIX = compiled(rf"{_MCP_START}[\w-]{{0,65}}\Z")
 # Not in a word, in `x = run(`, or in a sentence's inline code, except after a word such as "Calling".
 _is_name_start = compiled(r"(?<![\w-])(?<! = )(?:(?<!\w `)|(?<=ng `))").match
-_is_name_end = compiled(r"(?![\w-]|\\_)").match
-_WORD_OR_SIGN = compiled(rf"(?:[\w-]|\\_){{1,{_MAX_NAME}}}|.")
+_NAME_END = r"(?![\w-]|\\_)"
+_is_name_end = compiled(_NAME_END).match
+_WORD_OR_SIGN = compiled(rf"[\w-]{{1,{_MAX_NAME}}}|\\_|.")
 _LOOKBEHIND = len("ng `")
-_TELLING_LETTERS = 4
+_TELLING_LETTERS = len(_MCP_START)
 
 
-class Written(NamedTuple):
-    """What a look-up finds at one place in a text."""
-
-    name: str
-    """Empty if none stands there."""
-    may_go_on: bool
-    """The text ends in what could still become one, or a longer one."""
-
-
-_NO_NAME = Written("", may_go_on=False)
+Written = tuple[str, bool]
+"""The name at one place in a text, or "". And whether the text ends in what could still become one, or a longer one."""
 
 
 class Names:
@@ -64,56 +56,58 @@ class Names:
         self._noticed = set(map(_plainly, [*self._spellings, *styled]))
         """These begin an attempt. It is for `resolve` to say whether one means the tool."""
         self._in_order = sorted([*self._noticed, _MCP_START])
-        self.first_characters = _letters_at(0, [*self._in_order, *BEFORE_NAME])
 
     # Finding them
 
     @cached_property
     def hint(self) -> re.Pattern[str]:
         """Finds the words that begin with a name's first letters, as `[gw][er][ti]` does for `get` and `write`."""
-        first, *later = (re.escape(_letters_at(place, self._in_order)) for place in range(_TELLING_LETTERS))
         rest = ""
-        for letters in reversed(later):
-            rest = f"(?:(?![A-Za-z0-9])|{f'[{letters}]' if letters else NEVER}{rest})"
-        return compiled(rf"[{first}](?<![\w-].){rest}")
+        for place in reversed(range(1, _TELLING_LETTERS)):
+            letters = re.escape(_letters_at(place, self._in_order))
+            options = [rf"[{letters}]{rest}" if letters else NEVER, r"\\", r"\Z"]
+            if any(len(name) == place for name in self._noticed):
+                options.append(_NAME_END)
+            rest = either(options)
+        return compiled(rf"[{re.escape(_letters_at(0, self._in_order))}](?<![\w-].){rest}")
 
     def look_up(self, text: str, start: int) -> Written:
         """An offered name in any letter case or style, with Markdown's `\\_`, or after an MCP prefix."""
         if not _is_name_start(text, start):
-            return _NO_NAME
-        written = self._longest_at(text, start)
-        if written.name or not text.startswith(_MCP_START, start):
-            return written
+            return "", False
+        name, may_go_on = self._longest_at(text, start)
+        if name or not text.startswith(_MCP_START, start):
+            return name, may_go_on
         prefix = _MCP_PREFIX.match(text, start)
         if prefix is None:
-            return Written("", may_go_on=bool(_UNFINISHED_MCP_PREFIX.match(text, start)))
-        name, may_go_on = self._longest_at(text, prefix.end())
-        return Written(name and prefix[0] + name, may_go_on or written.may_go_on)
+            return "", bool(_UNFINISHED_MCP_PREFIX.match(text, start))
+        name, may_go_on_after_prefix = self._longest_at(text, prefix.end())
+        return name and prefix[0] + name, may_go_on or may_go_on_after_prefix
 
     def _longest_at(self, text: str, start: int) -> Written:
+        """Word by word, since a name may hold a dot or a space."""
         name = ""
-        for piece in _WORD_OR_SIGN.finditer(text, start):
-            so_far = _plainly(text[start : piece.end()])
-            if so_far in self._noticed and _is_name_end(text, piece.end()):
-                name = text[start : piece.end()]
-            if not self._may_begin_one(so_far.removesuffix("\\")):
-                return Written(name, may_go_on=False)
-        return Written(name, may_go_on=True)
-
-    def _may_begin_one(self, text: str) -> bool:
-        following = bisect_left(self._in_order, text)
-        return following < len(self._in_order) and self._in_order[following].startswith(text)
+        end = start
+        while piece := _WORD_OR_SIGN.match(text, end):
+            end = piece.end()
+            so_far = _plainly(text[start:end]).removesuffix("\\")
+            following = self._in_order[bisect_left(self._in_order, so_far, hi=len(self._in_order) - 1)]
+            if not following.startswith(so_far):
+                return name, False
+            if so_far in self._noticed and piece[0] != "\\" and _is_name_end(text, end):
+                name = text[start:end]
+        return name, True
 
     def starts_in(self, text: str) -> list[int]:
-        return [word.start() for word in self.hint.finditer(text) if self.look_up(text, word.start()).name]
+        return [word.start() for word in self.hint.finditer(text) if self.look_up(text, word.start())[0]]
 
     def at(self, buffer: Buffer) -> Reader[str]:
         """The one that is written at the buffer's position, or "". It does not move."""
         before = buffer.before(buffer.at, _LOOKBEHIND)
         while True:
-            written = self.look_up(before + buffer.slice(buffer.at, buffer.at + 2 * _MAX_NAME), len(before))
-            if buffer.is_final or not written.may_go_on:
-                return written.name
+            name, may_go_on = self.look_up(before + buffer.slice(buffer.at, buffer.at + 2 * _MAX_NAME), len(before))
+            if buffer.is_final or not may_go_on:
+                return name
             yield None
 
     def is_ahead(self, buffer: Buffer) -> Reader[bool]:
@@ -172,7 +166,7 @@ def _plainly(written: str) -> str:
 def _letters_at(place: int, names: Iterable[str]) -> str:
     """In both cases."""
     letters = "".join(sorted({name[place : place + 1] for name in names})).replace("_", "_-")
-    return letters + letters.upper()
+    return "".join(dict.fromkeys(letters + letters.upper()))
 
 
 def _readings(written: str, any_namespace: bool) -> Iterator[str]:

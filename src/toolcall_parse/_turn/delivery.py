@@ -77,6 +77,8 @@ def with_doubts_allowed(result: Extraction, allowed: Set[Doubt]) -> Extraction:
 
 def without_doubts(result: Extraction) -> Extraction:
     """Where the model could not be asked, a doubt about the server's own call is no reason to hold it back."""
+    if not result.rejected:
+        return result
     doubts = (doubts_about(rejection) for rejection in result.rejected if format_of(rejection) is None)
     return with_doubts_allowed(result, set().union(*doubts))
 

@@ -7,14 +7,12 @@ value, except that nobody has said it.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
-from itertools import takewhile
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice, takewhile
 
-from .._protocols.base import Request, Round, rounds_of
-from .._protocols.values import loads
+from .._protocols.base import Request, Round, latest_rounds
 from .._reply import Json
-from .._results import Extraction, RejectedCall, ToolCall, Verdict, verdicts_of, with_verdicts
-from .._text.exact_json import canonical
+from .._results import Extraction, RejectedCall, ToolCall, Verdict, identity_of, verdicts_of, with_verdicts
 from .._tools.index import ToolIndex
 
 GUIDED = "guided"
@@ -54,23 +52,18 @@ def guesses_in(calls: Sequence[ToolCall], request: Request, tools: ToolIndex) ->
 
 def is_made_again(calls: Sequence[ToolCall], request: Request) -> bool:
     """Whether one was already made since the user last spoke. A model that is done may just begin again."""
-    return any(call.format == GUIDED for call in calls) and _repeats(calls, _rounds_since_user(request), request)
+    since_user = takewhile(lambda past: past.answered, latest_rounds(request))
+    return any(call.format == GUIDED for call in calls) and _repeats(calls, since_user, request)
 
 
 def repeats_last_round(calls: Sequence[ToolCall], request: Request) -> bool:
     """With no other call between them, as there is in: test, edit, test."""
-    return _repeats(calls, _rounds_since_user(request)[:1], request)
+    return _repeats(calls, islice(latest_rounds(request), 1), request)
 
 
-def _rounds_since_user(request: Request) -> list[Round]:
-    """The latest comes first."""
-    return list(takewhile(lambda past: past.answered, reversed(rounds_of(request))))
-
-
-def _repeats(calls: Sequence[ToolCall], rounds: Sequence[Round], request: Request) -> bool:
-    shown = (request.name_and_arguments(call) for past in rounds for call, _ in past.answered)
-    made = {canonical([name, loads(given) if isinstance(given, str) else given]) for name, given in shown}
-    return any(canonical([call.name, loads(call.function.arguments)]) in made for call in calls)
+def _repeats(calls: Sequence[ToolCall], rounds: Iterable[Round], request: Request) -> bool:
+    made = {request.identity_of(call) for past in rounds for call, _ in past.answered}
+    return not made.isdisjoint(map(identity_of, calls))
 
 
 def _may_depend_on(earlier: Sequence[ToolCall], call: ToolCall, request: Request, tools: ToolIndex) -> bool:

@@ -29,7 +29,7 @@ from .record import TurnRecord, record_for_caller, record_of, remedy_names
 from .remedies import Remedy
 from .response import CallersResponse, Ending
 from .settings import Settings
-from .steps import Answer, ReadMore, Steps
+from .steps import READ_MORE, Answer, Steps
 from .tries import REPEATED_CALL, Try, best_of, calls_of, can_stand
 from .usage import total_usage, usage_for_caller
 
@@ -50,20 +50,19 @@ class Incoming(NamedTuple):
 
 def turn_for(sent: Incoming, settings: Settings, memory: Memory, on_turn: OnTurn | None = None) -> Turn | None:
     """`None` if it is not ours to act on. What we do not understand is for the server to take or refuse."""
-    parts = urlsplit(sent.url)
-    protocol = protocol_at(parts.path)
+    url = sent.url.partition("#")[0].partition("?")[0]
+    protocol = protocol_at(url)
     if not (protocol and isinstance(sent.body, dict)):
         return None
     try:
-        request = protocol.request_of(parts.path, sent.body)
+        request = protocol.request_of(url, sent.body)
         if not (request and (request.tools or request.has_history_to_mend) and request.choice.is_understood):
             return None
         task = TurnSetup(protocol, request, _toolset_for(request, settings), settings, _retries_for(sent, settings))
     except SHAPE_ERRORS:
         return None
-    route = next(route for route in protocol.routes if parts.path.endswith(route))
-    base_url = parts._replace(path=parts.path.removesuffix(route), query="").geturl()
-    return Turn(task, base_url, memory, on_turn)
+    route = next(route for route in protocol.routes if url.endswith(route))
+    return Turn(task, url.removesuffix(route), memory, on_turn)
 
 
 def _toolset_for(request: Request, settings: Settings) -> Toolset:
@@ -92,6 +91,7 @@ class Turn:
     def __init__(self, task: TurnSetup, base_url: str, memory: Memory, on_turn: OnTurn | None) -> None:
         self._task = task
         self._original = task.request
+        self.is_relayed = task.settings.is_relayed
         self._base_url = base_url
         self._url = base_url + task.protocol.routes[0]
         self._memory = memory
@@ -119,7 +119,7 @@ class Turn:
         """None where they would change nothing, so that such a turn counts as healthy."""
         task = self._task
         if not task.protocol.may_be_llama_server:
-            return remedies_for_ollama(task.request)
+            return remedies_for_ollama(task.request, task.tools)
         emulate = task.settings.emulate if task.may_emulate else "never"
         if emulate in ("always", "guided") or (emulate == "never" and not task.request.has_other_kinds):
             return frozenset()
@@ -127,7 +127,7 @@ class Turn:
         remedies = with_guidance(of_template, task) if emulate == "auto" else frozenset()
         if Remedy.EMULATION in remedies:
             return remedies
-        remedies |= yield from self._facts.remedies_for_server(self._base_url, task.request)
+        remedies |= yield from self._facts.remedies_for_server(self._base_url, task.request, task.tools)
         return remedies if remedies and is_another_request(task, Plan(remedies), Plan(frozenset())) else frozenset()
 
     def _go_on(self, first: Try) -> Steps[list[Try]]:
@@ -183,7 +183,7 @@ class Turn:
         base = _base_of(tries)
         best = best_of(tries, self._task.request)
         is_status_known = best and not is_blank(best.result) and self._can_stand(best.result)
-        is_only_choice = not (base.index or base.other_choices)
+        is_only_choice = not (base.choice_index or base.other_choices)
         if self._task.settings.is_relayed and base.head and base.is_as_sent and is_only_choice and is_status_known:
             yield from self.output.begin_whole(base.head)
         if self.output.has_begun:
@@ -213,7 +213,7 @@ class Turn:
             raise ToolCallError(bests[0].result)
 
         every_try = [each for tries in choices for each in tries]
-        by_choice = {tries[0].index: result for tries, result in zip(choices, stand_ins or results, strict=True)}
+        by_choice = {tries[0].choice_index: result for tries, result in zip(choices, stand_ins or results, strict=True)}
         told = record_for_caller(results, total_usage(every_try), records)
         yield from self.output.finish(base, Ending(by_choice, usage_for_caller(every_try, bests[0].last_try), told))
         last = every_try[-1]
@@ -254,5 +254,5 @@ def _base_of(tries: list[Try]) -> Try:
 def _drain() -> Steps[None]:
     """A connection can be used again only once its response has been read to the end."""
     with contextlib.suppress(Exception):
-        while (yield ReadMore()) is not None:
+        while (yield READ_MORE) is not None:
             pass

@@ -8,6 +8,7 @@ import time
 
 from .._protocols.base import MissingTurns, Request
 from .._text.caches import BoundedCache
+from .._tools.index import ToolIndex
 from . import probes
 from .giving_up import StandIns
 from .remedies import Remedy
@@ -60,11 +61,11 @@ class ServerFacts:
         self.template = lesson if props is not None or self.unanswered >= _MOST_UNANSWERED else None
         return lesson.remedies
 
-    def remedies_for_server(self, base_url: str, request: Request) -> Steps[frozenset[Remedy]]:
+    def remedies_for_server(self, base_url: str, request: Request, tools: ToolIndex) -> Steps[frozenset[Remedy]]:
         """For what it leaves out of this request under any template. It is asked who it is only where that matters."""
         if self._is_llama_server:
             return frozenset([Remedy.PLAIN_FUNCTIONS] if request.has_other_kinds else [])
-        remedies = probes.remedies_for_ollama(request)
+        remedies = probes.remedies_for_ollama(request, tools)
         if remedies and self._is_ollama is None:
             self._is_ollama = yield from probes.is_ollama(base_url)
         return remedies if self._is_ollama else frozenset()

@@ -150,7 +150,8 @@ class _TypedStream:
             self._first = chunk
         event = _wire(chunk)
         self._rewriter = self._rewriter or Rewriter(protocol_of(event), None, self._reader, self._settings)
-        return [as_sdk_type(chunk, data, self._first) for data in self._rewriter.feed(event)]
+        sent = self._rewriter.feed(event)
+        return [chunk if data is event else as_sdk_type(chunk, data, self._first) for data in sent]
 
     def _end(self) -> Iterator[Any]:
         if self._rewriter:

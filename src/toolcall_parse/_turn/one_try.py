@@ -5,8 +5,6 @@ Nothing is raised from here. A server's error or a lost connection is a try too,
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from .._formats import select
 from .._protocols import prompt, values
 from .._protocols.base import Request
@@ -23,7 +21,7 @@ from .reader import ReplyReader, assembled
 from .remedies import Remedy, plain_names
 from .response import CallersResponse
 from .rewriter import Rewriter
-from .steps import Head, ReadAll, ReadMore, Send, Steps
+from .steps import LONG_WORK, READ_ALL, READ_MORE, Head, Send, Steps
 from .tries import Try
 
 
@@ -58,7 +56,7 @@ class _Sending:
             return made
         if head.is_success and self._is_stream(head):
             return (yield from self._read_stream(made, head))
-        data = yield ReadAll()
+        data = yield READ_ALL
         body = loads(data)
         if head.is_success:
             return self._read_whole(made, body)
@@ -79,7 +77,7 @@ class _Sending:
     def _with_result(self, made: Try, result: Extraction | None, pieces: list[Reply], index: int) -> Try:
         has_other = result is not None and has_other_output(result)
         checked = result and self._checked(result)
-        return replace(made, result=checked, pieces=pieces, index=index, has_other_output=has_other)
+        return made._replace(result=checked, pieces=pieces, choice_index=index, has_other_output=has_other)
 
     # A whole response
 
@@ -98,16 +96,16 @@ class _Sending:
             return self._after_error(made, error, Reply())
         if not (replies and isinstance(body, dict)):
             is_callers = self._plan.replaces and not self._output.has_begun
-            return made if is_callers else replace(made, exception=ValueError("the server's response is not a reply"))
+            return made if is_callers else made._replace(exception=ValueError("the server's response is not a reply"))
         usage = protocol.usage_in(body)
         if usage and self.sent.is_used_up_by(usage):
             replies = [reply._replace(finish_reason="length") for reply in replies]
         whole = self._restored(body)
-        made = replace(made, whole=whole, is_as_sent=whole == body)
+        made = made._replace(whole=whole, is_as_sent=whole == body)
         first, *others = (
             self._with_result(made, self._reader.read(reply), [reply], index) for index, reply in enumerate(replies)
         )
-        return replace(first, usage=usage, other_choices=others)
+        return first._replace(usage=usage, other_choices=others)
 
     # A stream
 
@@ -118,57 +116,63 @@ class _Sending:
         else:
             rewriter = Rewriter(task.protocol, task.request, self._reader, task.settings)
         error = yield from self._read_events(rewriter)
+        yield LONG_WORK
         if error:
+            rewriter.end_run()
             pieces = [piece for reading in rewriter.readings.values() for piece in reading.pieces]
-            made = replace(made, usage=rewriter.stream.usage, has_shown=self.has_shown)
+            made = made._replace(usage=rewriter.stream.usage, has_shown=self.has_shown)
             return self._after_error(made, error, assembled(pieces, is_whole=False))
         if rewriter.has_broken_off:
             raise ConnectionError("the stream ended with no finish reason")
-        yield from self._pass_on(list(rewriter.close()))
-        made = replace(made, has_shown=self.has_shown)
+        held_back = list(rewriter.close())
+        yield from self._output.send(held_back if self._live else ())
+        made = made._replace(has_shown=self.has_shown)
         choices = [
             self._with_result(made, reading.result, reading.pieces, index)
             for index, reading in sorted(rewriter.readings.items())
         ]
-        first, *others = choices or [replace(made, result=self._reader.read(Reply()))]
-        return replace(first, usage=rewriter.stream.usage, other_choices=others)
+        first, *others = choices or [made._replace(result=self._reader.read(Reply()))]
+        return first._replace(usage=rewriter.stream.usage, other_choices=others)
 
     def _read_events(self, rewriter: Rewriter) -> Steps[ServerError | None]:
         """Read to the stream's last event, and return that if it is an error. One that cannot be read raises."""
         reader = self._task.protocol.framing.reader()
         received: bytes | None = b""
         while received is not None:
-            received = yield ReadMore()
-            events: list[Json] = []
+            received = yield READ_MORE
+            sent: list[bytes] = []
             try:
-                error = self._feed(rewriter, reader.feed(received), events)
-            except Exception:
-                yield from self._pass_on(events)
-                raise
-            yield from self._pass_on(events)
+                error = self._feed(rewriter, reader.feed(received), sent)
+            finally:
+                if data := self._output.due(b"".join(sent) if self._live else b""):
+                    yield data
             if error or rewriter.is_whole:
                 return error
         return None
 
-    def _feed(self, rewriter: Rewriter, received: list[str], events: list[Json]) -> ServerError | None:
+    def _feed(self, rewriter: Rewriter, received: list[str], sent: list[bytes]) -> ServerError | None:
+        framing = self._task.protocol.framing
         for data in received:
+            moulded = rewriter.feed_data(data)
+            if moulded is not None:
+                sent.append(moulded)
+                continue
             if data == DONE:
                 rewriter.is_whole = True
                 break
             event = exact_json.loads(data)
             if not isinstance(event, dict):
                 raise ValueError("the server sent an event that is not a JSON object")
-            error = read_error(200, event) if is_error(event) else None
+            error = read_error(200, event) if "error" in data and is_error(event) else None
             if error and (error.fault or event.get("error")):  # any other is an event of its protocol's
                 return error
-            events += rewriter.feed(self._restored(event))
+            for each in rewriter.feed(self._restored(event)):
+                is_unchanged = each is event and "\n" not in data
+                sent.append(framing.frame(data, event) if is_unchanged else framing.encode(each))
+            rewriter.take_mould(data)
             if rewriter.is_whole:
                 break
         return None
-
-    def _pass_on(self, events: list[Json]) -> Steps[None]:
-        yield from self._output.send(events if self._live else ())
-        yield from self._output.beat_if_quiet()
 
     # An error
 
@@ -177,13 +181,13 @@ class _Sending:
         if error.fault and error.fault.remedies and (before.text or before.reasoning or before.calls):
             error = error._replace(fault=None)  # a request that the model has answered was not refused
         items = before.origin.items if before.origin else ()
-        made = replace(made, error=error, has_other_output=values.has_other_output(before.extras, items))
+        made = made._replace(error=error, has_other_output=values.has_other_output(before.extras, items))
         text = self._quoted_in(error, before) if self._task.has_reply_to_read else None
         if text is None:
             return made
         reply = Reply(text, finish_reason="stop")
         whole = self._task.protocol.response_from_text(text, self.sent)
-        return replace(made, result=self._checked(self._reader.read(reply)), pieces=[reply], whole=whole)
+        return made._replace(result=self._checked(self._reader.read(reply)), pieces=[reply], whole=whole)
 
     def _quoted_in(self, error: ServerError, before: Reply) -> str | None:
         """The model's text, if the error quotes enough of it to read a call."""

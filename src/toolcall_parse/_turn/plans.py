@@ -78,17 +78,17 @@ class Plan(NamedTuple):
 
 def is_emulated(task: TurnSetup, plan: Plan) -> bool:
     is_needed = Remedy.EMULATION in plan.remedies or Remedy.EMULATION_ONCE in plan.remedies
-    return task.may_emulate and (is_needed or task.settings.emulate in ("always", "guided"))
+    return (is_needed or task.settings.emulate in ("always", "guided")) and task.may_emulate
 
 
 def is_guided(task: TurnSetup, plan: Plan) -> bool:
     """Whether a schema holds the reply to calls or an answer. It would shut out any tool that it does not list."""
-    if Remedy.NO_REPLY_SCHEMA in plan.remedies or not task.may_guide:
-        return False
     is_wanted = Remedy.REPLY_SCHEMA in plan.remedies or task.settings.emulate == "guided"
     if is_emulated(task, plan):
-        return (is_wanted or task.request.choice.mode == "required") and not _hosted_tools(task, plan)
-    return is_wanted and not task.request.has_unseen_tools
+        is_wanted = (is_wanted or task.request.choice.mode == "required") and not _hosted_tools(task, plan)
+    else:
+        is_wanted = is_wanted and not task.request.has_unseen_tools
+    return is_wanted and Remedy.NO_REPLY_SCHEMA not in plan.remedies and task.may_guide
 
 
 def request_for(task: TurnSetup, plan: Plan) -> Request:

@@ -6,9 +6,9 @@ import re
 from collections.abc import Sequence
 
 from .._finish import is_stopped
-from .._protocols.base import Request, Round, rounds_of
+from .._protocols.base import Request, latest_rounds
 from .._protocols.prompt import AGAIN, ANSWER, CALLS
-from .._protocols.values import SHAPE_ERRORS, function_of, has_spoken, is_unset, loads
+from .._protocols.values import SHAPE_ERRORS, has_spoken, is_unset
 from .._reply import Json
 from .._results import (
     Extraction,
@@ -16,13 +16,13 @@ from .._results import (
     ToolCall,
     doubts_about,
     format_of,
+    identity_of,
     is_copy,
     is_explained,
     is_unconfirmed,
     sent_finish_of,
     up_to_first_rejection,
 )
-from .._text.exact_json import canonical
 from .delivery import is_answer, is_blank, is_lost
 from .faults import CHOICE_IGNORED, PARSER_FAILED, ServerError
 from .feedback import turns_to_add
@@ -40,7 +40,6 @@ from .tries import (
     STUCK,
     Try,
     calls_of,
-    identity_of,
     is_words,
     standings,
     still_shows_call,
@@ -182,7 +181,7 @@ def _plainer(task: TurnSetup, failed: Try) -> Plan | None:
 
 def failure_to_pass_on(tries: Sequence[Try]) -> Try:
     """Where our plainer forms failed too, the error about the caller's own request says most."""
-    return next(each for each in reversed(tries) if each.plan.fault != REFUSED or not each.has_failed)
+    return [each for each in tries if each.plan.fault != REFUSED or not each.has_failed][-1]
 
 
 def is_another_request(task: TurnSetup, mended: Plan, plan: Plan) -> bool:
@@ -212,7 +211,7 @@ def _fault_to_ask_about(task: TurnSetup, tries: Sequence[Try], reply: Extraction
         return own_fault
     if is_stopped(sent_finish_of(last.result)):
         return None
-    fault = fault_in(task, reply)
+    fault = own_fault if reply is last.result else fault_in(task, reply)
     if fault == SILENT and _may_be_swallowed(task, last):
         return EMPTY
     has_earlier_calls = len(calls_of(reply)) > len(calls_of(last.result))
@@ -249,7 +248,7 @@ def _may_be_swallowed(task: TurnSetup, blank: Try) -> bool:
 
 
 def _retry(task: TurnSetup, tries: Sequence[Try], reply: Extraction | None, fault: str) -> Plan:
-    is_one_of_several = any(each.index or each.other_choices for each in tries)
+    is_one_of_several = any(each.choice_index or each.other_choices for each in tries)
     has_shown = any(each.has_shown for each in tries)
     is_from_nothing = reply is None or is_blank(reply)
     plan = Plan(
@@ -307,11 +306,11 @@ def _has_unreadable_call(made: Try) -> bool:
 
 def count_in_a_row(calls: Sequence[ToolCall], request: Request) -> int:
     """How often they have now been made, in rounds that all got one result. A new call is progress."""
-    made = [canonical([call.name, loads(call.function.arguments)]) for call in calls]
+    made = list(map(identity_of, calls))
     latest = None
     count = 1
-    for past in reversed(rounds_of(request)):
-        results = _results_by_call(past, request)
+    for past in latest_rounds(request):
+        results = {request.identity_of(call): result.get(request.keys.result) for call, result in past.answered}
         outcome = [results[call] for call in made if call in results]
         if len(outcome) < len(made) or latest not in (None, outcome):
             break
@@ -324,11 +323,3 @@ def _is_due(count: int) -> bool:
     """A model that polls is asked ever more rarely."""
     multiple, remainder = divmod(count, FIRST_LOOP)
     return not remainder and multiple.bit_count() == 1
-
-
-def _results_by_call(past: Round, request: Request) -> dict[str, object]:
-    results = {}
-    for call, result in past.answered:
-        made = canonical([function_of(call).get("name"), request.arguments_of(call)])
-        results[made] = result.get(request.keys.result)
-    return results

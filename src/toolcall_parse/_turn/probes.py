@@ -9,6 +9,7 @@ from .._protocols.chat import ChatRequest
 from .._protocols.prompt import Prompt, ToolChoice
 from .._protocols.values import loads
 from .._reply import Json
+from .._tools.index import ToolIndex
 from .plainest import emulated
 from .plans import TurnSetup
 from .remedies import Remedy, mended
@@ -89,8 +90,8 @@ def with_guidance(of_template: frozenset[Remedy], task: TurnSetup) -> frozenset[
     options = task.request.body.get("chat_template_kwargs")
     asks_to_think = options.get("enable_thinking") if isinstance(options, dict) else None
     thinks = Remedy.REPLY_SCHEMA not in of_template if asks_to_think is None else asks_to_think
-    can_guide = task.may_guide and task.protocol.llama_server_obeys_schema
-    if Remedy.CALLS_AS_TEXT in of_template and can_guide and not thinks:
+    needs_guidance = Remedy.CALLS_AS_TEXT in of_template and not thinks
+    if needs_guidance and task.may_guide and task.protocol.llama_server_obeys_schema:
         return frozenset([Remedy.EMULATION, Remedy.REPLY_SCHEMA])
     return of_template - {Remedy.REPLY_SCHEMA}
 
@@ -110,12 +111,12 @@ def _sample_for(model: str, remedies: frozenset[Remedy]) -> Json:
     return mended(emulated(sample, Prompt([_FUNCTION], ToolChoice())) if is_emulated else sample, remedies).body
 
 
-def remedies_for_ollama(request: Request) -> frozenset[Remedy]:
+def remedies_for_ollama(request: Request, tools: ToolIndex) -> frozenset[Remedy]:
     """Those that it needs there. Ollama leaves out of the prompt whatever its own types have no field for."""
     has_reasoning = any(turn.get("reasoning_content") for turn in request.turns)
     needed = {
         Remedy.PLAIN_FUNCTIONS: request.has_other_kinds,
-        Remedy.INLINED_REFERENCES: "'$ref'" in str(request.tools),
+        Remedy.INLINED_REFERENCES: tools.has_references,
         Remedy.RENAMED_REASONING: has_reasoning and "reasoning" in request.growing_fields,
     }
     return frozenset(filter(needed.__getitem__, needed))

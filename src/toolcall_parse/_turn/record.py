@@ -52,7 +52,8 @@ def record_of(task: TurnSetup, tries: Sequence[Try], result: Extraction | None) 
         if each.result and each.error and each.error.fault:
             faults.append(each.error.fault.name)
             remedies.append("read_from_error")
-    left = _fault_left(task, tries[-1], result)
+    has_only_calls = result is not None and bool(result.tool_calls) and not result.rejected
+    left = None if has_only_calls and not faults else _fault_left(task, tries[-1], result)
     if not faults and left in (None, _UNKNOWN_ERROR, *DOUBTS):
         return TurnRecord(task.request, tries, result, None)
     outcome: Outcome = "mended"

@@ -77,7 +77,7 @@ PLAINEST = frozenset((Remedy.PLAIN_FUNCTIONS, Remedy.PLAIN_SCHEMAS, Remedy.PLAIN
 
 
 def mended(request: Request, remedies: Collection[Remedy]) -> Request:
-    for remedy, rewrite in _REWRITES.items():
+    for remedy, rewrite in _REWRITES.items() if remedies else ():
         if remedy in remedies:
             request = rewrite(request)
     return request

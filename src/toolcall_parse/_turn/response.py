@@ -63,14 +63,17 @@ class CallersResponse:
             yield from self._begin(head, "application/json")
 
     def send(self, events: Iterable[Json], end: bytes = b"") -> Iterator[bytes]:
-        data = b"".join(map(self._framing.encode, events)) + end
-        if data:
-            self._last_sent = time.monotonic()
+        if data := self.due(b"".join(map(self._framing.encode, events)) + end):
             yield data
 
-    def beat_if_quiet(self) -> Iterator[bytes]:
-        if self.has_begun and time.monotonic() - self._last_sent > QUIET_SECONDS:
-            yield self.beat()
+    def due(self, data: bytes) -> bytes:
+        """What to send now: the data, or with none a sign of life, if the caller has heard nothing for a while."""
+        now = time.monotonic()
+        if data:
+            self._last_sent = now
+        elif self.has_begun and now - self._last_sent > QUIET_SECONDS:
+            return self.beat()
+        return data
 
     def beat(self) -> bytes:
         self._last_sent = time.monotonic()

@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 from .._api import StreamParser
 from .._events import ArgumentsDelta, CallReady, CallStarted, Event, ReasoningDelta, TextDelta
 from .._ids import new_id
-from .._protocols.base import CallPiece, Delivery, Delta, Protocol, Request
+from .._protocols.base import CallPiece, Delivery, Delta, Parse, Protocol, Request
 from .._protocols.prompt import ToolChoice
 from .._protocols.values import loads
 from .._reply import Json, Reply
 from .._results import Extraction, ToolCall, ToolCallError
-from .._text.exact_json import canonical
+from .._text import exact_json
 from .._tools.index import ToolIndex
 from .._tools.toolset import index_of
 from .delivery import beyond, deliver, is_answer
 from .reader import ReplyReader, assembled
+from .runs import Mould, Run, run_from
 from .settings import Settings
 
 _MAY_BEGIN_ARGUMENTS = re.compile(r"(?i)[\s\ufeff]*(?:`+\Z|`{3,}(?:j|js|jso)\Z|(?:`{3,}(?:json)?\s*)?(?:\{|\Z))")
@@ -40,6 +42,7 @@ class StreamedReply:
         self._splitter = reader.answer_splitter() if reader.is_guided else None
         self._server_ids: dict[object, str] = {}
         self._texts: list[str] = []
+        self._unshown: list[str] = []
         self._held: list[str] | None = [] if reader.forced_tool else None
         """The text so far, as long as it may be the forced tool's bare arguments."""
 
@@ -58,18 +61,24 @@ class StreamedReply:
         self._has_own_reasoning |= bool(piece.reasoning)
         self.pieces.append(piece)
         if self._is_verbatim:
-            return self._as_written(piece.text)
-        if piece.reasoning:  # it passes as it is, but may end in a call
-            self._parser.feed(Reply(reasoning=piece.reasoning))
-        events = self._read(piece._replace(reasoning="", calls=()))
-        pieces = list(self.flowing.pieces(events)) if self.flowing else []
+            return self.feed_text(piece.text)
+        self._parser.feed(piece._replace(text="", calls=()))  # reasoning passes as it is, but may end in a call
+        shown = self.feed_text(piece.text)
+        pieces = list(shown.pieces)
         for call in piece.calls:
             previews = self._parser.feed(Reply(calls=[call]))
             if call.id:
                 self._server_ids[call.slot] = call.id
             if self.flowing:
                 pieces += self.flowing.pieces(previews, self._server_ids.get(call.slot))
-        return self._shown(events, pieces)
+        return shown._replace(pieces=pieces)
+
+    def feed_text(self, text: str) -> Delta:
+        """Text alone, whose piece the caller adds to `pieces`."""
+        if self._is_verbatim:
+            return self._as_written(text)
+        events = self._read(text) if self._splitter else self._parser.feed(text)
+        return self._shown(events, list(self.flowing.pieces(events)) if self.flowing else ())
 
     def close(self, *, is_cut: bool) -> Delta:
         if self._is_verbatim:
@@ -82,7 +91,7 @@ class StreamedReply:
                 rest = beyond(self.text, answer.content or "")
                 self.result = answer
                 return Delta(text=rest)
-        events = self._read(Reply(), is_last=True) + self._parser.close("length" if is_cut else None)
+        events = self._read("", is_last=True) + self._parser.close("length" if is_cut else None)
         pieces = []
         if self.flowing:
             pieces = list(self.flowing.continued(events))
@@ -94,38 +103,42 @@ class StreamedReply:
             shown = shown._replace(text="".join(self._held))
         return shown._replace(reasoning="") if self._has_own_reasoning else shown
 
-    def _read(self, piece: Reply, *, is_last: bool = False) -> list[Event]:
+    def _read(self, text: str, *, is_last: bool = False) -> list[Event]:
         if self._splitter is None:
-            return self._parser.feed(piece)
-        words, text = self._splitter.feed(piece.text, is_last=is_last)
-        return [TextDelta(words), *self._parser.feed(piece._replace(text=text))]
+            return self._parser.feed(text)
+        words, for_parser = self._splitter.feed(text, is_last=is_last)
+        return [TextDelta(words), *self._parser.feed(for_parser)]
 
     def _as_written(self, text: str) -> Delta:
         """Nothing goes out as long as the whole reply may be a call."""
         if not self._texts:
+            self._unshown.append(text)
             events = self._parser.feed(text)
             if not any(isinstance(event, TextDelta | ReasoningDelta) for event in events):
                 return Delta()
-            text = "".join(piece.text for piece in self.pieces)
-        return self._shown([TextDelta(text)], [])
+            text = "".join(self._unshown)
+        return self._shown([TextDelta(text)], ())
 
-    def _shown(self, events: list[Event], pieces: list[CallPiece]) -> Delta:
-        reasoning = "".join(event.text for event in events if isinstance(event, ReasoningDelta))
-        text = self._released("".join(event.text for event in events if isinstance(event, TextDelta)))
-        self._has_shown_reasoning |= bool(reasoning)
+    def _shown(self, events: list[Event], pieces: Sequence[CallPiece]) -> Delta:
+        reasoning = text = ""
+        for event in events:
+            if type(event) is TextDelta:
+                text += event.text
+            elif type(event) is ReasoningDelta:
+                reasoning += event.text
+                self._has_shown_reasoning = True
+        if self._held is not None and text:
+            text = self._released(self._held, text)
         if text:
             self._texts.append(text)
         return Delta(reasoning, text, pieces)
 
-    def _released(self, text: str) -> str:
-        if self._held is None or not text:
-            return text
-        self._held.append(text)
-        if _MAY_BEGIN_ARGUMENTS.match("".join(self._held[:20])):
+    def _released(self, held: list[str], text: str) -> str:
+        held.append(text)
+        if _MAY_BEGIN_ARGUMENTS.match("".join(held[:20])):
             return ""
-        text = "".join(self._held)
         self._held = None
-        return text
+        return "".join(held)
 
 
 class Rewriter:
@@ -133,6 +146,12 @@ class Rewriter:
 
     is_whole = False
     """The server ended the stream properly."""
+    _run: Run | None = None
+    _mould: Mould | None = None
+    _reading: StreamedReply
+    """That of the last event with a piece of a reply."""
+    _last: tuple[Reply, Delta] | None = None
+    """That piece, and what it showed."""
 
     def __init__(self, protocol: Protocol, request: Request | None, reader: ReplyReader, settings: Settings) -> None:
         self.stream = protocol.stream(request)
@@ -157,29 +176,77 @@ class Rewriter:
         return {index: reading.result for index, reading in self.readings.items() if reading.result}
 
     def feed(self, event: Json) -> list[Json]:
-        events = list(self.stream.feed(event, self._parse))
+        """The events to send. One that needs no change is the very object that came."""
+        run = self._run
+        text = run.text_in(event) if run else None
+        if not (run and text):
+            return self._feed_alone(event, self._parse)
+        return self._feed_run(run, text, event)
+
+    def feed_data(self, data: str) -> bytes | None:
+        """The same from an event's JSON to the bytes to send, if it fits the mould of a run."""
+        run, mould = self._run, self._mould
+        text = mould.text_in(data) if mould else None
+        if not (run and mould and text):
+            return None
+        shown = Delta("", text) if run.is_reasoning else self._reading.feed_text(text)
+        own = run.take(text, shown)
+        if own is None:
+            sent = self._feed_alone(exact_json.loads(data), partial(self._as_parsed, shown))
+            return b"".join(map(self._protocol.framing.encode, sent))
+        return mould.around(own) if own else b""
+
+    def take_mould(self, data: str) -> None:
+        """From the JSON of the event that was fed last."""
+        if self._run and self._run.texts:
+            self._mould = self._run.mould_of(data, self._protocol.framing)
+
+    def _feed_run(self, run: Run, text: str, event: Json) -> list[Json]:
+        shown = Delta("", text) if run.is_reasoning else self._reading.feed_text(text)
+        own = run.take(text, shown)
+        if own is None:
+            return self._feed_alone(event, partial(self._as_parsed, shown))
+        return [self.stream.numbered(run.event_for(event, text, own))] if own else []
+
+    def _feed_alone(self, event: Json, parse: Parse) -> list[Json]:
+        self.end_run()
+        earlier = self._last
+        sent = list(map(self.stream.numbered, self.stream.feed(event, parse)))
         self.is_whole = self.stream.is_over
-        return events
+        if self._last and self._last is not earlier:
+            piece, shown = self._last
+            self._run = run_from(event, piece, shown, sent, self.stream.prose_paths)
+        return sent
+
+    def end_run(self) -> None:
+        """Tell the protocol's stream of the events that it has not seen. The caller has them already."""
+        run = self._run
+        self._run = self._mould = None
+        if run and run.texts:
+            event, shown = run.as_one()
+            list(self.stream.feed(event, self._parse if run.is_reasoning else partial(self._as_parsed, shown)))
 
     def restart(self, reader: ReplyReader) -> None:
         """Another try's stream takes the place of this one, of which the caller has only the opening events."""
         self._reader = reader
         self.readings = {}
+        self._run = self._mould = None
         self.is_whole = False
         self.stream.restart()
 
     def close(self) -> Iterator[Json]:
         """Pass on the text that was held back, and fill `results`."""
+        self.end_run()
         usage = self.stream.usage
         is_used_up = bool(usage and self._request and self._request.is_used_up_by(usage))
         for index, reading in self.readings.items():
             # A stream that broke off is read as strictly as one that reached the token limit.
             is_cut = is_used_up or not (reading.has_finished or self.is_whole)
-            yield from self.stream.show(index, reading.close(is_cut=is_cut))
+            yield from map(self.stream.numbered, self.stream.show(index, reading.close(is_cut=is_cut)))
 
     def finish(self, results: Mapping[int, Extraction], record: Json | None) -> list[Json]:
         """They may come from a later try, or from an error."""
-        events = list(self._last_events(results))
+        events = list(map(self.stream.numbered, self._last_events(results)))
         if record and events:
             events[-1] = self._protocol.with_record(events[-1], record)
         return events
@@ -205,7 +272,16 @@ class Rewriter:
     def _parse(self, index: int, piece: Reply) -> Delta:
         if index not in self.readings:
             self.readings[index] = StreamedReply(self._reader, flows=self._flows)
-        return self.readings[index].feed(piece)
+        self._reading = self.readings[index]
+        shown = self._reading.feed(piece)
+        self._last = piece, shown
+        return shown
+
+    def _as_parsed(self, shown: Delta, index: int, piece: Reply) -> Delta:
+        """For a piece whose text the parser has had."""
+        self._reading.pieces.append(piece)
+        self._last = piece, shown
+        return shown
 
 
 # `stream_arguments`: a call's arguments go out while they are written, all but the last brace.
@@ -232,7 +308,9 @@ class _FlowingCall:
     def adds_up_to(self, call: ToolCall) -> bool:
         """A repair may have changed what was sent."""
         sent = loads("".join(self._sent) + "}")
-        return call.function.name == self.name and canonical(sent) == canonical(loads(call.function.arguments))
+        return call.function.name == self.name and exact_json.canonical(sent) == exact_json.canonical(
+            loads(call.function.arguments)
+        )
 
 
 class FlowingCalls:

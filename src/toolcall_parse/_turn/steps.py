@@ -6,6 +6,7 @@ An error in a step is thrown into the turn, which may have a way to go on.
 from __future__ import annotations
 
 from collections.abc import Generator
+from enum import Enum, auto
 from typing import Any, NamedTuple, TypeVar
 
 from .._reply import Json
@@ -40,12 +41,18 @@ class Send(NamedTuple):
     body: Json | None
 
 
-class ReadAll:
+class Read(Enum):
+    ALL = auto()
     """The whole body of the last response."""
-
-
-class ReadMore:
+    MORE = auto()
     """The next bytes of the last response, or `None` at its end."""
+
+
+class LongWork:
+    """It needs no answer. A driver that serves many turns does the work up to the next step in a thread."""
+
+
+READ_ALL, READ_MORE, LONG_WORK = Read.ALL, Read.MORE, LongWork()
 
 
 class Answer(NamedTuple):
@@ -60,5 +67,5 @@ class Answer(NamedTuple):
     """It is an error for which the SDK must not send the request again."""
 
 
-Step = Probe | Send | ReadAll | ReadMore | Answer | bytes
+Step = Probe | Send | Read | LongWork | Answer | bytes
 Steps = Generator[Step, Any, T]

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain, dropwhile
 from typing import NamedTuple
 
@@ -23,13 +23,13 @@ from .._results import (
     as_sent,
     doubts_about,
     format_of,
+    identity_of,
     is_unconfirmed,
     sent_finish_of,
     up_to_first_rejection,
     verdicts_of,
     with_verdicts,
 )
-from .._text.exact_json import canonical
 from .delivery import beyond, has_failed, is_answer, is_blank, with_doubts_allowed, without_doubts
 from .faults import ServerError
 from .plans import Plan
@@ -47,8 +47,7 @@ STUCK = "stuck"
 DOUBTS_ABOUT_CALLS = (REPEATED_CALL, GUESSED, STUCK)
 
 
-@dataclass(frozen=True)
-class Try:
+class Try(NamedTuple):
     """One request, and what came of it. With no result and no failure, its response is not ours to read."""
 
     plan: Plan
@@ -68,8 +67,8 @@ class Try:
     """The caller has seen some of its text or reasoning."""
     has_other_output: bool = False
     """Such as a hosted tool's call, which has run."""
-    index: int = 0
-    """Of its choice, where the request asked for several."""
+    choice_index: int = 0
+    """Where the request asked for several."""
     other_choices: Sequence[Try] = ()
 
     @property
@@ -142,7 +141,7 @@ def best_of(tries: Sequence[Try], request: Request) -> Standing | None:
     if not found:
         return None
     if len(found) == 1:
-        return found[0]._replace(result=without_doubts(found[0].result))
+        return Standing(without_doubts(found[0].result), found[0].last_try)
     if calls_of(found[-1].result):
         return found[-1]
     answers = (each for each in found if is_words(each.result))
@@ -173,11 +172,7 @@ def _with_retry(earlier: Extraction, retry: Extraction, fault: str | None) -> Ex
 def _without_repeats(offers: Sequence[Verdict], calls: Sequence[ToolCall]) -> Sequence[Verdict]:
     """A model often begins again with the calls that stand. Further on, an equal call is new: test, edit, test."""
     accepted = iter(map(identity_of, calls))
-    return list(dropwhile(lambda offer: identity_of(offer) in accepted, offers))
-
-
-def identity_of(verdict: Verdict) -> str | None:
-    return canonical([verdict.name, verdict.args]) if isinstance(verdict, ToolCall) else None
+    return list(dropwhile(lambda offer: isinstance(offer, ToolCall) and identity_of(offer) in accepted, offers))
 
 
 def _is_about(shown: Sequence[Verdict], offers: Sequence[Verdict]) -> bool:

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import asyncio
 import hashlib
 import logging
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
-from functools import cache
+from functools import cache, partial
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 from .._reply import Json
 from .._text.exact_json import dumps
 from .._turn.loop import Turn
-from .._turn.steps import Answer, Head, Probe, ReadAll, ReadMore, Send, Step
+from .._turn.steps import LONG_WORK, READ_ALL, READ_MORE, Answer, Head, Probe, Send, Step
 
+T = TypeVar("T")
 Signer = Callable[[Any], Any]
 """The SDK's hook that signs a request. It is a coroutine function if the client is async."""
 
@@ -27,6 +30,11 @@ _BODY_HEADERS = (
 )
 _IDEMPOTENCY_HEADERS = ("idempotency-key", "x-idempotency-key")
 _BODY_SIGNATURE = "AWS4-"
+_NOT_LOCAL = (404, b"")
+"""The answer to a probe of a host that wants requests signed. It is no llama-server."""
+_BEAT_SECONDS = 0.9
+# Threads start as they are needed. With only a few, that many slow requests would stall all the others.
+_threads = ThreadPoolExecutor(max_workers=256, thread_name_prefix="turn")
 
 
 class _Driver:
@@ -86,6 +94,11 @@ class _Driver:
         self._response = response
         self._body = None
         return Head(response.status_code, response.headers.get("content-type", ""), response)
+
+    @property
+    def _is_packed(self) -> bool:
+        """If not, its stream is read as it is. `iter_bytes` would add a tenth to what the SDK spends on a chunk."""
+        return "content-encoding" in self._response.headers or self._response.is_stream_consumed
 
     def _response_for(self, answer: Answer) -> Any:
         status, _, own = answer.head
@@ -148,30 +161,37 @@ class SyncDriver(_Driver):
 
     def _try(self, step: Step | None) -> object:
         try:
-            return self._perform(step)
+            if step is READ_MORE:
+                if self._body is None:
+                    self._body = self._response.iter_bytes() if self._is_packed else iter(self._response.stream)
+                return next(self._body, None)
+            if step is READ_ALL:
+                return self._response.read()
+            if isinstance(step, Send):
+                return self._send(step)
+            return self._ask(step) if isinstance(step, Probe) else None
         except Exception as error:
             return self._no_answer(error) if isinstance(step, Probe) else error
 
-    def _perform(self, step: Step | None) -> object:
-        if isinstance(step, Send):
-            self.close()
-            request = self._request if step.body is None else self._rewritten(step.body)
-            if self._signer and step.body is not None:
-                self._signer(request)
-            return self._took(self._client.send(request, stream=True, **self._options))
-        if isinstance(step, ReadAll):
-            return self._response.read()
-        if isinstance(step, ReadMore):
-            self._body = self._body or self._response.iter_bytes()
-            return next(self._body, None)
-        assert isinstance(step, Probe)
-        if self._is_signed:  # so it is not for a llama-server
-            return 404, b""
+    def _send(self, step: Send) -> Head:
+        self.close()
+        request = self._request if step.body is None else self._rewritten(step.body)
+        if self._signer and step.body is not None:
+            self._signer(request)
+        return self._took(self._client.send(request, stream=True, **self._options))
+
+    def _ask(self, step: Probe) -> tuple[int, bytes]:
+        if self._is_signed:
+            return _NOT_LOCAL
         response = self._client.send(self._question(step), **self._options)
         return response.status_code, response.content
 
 
 class AsyncDriver(_Driver):
+    """A relayed turn is one of many, so it does any long work in a thread. Only then does it need asyncio."""
+
+    _last_step: Step | None = LONG_WORK
+
     async def respond(self) -> Any:
         answer: object = None
         try:
@@ -188,7 +208,19 @@ class AsyncDriver(_Driver):
         answer: object = None
         try:
             while (step := await self._next(answer)) is not None:
-                answer = (yield step) if isinstance(step, bytes) else await self._try(step)
+                if isinstance(step, bytes):
+                    answer = yield step
+                elif self._turn.is_relayed and self._turn.is_retrying:
+                    # This wait is of our making. In any other, the caller must be able to notice a silent server.
+                    waiting = asyncio.ensure_future(self._try(step))
+                    try:
+                        while not (await asyncio.wait([waiting], timeout=_BEAT_SECONDS))[0]:
+                            yield self._turn.output.beat()
+                    finally:
+                        waiting.cancel()
+                    answer = waiting.result()
+                else:
+                    answer = await self._try(step)
         finally:
             await self.aclose()
 
@@ -197,31 +229,44 @@ class AsyncDriver(_Driver):
             await self._response.aclose()
 
     async def _next(self, answer: object) -> Step | None:
-        return self._advance(answer)
+        """A trip to a thread costs more than a chunk's work. But a schema can take seconds to compile or to check."""
+        may_take_long = self._last_step in (LONG_WORK, READ_ALL) or isinstance(self._last_step, Probe)
+        if may_take_long and self._turn.is_relayed:
+            self._last_step = await in_thread(partial(self._advance, answer))
+        else:
+            self._last_step = self._advance(answer)
+        return self._last_step
 
     async def _try(self, step: Step | None) -> object:
         try:
-            return await self._perform(step)
+            if step is READ_MORE:
+                if self._body is None:
+                    self._body = self._response.aiter_bytes() if self._is_packed else aiter(self._response.stream)
+                return await anext(self._body, None)
+            if step is READ_ALL:
+                return await self._response.aread()
+            if isinstance(step, Send):
+                return await self._send(step)
+            return await self._ask(step) if isinstance(step, Probe) else None
         except Exception as error:
             return self._no_answer(error) if isinstance(step, Probe) else error
 
-    async def _perform(self, step: Step | None) -> object:
-        if isinstance(step, Send):
-            await self.aclose()
-            request = self._request if step.body is None else self._rewritten(step.body)
-            if self._signer and step.body is not None:
-                await self._signer(request)
-            return self._took(await self._client.send(request, stream=True, **self._options))
-        if isinstance(step, ReadAll):
-            return await self._response.aread()
-        if isinstance(step, ReadMore):
-            self._body = self._body or self._response.aiter_bytes()
-            return await anext(self._body, None)
-        assert isinstance(step, Probe)
+    async def _send(self, step: Send) -> Head:
+        await self.aclose()
+        request = self._request if step.body is None else self._rewritten(step.body)
+        if self._signer and step.body is not None:
+            await self._signer(request)
+        return self._took(await self._client.send(request, stream=True, **self._options))
+
+    async def _ask(self, step: Probe) -> tuple[int, bytes]:
         if self._is_signed:
-            return 404, b""
+            return _NOT_LOCAL
         response = await self._client.send(self._question(step), **self._options)
         return response.status_code, response.content
+
+
+async def in_thread(work: Callable[[], T]) -> T:
+    return await asyncio.get_running_loop().run_in_executor(_threads, work)
 
 
 def raise_failure(response: Any) -> Any:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 from ..._reply import Json
 from ..base import Keys, Request, Role, ToolChange, schema_in
 from ..prompt import ToolChoice
@@ -29,7 +31,7 @@ class MessagesRequest(Request):
     def token_limit(self) -> object:
         return self.body.get("max_tokens")
 
-    @property
+    @cached_property
     def choice(self) -> ToolChoice:
         choice = self.body.get("tool_choice") or {}
         names = [choice["name"]] if choice.get("type") == "tool" else None
@@ -43,7 +45,7 @@ class MessagesRequest(Request):
     def answer_schema(self) -> Json | None:
         return schema_in((self.body.get("output_config") or {}).get("format") or self.body.get("output_format"))
 
-    @property
+    @cached_property
     def turns(self) -> list[Json]:
         """As in the other protocols, results are a turn of their own. The server joins it to the user's again."""
         return [part for turn in self.body["messages"] for part in _results_apart(turn)]

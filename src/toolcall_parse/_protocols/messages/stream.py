@@ -125,6 +125,7 @@ _HELPER_EVENTS = ("text", "thinking", "input_json", "signature", "citation")
 
 
 class MessagesStream(Stream):
+    prose_paths = (("delta", "text"), ("delta", "thinking"))
     _count = 0
     """How many blocks we have started."""
     _ours: tuple[str, int] | None = None

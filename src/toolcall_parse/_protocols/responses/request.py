@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 
 from ..._ids import is_ours
 from ..._reply import Address, Json
@@ -63,7 +64,7 @@ class ResponsesRequest(Request):
     def token_limit(self) -> object:
         return self.body.get("max_output_tokens")
 
-    @property
+    @cached_property
     def choice(self) -> ToolChoice:
         choice = self.body.get("tool_choice") or "auto"
         is_single = self.body.get("parallel_tool_calls") is False

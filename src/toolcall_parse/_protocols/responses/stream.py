@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ..._reply import Address, Json, Reply
@@ -330,6 +330,7 @@ _ANNOTATION = "response.output_text.annotation.added"
 
 
 class ResponsesStream(Stream):
+    prose_paths = (("delta",),)
     _count = 0
     """How many events we have sent."""
     _response: Json | None = None
@@ -347,25 +348,27 @@ class ResponsesStream(Stream):
         self._passing: dict[Item, Slot] = {}
 
     def feed(self, event: Json, parse: Parse) -> Iterator[Json]:
-        yield from self._numbered(self._begin(event))
+        yield from self._begin(event)
         for step in self._events.steps(event):
             shown = parse(0, step.adds)
             fields = without(event, "snapshot") if event.get("type") == _TEXT_DELTA else {}
-            yield from self._numbered(self._follow(step))
-            yield from self._numbered(self._show(shown, fields))
+            yield from self._follow(step)
+            yield from self._show(shown, fields)
 
     def show(self, index: int, shown: Delta) -> Iterator[Json]:
-        return self._numbered([*self._begin({}), *self._show(shown, {})])
+        yield from self._begin({})
+        yield from self._show(shown, {})
 
     def finish(self, deliveries: Mapping[int, Delivery], *, is_whole: bool) -> Iterator[Json]:
         if self._has_failed and not self._last:  # as on chat, nothing follows an error
             return
         for delivery in deliveries.values():
-            yield from self._numbered(self._end_passing())
+            yield from self._end_passing()
             yield from self.show(0, Delta(text=delivery.unparsed))
-            yield from self._numbered([*self._end_text(), *self._end_calls(delivery)])
+            yield from self._end_text()
+            yield from self._end_calls(delivery)
             if is_whole:
-                yield from self._numbered([self._last_event(delivery)])
+                yield self._last_event(delivery)
 
     @property
     def has_passed_items(self) -> bool:
@@ -379,12 +382,12 @@ class ResponsesStream(Stream):
 
     def keep_alive(self) -> Json | None:
         """Codex does not count a comment as a sign of life. But no event may come before `created`."""
-        return next(self._numbered([{"type": "keepalive"}])) if self._response else None
+        return self.numbered({"type": "keepalive"}) if self._response else None
 
-    def _numbered(self, events: Iterable[Json]) -> Iterator[Json]:
-        for event in events:
-            self._count += 1
-            yield {**event, "sequence_number": self._count - 1}
+    def numbered(self, event: Json) -> Json:
+        number = self._count
+        self._count += 1
+        return event if event.get("sequence_number") == number else {**event, "sequence_number": number}
 
     def _begin(self, event: Json) -> Iterator[Json]:
         if self._response is None and event.get("type") != "error":
