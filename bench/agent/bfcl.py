@@ -11,8 +11,7 @@ from itertools import permutations
 from typing import Any, NamedTuple
 
 from toolcall_parse._check.agent import Ask, Transcript
-from toolcall_parse._protocols.values import loads
-from toolcall_parse._reply import Json
+from toolcall_parse._reply import Json, loads
 
 NO_CALL = "irrelevance"
 CATEGORIES = ("live_simple", "parallel", NO_CALL)

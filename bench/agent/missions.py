@@ -9,8 +9,7 @@ from typing import Literal
 
 from toolcall_parse._check.agent import Transcript
 from toolcall_parse._check.missions import Calendar, Files, Mission, Orders, World, found
-from toolcall_parse._protocols.values import loads
-from toolcall_parse._reply import Json
+from toolcall_parse._reply import Json, loads
 
 
 class Bank(World):

@@ -16,8 +16,7 @@ from typing import NamedTuple
 import httpx
 
 from toolcall_parse._check.agent import request_key
-from toolcall_parse._protocols.values import loads, without
-from toolcall_parse._reply import Json
+from toolcall_parse._reply import Json, loads, without
 
 
 class Exchange(NamedTuple):

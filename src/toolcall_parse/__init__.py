@@ -4,9 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from ._api import StreamParser, extract
-from ._events import ArgumentsDelta, CallDropped, CallReady, CallRejected, CallStarted, ReasoningDelta, TextDelta
+from ._events import (
+    ArgumentsDelta,
+    CallDropped,
+    CallReady,
+    CallRejected,
+    CallStarted,
+    ReasoningDelta,
+    RejectedCall,
+    TextDelta,
+    ToolCall,
+)
 from ._formats.custom import Format
-from ._results import Extraction, RejectedCall, ToolCall, ToolCallError, ToolError
+from ._results import Extraction, ToolCallError, ToolError
 from ._tools.toolset import Toolset
 
 if TYPE_CHECKING:

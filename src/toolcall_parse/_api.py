@@ -16,9 +16,10 @@ from ._formats.catalog import catalog_of
 from ._parser.shortcuts import read_ordinary
 from ._protocols import protocol_of, read_reply
 from ._protocols.base import EventReader
-from ._protocols.values import as_dict, not_an_event
+from ._protocols.values import as_dict, has_other_output, not_an_event
 from ._reply import Reply
-from ._results import Extraction
+from ._results import Extraction, extraction_of
+from ._tools.index import ToolIndex
 from ._tools.toolset import Tools, index_of
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ _PREVIEW_MODES = get_args(PreviewMode)
 
 def extract(
     source: object,
-    tools: Tools = None,
+    tools: Tools | ToolIndex = None,
     *,
     finish_reason: str | None = None,
     in_reasoning: bool | None = None,
@@ -57,14 +58,14 @@ def extract(
         reply = source if isinstance(source, Reply) else read_reply(source)
         text = reply.text
         finish_reason = finish_reason or reply.finish_reason
-    result = read_ordinary(text, reply, catalog, index, in_reasoning, repair, finish_reason)
-    if result:
-        return result
+    parsed = read_ordinary(text, reply, catalog, index, in_reasoning, repair, finish_reason)
+    if parsed:
+        return extraction_of(*parsed)
     parser = _parser_class()(catalog, index, in_reasoning, repair, text)
     if reply:
         parser.add_reasoning(reply)
         parser.add_structure(reply, is_whole=True)
-    return parser.finish(finish_reason)
+    return extraction_of(*parser.finish(finish_reason, has_other_output))
 
 
 @cache
@@ -87,7 +88,7 @@ class StreamParser:
 
     def __init__(
         self,
-        tools: Tools = None,
+        tools: Tools | ToolIndex = None,
         *,
         in_reasoning: bool | None = None,
         formats: Formats | None = None,
@@ -126,7 +127,7 @@ class StreamParser:
         """End the reply. Without `finish_reason`, the one that a chunk gave is used."""
         if self._result is None:
             self._parser.append(self._take_set_aside(), "")
-            self._result = self._parser.finish(finish_reason)
+            self._result = extraction_of(*self._parser.finish(finish_reason, has_other_output))
             self._flow = always_wake
         return self._parser.take_events()
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
+from ._text import exact_json
 from ._text.exact_json import canonical
 
 Json = dict[str, Any]
@@ -93,3 +95,30 @@ class _Pieces(list[str]):
 def identity(name: object, arguments: object) -> str:
     """The same for equal calls, however their arguments are spaced or ordered."""
     return canonical([name, arguments])
+
+
+SHAPE_ERRORS = (TypeError, ValueError, LookupError, AttributeError, RecursionError)
+"""What reading raises where a field has another type than its protocol gives it."""
+_RUN_BY_THE_CALLER = re.compile(r"(?:bash|text_editor|computer|memory|wait)_\d+")  # Anthropic defines these
+
+
+def loads(body: str | bytes) -> Any:
+    """The JSON in a body, or `None`: what is not ours to read passes through."""
+    try:
+        return exact_json.loads(body)
+    except (ValueError, RecursionError):
+        return None
+
+
+def without(fields: Mapping[str, Any], *keys: str) -> Json:
+    return {key: value for key, value in fields.items() if key not in keys}
+
+
+def is_of_another_kind(tool: Mapping[str, Any]) -> bool:
+    """Whether the server defines it, as it does a search. Only its `type` tells: some such tools have `parameters`."""
+    return tool.get("type") not in (None, "function", "custom", "namespace") and "function" not in tool
+
+
+def is_hosted(tool: Mapping[str, Any]) -> bool:
+    """Whether it is of another kind, and its calls do not come as a function's do."""
+    return is_of_another_kind(tool) and not _RUN_BY_THE_CALLER.fullmatch(str(tool["type"]))

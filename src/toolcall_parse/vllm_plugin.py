@@ -13,9 +13,9 @@ from vllm.tool_parsers import ToolParser, ToolParserManager
 from vllm.tool_parsers.utils import get_function_tools
 
 from ._api import StreamParser, extract
-from ._events import Event, ReasoningDelta, TextDelta
-from ._results import Extraction, ToolCall, taken_from_content, up_to_first_rejection
-from ._tools.toolset import Toolset, lenient_toolset
+from ._events import Event, ReasoningDelta, TextDelta, ToolCall
+from ._results import Extraction, taken_from_content, up_to_first_rejection
+from ._tools.index import ToolIndex, lenient_index
 from ._warm_up import warm_up
 
 __all__: list[str] = []
@@ -91,10 +91,10 @@ def _offers_tools(request: Any) -> bool:
     return bool(request.tools) and request.tool_choice != "none"
 
 
-def _shown_to_model(request: Any) -> Toolset:
+def _shown_to_model(request: Any) -> ToolIndex:
     """vLLM makes functions of custom and namespaced tools, and turns the calls to those back."""
     shown = get_function_tools(request.tools)
-    return lenient_toolset([tool.model_dump(by_alias=True, exclude_unset=True) for tool in shown])
+    return lenient_index([tool.model_dump(by_alias=True, exclude_unset=True) for tool in shown])
 
 
 def _calls_to_deliver(result: Extraction) -> list[ToolCall]:

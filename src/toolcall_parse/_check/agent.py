@@ -15,8 +15,8 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from .._ids import new_id
-from .._protocols.values import SHAPE_ERRORS, arguments_as_text, loads
-from .._reply import Json
+from .._protocols.values import arguments_as_text
+from .._reply import SHAPE_ERRORS, Json, loads
 from .._results import ToolCallError
 from .._text.exact_json import canonical
 from .._tools.toolset import Toolset

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any, get_args
 
-from .._protocols.values import loads
-from .._results import Extraction, Reason
+from .._events import Reason
+from .._reply import loads
+from .._results import Extraction
 from .agent import Failure, Pair, Transcript, with_tagged_calls
 from .tasks import Containing, Task
 from .trial import Trial

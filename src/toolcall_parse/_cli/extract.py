@@ -9,14 +9,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from .._api import extract
+from .._events import RejectedCall, ToolCall
 from .._formats import FORMATS, IMPROVISED
 from .._logs.rows import Entry, read_entries
 from .._logs.values import Unreadable
 from .._protocols.chat import REASONING_FIELDS
-from .._protocols.values import SHAPE_ERRORS
-from .._reply import Reply
-from .._results import Extraction, RejectedCall, ToolCall, verdicts_of
-from .inputs import name_of, open_lines, read_text, read_tools, toolset_in
+from .._reply import SHAPE_ERRORS, Reply
+from .._results import Extraction, verdicts_of
+from .inputs import name_of, open_lines, read_text, read_tools, tools_in
 from .terminal import CommandError, one_line, printable, to_json
 
 _REJECTED = 1
@@ -32,7 +32,7 @@ def run_extract(arguments: Namespace) -> int:
         try:
             if isinstance(entry, Unreadable):
                 raise ValueError(entry.problem)
-            result = extract(entry.reply, tools or toolset_in(entry))
+            result = extract(entry.reply, tools or tools_in(entry))
         except SHAPE_ERRORS as error:
             print(one_line(f"toolcall-parse: {name_of(arguments.file)}, line {entry.line}: {error}"), file=sys.stderr)
             status = _UNREADABLE

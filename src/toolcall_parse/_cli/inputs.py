@@ -10,7 +10,8 @@ from typing import Any, TextIO
 
 from .._logs.rows import Entry
 from .._protocols.values import is_list_of_objects
-from .._tools.toolset import Toolset, lenient_toolset
+from .._tools.index import ToolIndex, lenient_index
+from .._tools.toolset import Toolset, index_of
 from .terminal import CommandError
 
 _SPACE = re.compile(r"[\s\ufeff]*")
@@ -37,23 +38,23 @@ def read_text(path: str) -> str:
         raise CommandError(f"{name_of(path)} is not UTF-8 text; save it as UTF-8") from None
 
 
-def toolset_in(entry: Entry) -> Toolset | None:
+def tools_in(entry: Entry) -> ToolIndex | None:
     """The row's own tools. One that a server took and we cannot use is left unchecked, as under `wrap`."""
     if entry.tools is None:
         return None
     if not is_list_of_objects(entry.tools):
         raise TypeError("its tools are not a list of objects")
-    return lenient_toolset(entry.tools)
+    return lenient_index(entry.tools)
 
 
-def read_tools(path: str) -> Toolset:
+def read_tools(path: str) -> ToolIndex:
     """A list of tools, one tool, or any object with a `tools` list, such as a saved request."""
     values = list(_json_values(read_text(path), path))
     if not values:
         raise CommandError(f"{name_of(path)} is empty; write [] for no tools")
     tools = values[0].get("tools", values) if len(values) == 1 and isinstance(values[0], dict) else values
     try:
-        return Toolset(tools[0] if len(tools) == 1 and isinstance(tools[0], list) else tools)
+        return index_of(Toolset(tools[0] if len(tools) == 1 and isinstance(tools[0], list) else tools))
     except (TypeError, ValueError) as error:
         raise CommandError(f"{name_of(path)}: {error}") from None
 

@@ -15,9 +15,9 @@ from .._api import extract
 from .._logs.rows import LoggedTurn, read_entries
 from .._logs.tally import OUTCOMES, TURN_ASPECTS, Group, Tally
 from .._logs.values import Unreadable
-from .._protocols.values import SHAPE_ERRORS
-from .._tools.toolset import Toolset
-from .inputs import open_lines, read_tools, toolset_in
+from .._reply import SHAPE_ERRORS
+from .._tools.index import ToolIndex
+from .inputs import open_lines, read_tools, tools_in
 from .terminal import CommandError, one_line, progress_bar, to_json
 
 _SECONDS_BETWEEN_BARS = 0.2
@@ -36,7 +36,7 @@ def run_report(arguments: Namespace) -> int:
     return 0
 
 
-def _add_up(file: TextIO, prefix: str, given_tools: Toolset | None, tally: Tally) -> None:
+def _add_up(file: TextIO, prefix: str, given_tools: ToolIndex | None, tally: Tally) -> None:
     progress = _Progress(file) if sys.stderr.isatty() else None
     for entry in read_entries(file):
         place = f"{prefix}{entry.line}"
@@ -49,7 +49,7 @@ def _add_up(file: TextIO, prefix: str, given_tools: Toolset | None, tally: Tally
             tally.add_turn(entry.summary, place)
             continue
         try:
-            tools = toolset_in(entry) or given_tools
+            tools = tools_in(entry) or given_tools
             result = extract(entry.reply, tools)
         except SHAPE_ERRORS as error:
             tally.add_unreadable(place, str(error))

@@ -9,8 +9,8 @@ from collections.abc import Generator, Iterable, Iterator
 from typing import Any, NamedTuple, TextIO
 
 from .._protocols import protocol_of, read_reply
-from .._protocols.values import SHAPE_ERRORS, is_assistants, is_list_of_objects, loads, without
-from .._reply import Json, Reply
+from .._protocols.values import is_assistants, is_list_of_objects
+from .._reply import SHAPE_ERRORS, Json, Reply, loads, without
 from .._turn.faults import generation_in, message_in
 from .._turn.reader import assembled
 from .._turn.record import Summary

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import get_args
 
+from .._events import Reason, RejectedCall, Verdict, format_of
 from .._reply import Json
-from .._results import Extraction, Reason, RejectedCall, Verdict, format_of, verdicts_of
+from .._results import Extraction, verdicts_of
 from .._turn.record import Outcome, Summary
 
 OUTCOMES = ("clean", "left_in_text", "repaired", "rejected")

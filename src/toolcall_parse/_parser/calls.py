@@ -12,8 +12,8 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
+from .._events import RejectedCall, Verdict, identity_of
 from .._grammars.builder import Attempt, Untyped
-from .._results import RejectedCall, Verdict, identity_of
 from .._tools.index import ToolIndex
 from .judge import Judge, reject_copies
 from .previews import Previews

@@ -13,6 +13,7 @@ from functools import cache
 from itertools import cycle, pairwise
 from typing import Any
 
+from .._events import Reason, RejectedCall, ToolCall, Verdict, call_in, identity_of
 from .._formats import SPECS
 from .._formats.spec import Marking
 from .._grammars.braces import Braces
@@ -23,7 +24,6 @@ from .._grammars.objects import ARGUMENT_KEYS
 from .._grammars.tags import Tags
 from .._grammars.values import MAX_CALL_SIZE, TOO_LONG
 from .._ids import new_id
-from .._results import Reason, RejectedCall, ToolCall, Verdict, call_in, identity_of
 from .._text.exact_json import dumps_unescaped, loads
 from .._text.patterns import Pattern
 from .._text.templates import any_of
@@ -69,7 +69,7 @@ class Judge:
             return None
         tool = tools.by_name.get(name)
         start, end = attempt.span
-        if tool is None or name in tools.bindings or end - start > MAX_CALL_SIZE:
+        if tool is None or name in tools.own_checks or end - start > MAX_CALL_SIZE:
             return None
         if attempt.is_untyped:
             notes = Notes()
@@ -103,13 +103,13 @@ class Judge:
             nearest = self._tools.names.nearest(call.name)
             hint = f"; did you mean {nearest!r}?" if nearest else "."
             return _reject(attempt, name, "unknown_tool", f"There is no tool named {excerpt(call.name)}{hint}", call)
-        binding = self._tools.bindings.get(name) if self._tools else None
-        if binding and not invalidity:
-            invalidity = binding.problem(call.function.arguments)
+        own_check = self._tools.own_checks.get(name) if self._tools else None
+        if own_check and not invalidity:
+            invalidity = own_check(call.function.arguments)
         if invalidity:
             message = f"{_subject(name)} has invalid arguments: {invalidity}."
             rejection = _reject(attempt, name, "invalid_arguments", message, call)
-            rejection._doubted_keys = () if binding else self._doubted_keys(name, call)
+            rejection._doubted_keys = () if own_check else self._doubted_keys(name, call)
             return rejection
         if call.repairs:
             _log.debug("repaired a call to %r: %s", name, ", ".join(call.repairs))

@@ -1,4 +1,4 @@
-"""One reply, from its three sources to an `Extraction`: the text, the server's reasoning, and the server's calls.
+"""One reply, from its three sources: the text, the server's reasoning, and the server's calls.
 
 The text and the reasoning each have a scanner, and all their attempts go to one list of calls. Only at the end is it
 known which count, since a server's own call outranks one that the text only shows.
@@ -6,13 +6,13 @@ known which count, since a server's own call outranks one that the text only sho
 
 from __future__ import annotations
 
-from .._events import Event, Flow, PreviewMode, always_wake
+from collections.abc import Callable, Sequence
+
+from .._events import Event, Flow, Parsed, PreviewMode, always_wake
 from .._finish import is_clean, speaks_of_calls, standard
 from .._formats.catalog import Catalog
 from .._grammars.builder import Attempt
-from .._protocols.values import has_other_output
-from .._reply import Fields, Origin, Reply
-from .._results import Extraction, extraction_of
+from .._reply import Fields, Json, Origin, Reply
 from .._text.buffer import Buffer, Reader, run
 from .._tools.index import ToolIndex
 from .calls import CallList
@@ -21,6 +21,9 @@ from .previews import JsonPreviews, Previews
 from .remains import remains_in
 from .scanner import Scanner
 from .server_calls import ServerCalls, read_call
+
+OtherOutput = Callable[[Json, Sequence[Json]], bool]
+"""Whether a reply's other fields and its items hold such output as a hosted tool's call. Only its protocol knows."""
 
 
 class Parser:
@@ -58,7 +61,7 @@ class Parser:
             self._start_scanner()
 
     def wake(self, set_aside: str, chunk: str) -> Flow:
-        """Read on, and return the way for later chunks."""
+        """Parse this chunk. Return a filter that passes later chunks until one could hold a marker."""
         buffer, previews = self._buffer, self._previews
         assert previews
         assert self._scanner
@@ -118,7 +121,7 @@ class Parser:
             self._calls.has_servers = True
             self._server_calls.add(call, is_whole=is_whole)
 
-    def finish(self, finish_reason: str | None) -> Extraction:
+    def finish(self, finish_reason: str | None, has_other_output: OtherOutput) -> Parsed:
         """All of the reply is here."""
         finish_reason = standard(finish_reason or self._finish_reason)
         is_cut_short = not is_clean(finish_reason)
@@ -133,14 +136,16 @@ class Parser:
             if earlier := self._finish_reasoning(is_cut_short, is_followed):
                 reasoning = earlier + (reasoning or "")
         if not (is_beside_call or self._calls.waiting or self._calls.verdicts):
-            self._look_for_lost_call(content, finish_reason)
+            self._look_for_lost_call(content, finish_reason, has_other_output)
         self._calls.close()
         extras = self._extras.joined() if self._extras else None
         if self._tools and self._tools.addresses:
             self._origin = (self._origin or Origin()).with_addresses(self._tools.addresses)
-        return extraction_of(self._calls.verdicts, content, reasoning, finish_reason, extras, self._origin)
+        return Parsed(self._calls.verdicts, content, reasoning, finish_reason, extras, self._origin)
 
-    def _look_for_lost_call(self, content: str | None, finish_reason: str | None) -> None:
+    def _look_for_lost_call(
+        self, content: str | None, finish_reason: str | None, has_other_output: OtherOutput
+    ) -> None:
         if self._tools is not None and not self._tools.by_name:
             return
         lost = None

@@ -6,10 +6,20 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from .._events import ArgumentsDelta, CallDropped, CallReady, CallRejected, CallStarted, Event, Flow, blank_event
+from .._events import (
+    ArgumentsDelta,
+    CallDropped,
+    CallReady,
+    CallRejected,
+    CallStarted,
+    Event,
+    Flow,
+    RejectedCall,
+    Verdict,
+    blank_event,
+)
 from .._grammars.builder import NO_FLOW, Attempt, CallBuilder, Notes, Preview, Spelling, TextFlow, Untyped
 from .._grammars.values import TextBounds, read_value
-from .._results import RejectedCall, Verdict
 from .._text.buffer import Buffer
 from .._text.exact_json import dumps
 from .._text.patterns import Gate

@@ -13,7 +13,7 @@ from .._formats.catalog import TOKEN, Catalog, is_special, stem_of
 from .._formats.words import REACH, Sense
 from .._grammars.builder import Attempt
 from .._grammars.objects import NAME_KEYS
-from .._protocols.values import loads
+from .._reply import loads
 from .._text.buffer import Buffer
 from .._tools.index import ToolIndex
 from .context import is_mention_in

@@ -7,12 +7,12 @@ from __future__ import annotations
 
 import re
 
+from .._events import Parsed
 from .._finish import is_clean, speaks_of_calls, standard
 from .._formats.catalog import Catalog
 from .._grammars.builder import Attempt
 from .._grammars.literals import decode_object
 from .._reply import Origin, Reply, ServerCall
-from .._results import Extraction, extraction_of
 from .._text.buffer import Buffer
 from .._tools.index import ToolIndex
 from .judge import Judge
@@ -36,7 +36,7 @@ def read_ordinary(
     in_reasoning: bool | None,
     repair: bool,
     finish_reason: str | None,
-) -> Extraction | None:
+) -> Parsed | None:
     """`reply` is the server's message, if the text came in one."""
     extras = origin = None
     if finish_reason:
@@ -55,7 +55,7 @@ def read_ordinary(
     if tools and tools.addresses:
         origin = (origin or Origin()).with_addresses(tools.addresses)
     verdicts = Judge(tools, repair).decide_all(attempts) if attempts else []
-    return extraction_of(verdicts, content, reasoning, finish_reason, extras, origin)
+    return Parsed(verdicts, content, reasoning, finish_reason, extras, origin)
 
 
 def _parts_of_reply(

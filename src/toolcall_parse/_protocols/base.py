@@ -9,12 +9,12 @@ from functools import cached_property
 from itertools import chain, groupby
 from typing import Any, Literal, NamedTuple
 
-from .._reply import Address, Fields, Json, Reply, identity
+from .._reply import SHAPE_ERRORS, Address, Fields, Json, Reply, identity, is_hosted, loads, without
 from .._text import exact_json
 from .._text.caches import BoundedCache
 from .framing import SSE, Framing
 from .prompt import ToolChoice
-from .values import SHAPE_ERRORS, function_of, is_hosted, joined_content, loads, text_of, without
+from .values import function_of, joined_content, text_of
 
 RECORD = "toolcall_parse"
 """The field in which a reply says what help it needed."""
@@ -330,7 +330,7 @@ class Request(ABC):
     def merged(self, turns: Sequence[Json]) -> list[Json]:
         """With the user's messages in a row made one, and the assistant's too."""
         groups: list[list[Json]] = []
-        for role, run in groupby(turns, self.role_of):
+        for role, run in groupby(turns, lambda turn: "role" in turn and self.role_of(turn)):
             is_joinable = role in ("user", "assistant")
             for position, turn in enumerate(run):
                 if position and is_joinable and not self.calls_in(groups[-1][-1]):

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from .._ids import new_id
-from .._reply import Address, Json, Origin, Reply, ServerCall
+from .._reply import Address, Json, Origin, Reply, ServerCall, is_of_another_kind, without
 from .base import (
     CallPiece,
     Delivery,
@@ -34,13 +34,11 @@ from .values import (
     check_role,
     is_assistants,
     is_list_of_objects,
-    is_of_another_kind,
     is_unset,
     not_an_event,
     others_in,
     parts_of,
     text_of,
-    without,
 )
 
 # Chat's messages, completions and chunks, taken apart and patched.

@@ -7,7 +7,7 @@ from datetime import datetime, timezone
 from functools import cached_property
 from typing import Any
 
-from .._reply import Json, Origin, Reply, ServerCall
+from .._reply import Json, Origin, Reply, ServerCall, without
 from .base import Delivery, Delta, EventReader, Parse, PlaceInStream, Protocol, Request, Stream, ToolResult
 from .chat import ChatRequest
 from .framing import NDJSON
@@ -24,7 +24,6 @@ from .values import (
     parts_of,
     reasoning_beyond,
     text_of,
-    without,
 )
 
 # Ollama's responses, taken apart and patched. A whole one has the shape of a stream's line.

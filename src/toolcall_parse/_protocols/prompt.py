@@ -6,9 +6,8 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from .._reply import Json
+from .._reply import Json, loads, without
 from .._text.exact_json import dumps
-from .values import loads, without
 
 TAG = "tool_call"
 OTHER_TAG = "function_call"

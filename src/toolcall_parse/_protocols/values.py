@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import repeat
 from typing import Any
 
 from .._grammars.builder import MAX_DEPTH
 from .._grammars.literals import is_too_deep
-from .._reply import Json, Reply, ServerCall
+from .._reply import (
+    Json,
+    Reply,
+    ServerCall,
+)
 from .._text import exact_json
 
-SHAPE_ERRORS = (TypeError, ValueError, LookupError, AttributeError, RecursionError)
-"""What reading raises where a field has another type than its protocol gives it."""
-_RUN_BY_THE_CALLER = re.compile(r"(?:bash|text_editor|computer|memory|wait)_\d+")  # Anthropic defines these
 _MODEL_ROLES = ("", "assistant", "model", "ai", "chatbot")
 
 
@@ -27,18 +27,6 @@ def as_dict(source: Any) -> Mapping[str, Any] | None:
         dumped: Json = source.model_dump(exclude_unset=not needs_defaults, warnings=False)
         return dumped
     return None
-
-
-def loads(body: str | bytes) -> Any:
-    """The JSON in a body, or `None`: what is not ours to read passes through."""
-    try:
-        return exact_json.loads(body)
-    except (ValueError, RecursionError):
-        return None
-
-
-def without(fields: Mapping[str, Any], *keys: str) -> Json:
-    return {key: value for key, value in fields.items() if key not in keys}
 
 
 def others_in(fields: Mapping[str, Any], known: tuple[str, ...]) -> Json:
@@ -69,7 +57,7 @@ def text_of(content: Any) -> str:
 def joined_content(*contents: object) -> str | list[Json]:
     """Text, as paragraphs. It stays in parts only if one of them is not text, such as an image."""
     parts = [part for content in contents for part in parts_of(content)]
-    if any(part.get("type") != "text" for part in parts):
+    if any(part.get("type") not in ("text", "input_text", "output_text") for part in parts):
         return parts
     return "\n\n".join(filter(None, map(text_of, contents)))
 
@@ -78,16 +66,6 @@ def function_of(holder: Json) -> Json:
     """The part of a tool, a call or a `tool_choice` that has the name. Only chat and Ollama nest it."""
     function = holder.get("function")
     return function if isinstance(function, dict) else holder
-
-
-def is_of_another_kind(tool: Mapping[str, Any]) -> bool:
-    """Whether the server defines it, as it does a search. Only its `type` tells: some such tools have `parameters`."""
-    return tool.get("type") not in (None, "function", "custom", "namespace") and "function" not in tool
-
-
-def is_hosted(tool: Mapping[str, Any]) -> bool:
-    """Whether it is of another kind, and its calls do not come as a function's do."""
-    return is_of_another_kind(tool) and not _RUN_BY_THE_CALLER.fullmatch(str(tool["type"]))
 
 
 def is_unset(value: object) -> bool:

@@ -18,7 +18,7 @@ from .._protocols.base import Protocol
 from .._protocols.chat import CHAT
 from .._protocols.messages import MESSAGES
 from .._protocols.ollama import OLLAMA
-from .._protocols.values import SHAPE_ERRORS
+from .._reply import SHAPE_ERRORS
 from .._results import ToolCallError
 
 # The proxy's own errors, in the shape of the protocol that was asked in.

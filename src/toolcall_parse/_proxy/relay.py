@@ -13,7 +13,7 @@ from starlette.types import Receive, Scope, Send
 
 from .._protocols import protocol_at
 from .._protocols.framing import NDJSON, SSE
-from .._protocols.values import loads
+from .._reply import loads
 from .._turn.loop import Incoming, OnTurn, Turn, turn_for
 from .._turn.memory import Memory
 from .._turn.settings import Settings

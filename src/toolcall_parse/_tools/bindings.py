@@ -3,27 +3,18 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from .._grammars.builder import excerpt
+from .._events import ToolCall
 from .._reply import Json
-from .._results import ToolCall, ToolError
+from .._results import ToolError
+from .plain import MAX_PROBLEMS, problem_at
 from .reports import describe_error
 
 # How a fault in a call's arguments is worded, whichever validator found it.
-
-_MAX_MESSAGE = 200
-MAX_PROBLEMS = 10
-
-
-def problem_at(path: Iterable[str | int], text: str) -> str:
-    where = ".".join(map(str, path))
-    if where:
-        text = f"{excerpt(where)}: {text}"
-    return text if len(text) <= _MAX_MESSAGE else f"{text[:_MAX_MESSAGE]}…"
 
 
 _log = logging.getLogger("toolcall_parse.tools")

@@ -3,40 +3,14 @@
 from __future__ import annotations
 
 import copy
-import inspect
 from collections import Counter
 from collections.abc import Collection, Mapping
-from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
-import pydantic
+from .._reply import SHAPE_ERRORS, Address, Json, is_hosted, is_of_another_kind
 
-from .._protocols.values import SHAPE_ERRORS, is_hosted, is_of_another_kind
-from .._reply import Address, Json
-from .bindings import Described
-
-_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
-_PLAIN_KEYS = ("name", "description", "strict")
-_KINDS = (
-    "an OpenAI, Anthropic or MCP tool, a pydantic model, a typed function, "
-    "or a tool of LangChain, openai-agents or smolagents"
-)
-
-
-def describe(tool: object) -> Described:
-    if not isinstance(tool, Mapping):
-        return _describe_object(tool)
-    model = getattr(tool.get("function"), "model", None)  # from `openai.pydantic_function_tool`
-    return Described(definition_of(tool), describe_again(model).binding if model else None)
-
-
-def describe_again(tool: Any) -> Described:
-    """For a plain list, which comes with every reply. An object is not cached, since it can change."""
-    is_code = inspect.isroutine(tool) or inspect.isclass(tool) or isinstance(tool, partial)
-    return _describe_once(tool) if is_code else describe(tool)
-
-
-_describe_once = lru_cache(maxsize=1024)(describe)
+SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
+PLAIN_KEYS = ("name", "description", "strict")
 
 
 def definition_of(tool: Mapping[str, Any]) -> Json:
@@ -47,32 +21,13 @@ def definition_of(tool: Mapping[str, Any]) -> Json:
     elif is_of_another_kind(tool) or (tool.get("type") in ("custom", "namespace") and "input_schema" not in tool):
         return dict(tool)
     else:
-        fields = {key: tool.get(key) for key in _PLAIN_KEYS}
-        fields["parameters"] = next((tool[key] for key in _SCHEMA_KEYS if key in tool), None)
+        fields = {key: tool.get(key) for key in PLAIN_KEYS}
+        fields["parameters"] = next((tool[key] for key in SCHEMA_KEYS if key in tool), None)
         function = {key: value for key, value in fields.items() if value is not None}
         definition = {"type": "function", "function": function}
     if not isinstance(function.get("name"), str) or not function["name"]:
         raise ValueError(f"a tool has no name: {repr(tool)[:80]}")
     return definition
-
-
-def _describe_object(tool: object) -> Described:
-    from .python_tools import (
-        describe_callable,
-        describe_framework_tool,  # these keep `import toolcall_parse` quick
-    )
-
-    described = describe_framework_tool(tool)
-    if described:
-        return described
-    if callable(tool):
-        return describe_callable(tool)
-    if isinstance(tool, pydantic.BaseModel):
-        fields = tool.model_dump(by_alias=True, exclude_unset=True)
-        # Any other may keep its schema where we do not look, and then every call would be valid.
-        if fields.keys() & {"type", "function", *_SCHEMA_KEYS} or type(tool).model_fields.keys() <= {*_PLAIN_KEYS}:
-            return Described(definition_of(fields))
-    raise TypeError(f"a tool must be {_KINDS}, not {type(tool).__name__}")
 
 
 # What a definition lets a model call. To a model every tool is a function, whatever it is on the wire.

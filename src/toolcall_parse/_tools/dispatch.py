@@ -13,26 +13,26 @@ import inspect
 import json
 import logging
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from concurrent.futures import Future
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
+from .._events import ToolCall, save_edits
 from .._protocols import dialect_named
 from .._protocols.base import Feedback, ToolResult
 from .._reply import Json
 from .._results import (
     NO_ANSWER,
     Extraction,
-    ToolCall,
     ToolError,
     attempts_for_history,
     call_to_write,
     feedback_text,
     origin_of,
-    save_edits,
     up_to_first_rejection,
 )
+from .bindings import Binding
 from .index import ToolIndex
 from .reports import Report, consumed, report_of_error, report_of_fallback, report_of_value, shortened
 
@@ -64,6 +64,7 @@ class Dispatch:
     def __init__(
         self,
         tools: ToolIndex,
+        bindings: Mapping[str, Binding],
         result: Extraction,
         api: str | None,
         approve: Approve | None,
@@ -75,6 +76,7 @@ class Dispatch:
         if max_chars is not None and (not isinstance(max_chars, int) or max_chars < 1):
             raise ValueError(f"max_chars must be a whole number of 1 or more, not {max_chars!r}")
         self._tools = tools
+        self._bindings = bindings
         self._result = result
         self._dialect = dialect_named(api or origin_of(result).api)
         self._approve = _approve_all if approve is None else approve
@@ -114,7 +116,7 @@ class Dispatch:
 
     def _job_for(self, call: ToolCall, fallback: Fallback | None) -> _Job:
         save_edits(call)
-        binding = self._tools.bindings.get(call.name)
+        binding = self._bindings.get(call.name)
         if binding and (binding.call or binding.call_async):
             return _Job(call, binding.call, binding.call_async, report_of_value)
         if call.name not in self._tools.by_name:
@@ -225,7 +227,7 @@ class Dispatch:
         """The reply may have been read with other tools or with none, and the call may have been edited."""
         save_edits(call)
         problem = self._tools.by_name[call.name].validator.problem(json.loads(call.function.arguments))
-        binding = self._tools.bindings.get(call.name)
+        binding = self._bindings.get(call.name)
         if binding and not problem:
             problem = binding.problem(call.function.arguments)
         if problem:

@@ -19,9 +19,8 @@ from jsonschema import Draft202012Validator, FormatChecker, SchemaError, Validat
 from referencing import Registry
 
 from .._grammars.builder import excerpt
-from .bindings import problem_at
 from .patterns import compile_pattern
-from .plain import Budget, has_type, is_plainly_sound, plainly_fits
+from .plain import Budget, has_type, is_plainly_sound, plainly_fits, problem_at
 from .schemas import LinkedSchema, children
 from .shapes import Shapes
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
+from .._grammars.builder import excerpt
 from .shapes import EVERY_TYPE, TYPE_OF
 
 # How much work one call's validation may take. It is counted, so a busy machine gives the same verdict.
@@ -141,3 +142,13 @@ _IS_SOUND: dict[str, Callable[[Any], bool]] = {
         ("minLength", "maxLength", "minItems", "maxItems"), lambda count: type(count) is int and count >= 0
     ),
 }
+
+_MAX_MESSAGE = 200
+MAX_PROBLEMS = 10
+
+
+def problem_at(path: Iterable[str | int], text: str) -> str:
+    where = ".".join(map(str, path))
+    if where:
+        text = f"{excerpt(where)}: {text}"
+    return text if len(text) <= _MAX_MESSAGE else f"{text[:_MAX_MESSAGE]}…"

@@ -20,8 +20,9 @@ import docstring_parser
 import pydantic
 from pydantic.json_schema import GenerateJsonSchema
 
+from .._events import ToolCall
 from .._reply import Json
-from .._results import ToolCall, ToolError
+from .._results import ToolError
 from .._text import exact_json
 from .bindings import Binding, Described, function_definition
 from .shapes import Shape, Shapes

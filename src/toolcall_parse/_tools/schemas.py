@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,10 +20,10 @@ _SPELLINGS = {
 _TYPES = {spelling: name for name, others in _SPELLINGS.items() for spelling in (name, *others.split())}
 
 # The keywords of every draft whose value is a schema or a list of schemas, and those that map names to schemas.
+_MAY_BE_FLAGS = ("additionalProperties", "additionalItems", "unevaluatedProperties", "unevaluatedItems")
 _HOLD_SCHEMAS = (
     *("allOf", "anyOf", "oneOf", "not", "if", "then", "else"),
-    *("items", "prefixItems", "additionalItems", "contains", "unevaluatedItems"),
-    *("additionalProperties", "propertyNames", "unevaluatedProperties"),
+    *("items", "prefixItems", "contains", "propertyNames", *_MAY_BE_FLAGS),
 )
 _MAP_SCHEMAS = ("properties", "patternProperties", "dependentSchemas", "dependencies")
 _DEFINITIONS = ("$defs", "definitions")
@@ -54,14 +54,7 @@ def standardise(schema: dict[str, Any], convert: Callable[[Any], Any]) -> dict[s
     if node.get("properties") == []:  # PHP's empty object
         node["properties"] = {}
 
-    for key, value in node.items():
-        if key in _MAP_SCHEMAS and isinstance(value, dict):
-            node[key] = {name: convert(item) for name, item in value.items()}
-        elif key in _HOLD_SCHEMAS and isinstance(value, list):
-            node[key] = [convert(item) for item in value]
-        elif key in _HOLD_SCHEMAS:
-            node[key] = convert(value)
-
+    node = with_children(node, convert)
     _standardise_dependencies(node)
     _standardise_references(node)
     if schema.get("nullable") is True:
@@ -69,16 +62,28 @@ def standardise(schema: dict[str, Any], convert: Callable[[Any], Any]) -> dict[s
     return node
 
 
-def children(schema: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """The schemas directly inside one of any draft, apart from `true` and `false`."""
+def with_children(schema: dict[str, Any], change: Callable[[Any], Any]) -> dict[str, Any]:
+    """With `change` applied to each schema directly inside one of any draft. A property named "items" is no keyword."""
+    changed = dict(schema)
     for key, value in schema.items():
-        if key in _HOLD_SCHEMAS:
-            held = value if isinstance(value, list) else [value]
-        elif key in (*_MAP_SCHEMAS, *_DEFINITIONS) and isinstance(value, dict):
-            held = list(value.values())
-        else:
-            continue
-        yield from (item for item in held if isinstance(item, dict))
+        if key in (*_MAP_SCHEMAS, *_DEFINITIONS) and isinstance(value, dict):
+            lists_names = key == "dependencies"
+            changed[key] = {
+                name: item if lists_names and not isinstance(item, dict) else change(item)
+                for name, item in value.items()
+            }
+        elif key in _HOLD_SCHEMAS and isinstance(value, list):
+            changed[key] = list(map(change, value))
+        elif key in _HOLD_SCHEMAS and not (key in _MAY_BE_FLAGS and isinstance(value, bool)):
+            changed[key] = change(value)
+    return changed
+
+
+def children(schema: dict[str, Any]) -> list[dict[str, Any]]:
+    """Those schemas, apart from `true` and `false`."""
+    found: list[Any] = []
+    with_children(schema, found.append)
+    return [child for child in found if isinstance(child, dict)]
 
 
 def _standardise_type(node: dict[str, Any]) -> None:

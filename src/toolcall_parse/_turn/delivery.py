@@ -5,26 +5,28 @@ from __future__ import annotations
 import logging
 from collections.abc import Collection, Set
 
-from .._finish import is_clean, is_stopped
-from .._protocols import dialect_named
-from .._protocols.base import Delivery
-from .._protocols.values import loads
-from .._results import (
+from .._events import (
     Doubt,
-    Extraction,
     RejectedCall,
     ToolCall,
-    ToolCallError,
     Verdict,
     as_sent,
     call_in,
-    delivery_of,
     doubts_about,
     format_of,
-    has_other_output,
     is_copy,
-    is_explained,
     is_unconfirmed,
+)
+from .._finish import is_clean, is_stopped
+from .._protocols import dialect_named
+from .._protocols.base import Delivery
+from .._reply import loads
+from .._results import (
+    Extraction,
+    ToolCallError,
+    delivery_of,
+    has_other_output,
+    is_explained,
     origin_of,
     sent_finish_of,
     taken_from_content,

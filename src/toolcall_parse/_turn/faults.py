@@ -10,8 +10,7 @@ import json
 import re
 from typing import Any, NamedTuple
 
-from .._protocols.values import loads
-from .._reply import Json
+from .._reply import Json, loads
 from .._text.exact_json import dumps
 from .remedies import Remedy
 

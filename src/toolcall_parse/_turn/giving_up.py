@@ -11,11 +11,12 @@ from collections.abc import Sequence
 from itertools import count
 from typing import NamedTuple
 
+from .._events import Function, ToolCall
 from .._ids import new_id
 from .._protocols.base import Request, rounds_of
 from .._protocols.values import function_of
 from .._reply import Json
-from .._results import Extraction, Function, ToolCall, with_verdicts
+from .._results import Extraction, with_verdicts
 from .._text import exact_json
 from .._text.caches import BoundedCache
 from .feedback import problem_in

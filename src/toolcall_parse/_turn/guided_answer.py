@@ -11,9 +11,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
+from .._events import RejectedCall, ToolCall
 from .._grammars.strings import decode_start
 from .._protocols.prompt import AGAIN, ANSWER, CALLS
-from .._results import Extraction, RejectedCall, ToolCall, verdicts_of, with_verdicts
+from .._results import Extraction, verdicts_of, with_verdicts
 from .._text.patterns import GAP, Pattern
 
 _OPENING = Pattern(rf'(?:```(?:json)?{GAP})?\{{{GAP}(?:"{ANSWER}"{GAP}:{GAP}"|(?P<calls>"{CALLS}"|"{AGAIN}"))')

@@ -10,9 +10,10 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, takewhile
 
+from .._events import RejectedCall, ToolCall, Verdict, identity_of
 from .._protocols.base import Request, Round, latest_rounds
 from .._reply import Json
-from .._results import Extraction, RejectedCall, ToolCall, Verdict, identity_of, verdicts_of, with_verdicts
+from .._results import Extraction, verdicts_of, with_verdicts
 from .._tools.index import ToolIndex
 
 GUIDED = "guided"

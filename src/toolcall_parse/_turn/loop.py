@@ -9,14 +9,13 @@ import contextlib
 import logging
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
-from urllib.parse import urlsplit
 
 from .._protocols import protocol_at
 from .._protocols.base import Request
-from .._protocols.values import SHAPE_ERRORS, function_of
-from .._reply import Json
+from .._protocols.values import function_of
+from .._reply import SHAPE_ERRORS, Json
 from .._results import Extraction, ToolCallError
-from .._tools.toolset import Toolset, lenient_toolset, with_unseen_tools
+from .._tools.index import ToolIndex, lenient_index
 from .delivery import is_blank
 from .faults import CUT_PROMPT_WARNING, cut_length
 from .giving_up import with_reasons, with_stand_ins
@@ -58,19 +57,19 @@ def turn_for(sent: Incoming, settings: Settings, memory: Memory, on_turn: OnTurn
         request = protocol.request_of(url, sent.body)
         if not (request and (request.tools or request.has_history_to_mend) and request.choice.is_understood):
             return None
-        task = TurnSetup(protocol, request, _toolset_for(request, settings), settings, _retries_for(sent, settings))
+        task = TurnSetup(protocol, request, _tools_for(request, settings), settings, _retries_for(sent, settings))
     except SHAPE_ERRORS:
         return None
     route = next(route for route in protocol.routes if url.endswith(route))
     return Turn(task, url.removesuffix(route), memory, on_turn)
 
 
-def _toolset_for(request: Request, settings: Settings) -> Toolset:
+def _tools_for(request: Request, settings: Settings) -> ToolIndex:
     tools = request.tools
     if settings.schemas:
         tools = [_with_schema(function_of(tool), settings.schemas) for tool in tools]
-    toolset = lenient_toolset(tools)
-    return with_unseen_tools(toolset) if request.has_unseen_tools else toolset
+    index = lenient_index(tools)
+    return index.with_unseen_tools() if request.has_unseen_tools else index
 
 
 def _with_schema(function: Json, schemas: Mapping[str, Json]) -> Json:

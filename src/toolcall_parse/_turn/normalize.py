@@ -16,7 +16,8 @@ from .._protocols import protocol_of
 from .._protocols.langchain import is_langchains
 from .._protocols.values import as_dict
 from .._reply import Json
-from .._tools.toolset import Tools, Toolset, lenient_toolset, toolset_of
+from .._tools.index import ToolIndex, lenient_index
+from .._tools.toolset import Tools, index_of
 from .delivery import deliver, raise_if_all_failed, without_doubts
 from .reader import ReplyReader
 from .record import record_for_caller
@@ -41,13 +42,13 @@ def normalize(
     server's own invalid calls pass. The other options are those of `extract`.
     """
     whole = _wire(completion)
-    toolset = _toolset_for(tools)
+    index = _index_for(tools)
     parsing = Settings(in_reasoning=in_reasoning, formats=formats, repair=repair).parsing
     protocol = protocol_of(whole)
     replies = protocol.read(whole)
     if not replies and whole.get("choices") != []:
         raise TypeError("expected a whole response, such as a chat completion whose choices each have a message")
-    results = [without_doubts(extract(reply, toolset, **parsing)) for reply in replies]
+    results = [without_doubts(extract(reply, index, **parsing)) for reply in replies]
     if strict:
         raise_if_all_failed(results)
     patched = protocol.patch(whole, [deliver(result, only_valid=strict) for result in results])
@@ -95,17 +96,17 @@ def normalize_stream(
     settings = Settings(
         strict=strict, in_reasoning=in_reasoning, formats=formats, repair=repair, stream_arguments=stream_arguments
     )
-    stream = _TypedStream(_toolset_for(tools), settings)
+    stream = _TypedStream(_index_for(tools), settings)
     if not isinstance(chunks, AsyncIterable):
         return stream.over(chunks)
     return _EitherStream(stream, chunks) if isinstance(chunks, Iterable) else stream.over_async(chunks)
 
 
-def _toolset_for(tools: Tools) -> Toolset | None:
+def _index_for(tools: Tools) -> ToolIndex | None:
     """The server has taken them, so a list that only we cannot use is no error."""
     if isinstance(tools, list) and all(map(_is_plain, tools)):
-        return lenient_toolset(tools)
-    return toolset_of(tools)
+        return lenient_index(tools)
+    return index_of(tools)
 
 
 def _is_plain(tool: object) -> bool:
@@ -118,8 +119,8 @@ class _TypedStream:
     _sample: Any = None
     _rewriter: Rewriter | None = None
 
-    def __init__(self, toolset: Toolset | None, settings: Settings) -> None:
-        self._reader = ReplyReader(toolset, settings.parsing)
+    def __init__(self, index: ToolIndex | None, settings: Settings) -> None:
+        self._reader = ReplyReader(index, settings.parsing)
         self._settings = settings
 
     def over(self, chunks: Iterable[T]) -> Generator[T, None, None]:

@@ -9,11 +9,9 @@ from .._formats import select
 from .._protocols import prompt, values
 from .._protocols.base import Request
 from .._protocols.framing import DONE
-from .._protocols.values import SHAPE_ERRORS, loads
-from .._reply import Json, Reply
+from .._reply import SHAPE_ERRORS, Json, Reply, loads
 from .._results import Extraction, has_other_output, verdicts_of
 from .._text import exact_json
-from .._tools.toolset import with_aliases
 from .faults import ServerError, generation_in, is_error, read_error, tail_in
 from .guided_calls import as_guided
 from .plans import Plan, TurnSetup, is_emulated, is_guided, request_for
@@ -209,11 +207,11 @@ def _functions_in(result: Extraction) -> list[object]:
 
 
 def _reader_for(task: TurnSetup, plan: Plan) -> ReplyReader:
-    toolset = task.toolset
+    tools = task.tools
     parsing = task.settings.parsing
     if is_emulated(task, plan) or is_guided(task, plan):
         parsing["formats"] = [*select(task.settings.formats), *prompt.FORMATS]
     if Remedy.PLAIN_NAMES in plan.remedies and not is_emulated(task, plan):
         renamed = plain_names(task.request).items()
-        toolset = with_aliases(toolset, {plain: name for name, plain in renamed if name in task.tools.by_name})
-    return ReplyReader(toolset, parsing, task.request.choice, task.request.answer_schema, is_guided(task, plan))
+        tools = tools.with_aliases({plain: name for name, plain in renamed if name in task.tools.by_name})
+    return ReplyReader(tools, parsing, task.request.choice, task.request.answer_schema, is_guided(task, plan))

@@ -12,8 +12,8 @@ from collections.abc import Iterator, Sequence
 
 from .._protocols.base import Request, Round, rounds_of
 from .._protocols.prompt import Prompt, ToolChoice
-from .._protocols.values import function_of, joined_content, parts_of, text_of, without
-from .._reply import Json
+from .._protocols.values import function_of, joined_content, parts_of, text_of
+from .._reply import Json, without
 from .._results import NO_ANSWER
 from .._text import exact_json
 

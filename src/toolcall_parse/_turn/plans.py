@@ -6,10 +6,8 @@ from typing import NamedTuple
 
 from .._protocols.base import Protocol, Request
 from .._protocols.prompt import ANSWER, CALLS, OTHER_TAG, TAG, GuidedPrompt, Prompt
-from .._protocols.values import is_hosted
-from .._reply import Json
-from .._tools.index import ToolIndex
-from .._tools.toolset import Toolset, index_of, lenient_toolset
+from .._reply import Json, is_hosted
+from .._tools.index import ToolIndex, lenient_index
 from .plainest import emulated
 from .remedies import FOR_ONE_TURN, Remedy, mended
 from .schemas import reply_schema
@@ -21,15 +19,11 @@ class TurnSetup(NamedTuple):
 
     protocol: Protocol
     request: Request
-    toolset: Toolset
+    tools: ToolIndex
     settings: Settings
     most_retries: int
     of_template: frozenset[Remedy] = frozenset()
     """The remedies without which the server would take the request, and leave part of it out."""
-
-    @property
-    def tools(self) -> ToolIndex:
-        return index_of(self.toolset)
 
     @property
     def is_sent_again(self) -> bool:
@@ -129,5 +123,5 @@ def _loaded(functions: list[Json], request: Request, wanted: list[str]) -> list[
     loaded = request.loaded_tools
     if loaded == request.tools:
         return functions
-    names = {*index_of(lenient_toolset(loaded)).by_name, *wanted}
+    names = {*lenient_index(loaded).by_name, *wanted}
     return [function for function in functions if function["name"] in names] or functions

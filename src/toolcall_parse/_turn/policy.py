@@ -5,24 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from .._events import RejectedCall, ToolCall, doubts_about, format_of, identity_of, is_copy, is_unconfirmed
 from .._finish import is_stopped
 from .._protocols.base import Request, latest_rounds
 from .._protocols.prompt import AGAIN, ANSWER, CALLS
-from .._protocols.values import SHAPE_ERRORS, has_spoken, is_unset
-from .._reply import Json
-from .._results import (
-    Extraction,
-    RejectedCall,
-    ToolCall,
-    doubts_about,
-    format_of,
-    identity_of,
-    is_copy,
-    is_explained,
-    is_unconfirmed,
-    sent_finish_of,
-    up_to_first_rejection,
-)
+from .._protocols.values import has_spoken, is_unset
+from .._reply import SHAPE_ERRORS, Json
+from .._results import Extraction, is_explained, sent_finish_of, up_to_first_rejection
 from .delivery import is_answer, is_blank, is_lost
 from .faults import CHOICE_IGNORED, PARSER_FAILED, ServerError
 from .feedback import turns_to_add

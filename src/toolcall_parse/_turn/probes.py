@@ -7,8 +7,7 @@ from urllib.parse import urlencode, urlsplit
 from .._protocols.base import Request
 from .._protocols.chat import ChatRequest
 from .._protocols.prompt import Prompt, ToolChoice
-from .._protocols.values import loads
-from .._reply import Json
+from .._reply import Json, loads
 from .._tools.index import ToolIndex
 from .plainest import emulated
 from .plans import TurnSetup

@@ -9,22 +9,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from .._api import extract
+from .._events import RejectedCall, ToolCall, Verdict, format_of, is_unconfirmed
 from .._parser.server_calls import ServerCalls
 from .._protocols.prompt import ToolChoice
-from .._protocols.values import loads
-from .._reply import Fields, Json, Reply, ServerCall
-from .._results import (
-    Extraction,
-    RejectedCall,
-    ToolCall,
-    Verdict,
-    format_of,
-    is_unconfirmed,
-    sent_finish_of,
-    verdicts_of,
-    with_verdicts,
-)
-from .._tools.toolset import Toolset, fits, index_of
+from .._reply import Fields, Json, Reply, ServerCall, loads
+from .._results import Extraction, sent_finish_of, verdicts_of, with_verdicts
+from .._tools.index import ToolIndex
+from .._tools.validation import fits
 from .delivery import is_lost
 from .guided_answer import AnswerSplitter
 
@@ -35,7 +26,7 @@ _log = logging.getLogger("toolcall_parse")
 
 
 class ReplyReader(NamedTuple):
-    toolset: Toolset | None
+    tools: ToolIndex | None
     parsing: Json
     """The options of `extract`."""
     choice: ToolChoice = ToolChoice()
@@ -45,24 +36,24 @@ class ReplyReader(NamedTuple):
     @property
     def forced_tool(self) -> str | None:
         """The one that the reply must call, if there is no other that it could."""
-        if self.toolset is None or self.choice.mode != "required":
+        if self.tools is None or self.choice.mode != "required":
             return None
-        allowed = list(filter(self.choice.allows, index_of(self.toolset).by_name))
+        allowed = list(filter(self.choice.allows, self.tools.by_name))
         return allowed[0] if len(allowed) == 1 else None
 
     def answer_splitter(self) -> AnswerSplitter:
-        return AnswerSplitter(lambda text: extract(text, self.toolset, **self.parsing))
+        return AnswerSplitter(lambda text: extract(text, self.tools, **self.parsing))
 
     def read(self, reply: Reply) -> Extraction:
         if self.is_guided:
             splitter = self.answer_splitter()
             text = splitter.feed(reply.text, is_last=True).for_parser
-            result = extract(reply._replace(text=text), self.toolset, **self.parsing)
+            result = extract(reply._replace(text=text), self.tools, **self.parsing)
             return self.held_to_choice(splitter.added_to(result))
         if self.choice.mode != "none":
-            return self.structured_answer(reply) or self.held_to_choice(extract(reply, self.toolset, **self.parsing))
+            return self.structured_answer(reply) or self.held_to_choice(extract(reply, self.tools, **self.parsing))
         # Where no call is wanted, text is only text, unless all of it is a call.
-        result = extract(reply._replace(text="", reasoning=""), self.toolset, **self.parsing)
+        result = extract(reply._replace(text="", reasoning=""), self.tools, **self.parsing)
         if unwanted := self._unwanted_call(reply):
             return with_verdicts(replace(result, reasoning=reply.reasoning or None), [unwanted])
         return self.held_to_choice(replace(result, content=reply.text or None, reasoning=reply.reasoning or None))
@@ -97,7 +88,7 @@ class ReplyReader(NamedTuple):
     def _unwanted_call(self, reply: Reply) -> RejectedCall | None:
         if reply.calls or self.structured_answer(reply):
             return None
-        found = extract(reply._replace(reasoning=""), self.toolset, **self.parsing)
+        found = extract(reply._replace(reasoning=""), self.tools, **self.parsing)
         if not found.tool_calls or found.rejected or found.content or found.reasoning:
             return None
         call = found.tool_calls[0]
@@ -125,7 +116,7 @@ class ReplyReader(NamedTuple):
         if not (name and found and found[2].startswith("{")):
             return result
         reply = Reply(calls=[ServerCall(0, "", name, found[2], {})], finish_reason=sent_finish_of(result))
-        verdict = verdicts_of(extract(reply, self.toolset, **self.parsing))[0]
+        verdict = verdicts_of(extract(reply, self.tools, **self.parsing))[0]
         span = (0, len(text))
         if isinstance(verdict, ToolCall):
             verdict = verdict.model_copy(update={"format": BARE_ARGUMENTS, "span": span})

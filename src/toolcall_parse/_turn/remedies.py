@@ -15,8 +15,8 @@ from typing import Any
 
 from .._protocols.base import Request
 from .._protocols.prompt import ToolChoice
-from .._protocols.values import function_of, parts_of, without
-from .._reply import Json
+from .._protocols.values import function_of, parts_of
+from .._reply import Json, without
 from .._tools.definitions import definition_of, offers_in
 from . import plainest, schemas
 

@@ -7,16 +7,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 from .._api import StreamParser
-from .._events import ArgumentsDelta, CallReady, CallStarted, Event, ReasoningDelta, TextDelta
+from .._events import ArgumentsDelta, CallReady, CallStarted, Event, ReasoningDelta, TextDelta, ToolCall
 from .._ids import new_id
 from .._protocols.base import CallPiece, Delivery, Delta, Parse, Protocol, Request
 from .._protocols.prompt import ToolChoice
-from .._protocols.values import loads
-from .._reply import Json, Reply
-from .._results import Extraction, ToolCall, ToolCallError
+from .._reply import Json, Reply, loads
+from .._results import Extraction, ToolCallError
 from .._text import exact_json
 from .._tools.index import ToolIndex
-from .._tools.toolset import index_of
 from .delivery import beyond, deliver, is_answer
 from .reader import ReplyReader, assembled
 from .runs import Mould, Run, run_from
@@ -35,10 +33,10 @@ class StreamedReply:
 
     def __init__(self, reader: ReplyReader, *, flows: bool) -> None:
         self.pieces: list[Reply] = []
-        self.flowing = FlowingCalls(index_of(reader.toolset), reader.choice) if flows else None
+        self.flowing = FlowingCalls(reader.tools, reader.choice) if flows else None
         self._reader = reader
         self._is_verbatim = reader.choice.mode == "none"
-        self._parser = StreamParser(reader.toolset, **reader.parsing, previews="json" if flows else "raw")
+        self._parser = StreamParser(reader.tools, **reader.parsing, previews="json" if flows else "raw")
         self._splitter = reader.answer_splitter() if reader.is_guided else None
         self._server_ids: dict[object, str] = {}
         self._texts: list[str] = []

@@ -7,15 +7,10 @@ from functools import partial
 from typing import Any
 
 from .._protocols.prompt import ANSWER, ToolChoice
-from .._protocols.values import without
-from .._reply import Json
+from .._reply import Json, without
+from .._tools.schemas import with_children
 
-_HOLD_ONE = ("items", "not", "if", "then", "else", "contains", "propertyNames")
-_HOLD_ONE_OR_FLAG = ("additionalProperties", "additionalItems", "unevaluatedProperties", "unevaluatedItems")
 _UNIONS = ("anyOf", "oneOf")
-_HOLD_LIST = (*_UNIONS, "allOf", "prefixItems", "items")
-_HOLD_NAMED = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
-
 _TYPES = ("string", "number", "integer", "boolean", "array", "object", "null")
 _FIELD_TYPES = {"properties": dict, "required": list, "enum": list, "description": str, "format": str, "pattern": str}
 _COUNTS = ("minLength", "maxLength", "minItems", "maxItems")
@@ -31,22 +26,9 @@ _RARE_KEYWORDS = (
 
 
 def rewritten(schema: Any, change: Callable[[Any], Any]) -> Any:
-    """With `change` applied to it and to each schema in it. A property that is named "pattern" is no keyword."""
+    """With `change` applied to it and to each schema in it."""
     schema = change(schema)
-    if not isinstance(schema, dict):
-        return schema
-    return {key: _with_members(key, value, partial(rewritten, change=change)) for key, value in schema.items()}
-
-
-def _with_members(key: str, value: Any, change: Callable[[Any], Any]) -> Any:
-    """A keyword's value, with `change` applied to each schema that it holds itself."""
-    if key in _HOLD_NAMED and isinstance(value, dict):
-        return {name: change(member) for name, member in value.items()}
-    if key in _HOLD_LIST and isinstance(value, list):
-        return list(map(change, value))
-    if key in _HOLD_ONE or (key in _HOLD_ONE_OR_FLAG and not isinstance(value, bool)):
-        return change(value)
-    return value
+    return with_children(schema, partial(rewritten, change=change)) if isinstance(schema, dict) else schema
 
 
 def well_formed(schema: Any) -> Json:
@@ -141,7 +123,7 @@ class _Inliner:
     def inlined(self, schema: Any, within: tuple[str, ...]) -> Any:
         if not isinstance(schema, dict):
             return schema
-        own = {key: _with_members(key, value, partial(self.inlined, within=within)) for key, value in schema.items()}
+        own = with_children(schema, partial(self.inlined, within=within))
         reference = own.get("$ref")
         if not isinstance(reference, str):
             return own

@@ -11,25 +11,12 @@ from dataclasses import replace
 from itertools import chain, dropwhile
 from typing import NamedTuple
 
+from .._events import Doubt, ToolCall, Verdict, as_sent, doubts_about, format_of, identity_of, is_unconfirmed
 from .._finish import is_stopped
 from .._ids import new_id
 from .._protocols.base import Request
 from .._reply import Json, Reply
-from .._results import (
-    Doubt,
-    Extraction,
-    ToolCall,
-    Verdict,
-    as_sent,
-    doubts_about,
-    format_of,
-    identity_of,
-    is_unconfirmed,
-    sent_finish_of,
-    up_to_first_rejection,
-    verdicts_of,
-    with_verdicts,
-)
+from .._results import Extraction, sent_finish_of, up_to_first_rejection, verdicts_of, with_verdicts
 from .delivery import beyond, has_failed, is_answer, is_blank, with_doubts_allowed, without_doubts
 from .faults import ServerError
 from .plans import Plan

@@ -16,10 +16,9 @@ from typing import Any, TypeVar
 
 from .._formats import Formats
 from .._protocols import protocol_at
-from .._protocols.values import loads
-from .._reply import Json
+from .._reply import Json, loads
 from .._results import Extraction
-from .._tools.definitions import describe_again
+from .._tools.toolset import describe_again
 from .._turn.loop import Incoming, Turn, turn_for
 from .._turn.memory import Memory
 from .._turn.settings import Emulate, Settings

@@ -18,7 +18,7 @@ from .._formats.markers import END_TOKENS
 from .._formats.spec import Form, FormatSpec
 from .._grammars.braces import Braces
 from .._grammars.tags import Tags
-from .._protocols.values import without
+from .._reply import without
 from .._text.exact_json import canonical
 from .._text.templates import fill
 from .._tools.index import Tool
@@ -155,7 +155,7 @@ def calls(tools: Toolset | Iterable[Any]) -> st.SearchStrategy[dict[str, Any]]:
 
 
 def _calls_to(name: str, tool: Tool) -> st.SearchStrategy[dict[str, Any]]:
-    candidates = values(tool.schema.root, tool.schema.targets.__getitem__)
+    candidates = values(tool.validator.schema.root, tool.validator.schema.targets.__getitem__)
     arguments = candidates.filter(lambda value: not tool.validator.problem(value))
     return st.fixed_dictionaries({"name": st.just(name), "arguments": arguments})
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..._reply import Json, Reply
+from ..._reply import Json, Reply, without
 from ..base import Delivery, EventReader, Feedback, PlaceInStream, Protocol, Request, Stream, ToolResult
 from ..langchain import is_langchains
-from ..values import is_assistants, is_list_of_objects, parts_of, without
+from ..values import is_assistants, is_list_of_objects, parts_of
 from .reply import new_message, patch_blocks, read_message, stop_of, turns_of
 from .request import CountRequest, MessagesRequest
 from .stream import EVENT_TYPES, MessageEvents, MessagesStream

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from ..._reply import Json
+from ..._reply import Json, without
 from ..base import Keys, Request, Role, ToolChange, schema_in
 from ..prompt import ToolChoice
-from ..values import parts_of, without
+from ..values import parts_of
 
 _MODES = {"any": "required", "tool": "required", "none": "none"}
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ..._reply import Json, Origin, Reply, ServerCall
+from ..._reply import Json, Origin, Reply, ServerCall, loads, without
 from ..._text.exact_json import dumps
 from ..base import Delivery, Delta, EventReader, OutgoingCall, Parse, Request, Stream
-from ..values import UNFINISHED, joined, loads, others_in, parts_of, without
+from ..values import UNFINISHED, joined, others_in, parts_of
 from .reply import finish_reason_of, id_and_name, input_of, lost_in, new_message, stop_of, unsigned_thinking, write_call
 
 # Reads a Messages stream. A call is judged by its raw `partial_json`, of which the SDK would make a whole object.

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any
 
 from ..._ids import is_ours, new_id
-from ..._reply import Address, Json, Origin, Reply, ServerCall
+from ..._reply import Address, Json, Origin, Reply, ServerCall, without
 from ..base import Delivery, OutgoingCall, Request, equals_limit
 from ..values import (
     arguments_as_text,
@@ -20,7 +20,6 @@ from ..values import (
     reasoning_beyond,
     spread,
     text_of,
-    without,
 )
 
 # The items of a response's `output`, read and patched.

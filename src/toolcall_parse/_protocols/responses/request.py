@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from ..._ids import is_ours
-from ..._reply import Address, Json
+from ..._reply import Address, Json, without
 from ..._text import exact_json
 from ..base import Keys, MissingTurns, Request, Role, ToolChange, schema_in
 from ..prompt import ToolChoice
-from ..values import parts_of, text_of, without
+from ..values import parts_of, text_of
 from .reply import address_of, is_call, is_made_here, new_message, text_in
 
 _RESULTS = ("function_call_output", "custom_tool_call_output")
@@ -120,7 +120,7 @@ class ResponsesRequest(Request):
         return new_message(written)
 
     def merged(self, turns: Sequence[Json]) -> list[Json]:
-        return _merged(turns)
+        return list(map(_with_own_types, super().merged(turns)))
 
     def without_tools(self) -> Request:
         return (
@@ -243,27 +243,13 @@ def _as_for_a_function(item: Json) -> Json:
     return {**others, "type": "function_call", "name": address.flat, "arguments": arguments}
 
 
-def _paragraphs(*texts: str | None) -> str:
-    return "\n\n".join(filter(None, texts))
-
-
-def _merged(items: Sequence[Json]) -> list[Json]:
-    merged: list[Json] = []
-    for item in items:
-        role = item.get("role")
-        follows_own_turn = merged and role in ("user", "assistant") and merged[-1].get("role") == role
-        if follows_own_turn and _are_text(merged[-1], item):
-            item = {"role": role, "content": _paragraphs(text_of(merged.pop()["content"]), text_of(item["content"]))}
-        elif follows_own_turn and role == "user":
-            item = {"role": role, "content": [*_input_parts(merged.pop()), *_input_parts(item)]}
-        is_plain_answer = role == "assistant" and "type" not in item and _are_text(item)
-        merged.append(new_message(text_of(item["content"])) if is_plain_answer else item)  # llama-server wants its type
-    return merged
-
-
-def _are_text(*messages: Json) -> bool:
-    return all("content" in each and all("text" in part for part in parts_of(each["content"])) for each in messages)
-
-
-def _input_parts(message: Json) -> list[Json]:
-    return [{**part, "type": "input_text"} if "text" in part else part for part in parts_of(message.get("content"))]
+def _with_own_types(item: Json) -> Json:
+    """The parts of joined messages are typed as in chat. And llama-server wants an answer's own type."""
+    parts = parts_of(item.get("content"))
+    is_only_text = "content" in item and all("text" in part for part in parts)
+    has_chat_types = "type" not in item or any(part.get("type") == "text" for part in parts)
+    if item.get("role") == "assistant" and is_only_text and has_chat_types:
+        return new_message(text_of(item["content"]))
+    if item.get("role") == "user" and isinstance(item.get("content"), list):
+        return {**item, "content": [{**part, "type": "input_text"} if "text" in part else part for part in parts]}
+    return item

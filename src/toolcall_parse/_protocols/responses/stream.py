@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from ..._reply import Address, Json, Reply
+from ..._reply import Address, Json, Reply, without
 from ..base import CallPiece, Delivery, Delta, EventReader, Parse, Request, Stream
-from ..values import UNFINISHED, joined, parts_of, without
+from ..values import UNFINISHED, joined, parts_of
 from .reply import (
     CALL_FIELDS,
     is_call,
