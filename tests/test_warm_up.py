@@ -1,25 +1,37 @@
-"""After the vLLM plugin's start-up, a stream has next to nothing left to compile."""
+"""After the vLLM plugin's start-up, a stream has next to nothing left to compile, with `re` or with `regex`."""
 
 import subprocess
 import sys
 
 SCRIPT = """
+import re
 import regex
+
+sources = set()
+
+
+def watch(module, name):
+    compile = getattr(module, name)
+    setattr(module, name, lambda source, *flags: sources.add(source) or compile(source, *flags))
+
+
+watch(re, "_compile")  # every function of `re` goes through it
+watch(regex, "compile")
+
 from toolcall_parse import StreamParser, Toolset
 from toolcall_parse._warm_up import warm_up
 
 warm_up(["hermes"])
-tools, sizes, compile = Toolset([{"name": "ping"}]), [], regex.compile
-regex.compile = lambda source, *flags: sizes.append(len(source)) or compile(source, *flags)
-parser = StreamParser(tools, formats=["hermes"])
-for character in 'Ok. <tool_call>{"name": "ping", "arguments": {}}</tool_call>':
+known = set(sources)
+parser = StreamParser(Toolset([{"name": f"tool_{number}"} for number in range(200)]), formats=["hermes"])
+for character in 'Ok, tool_7 it is. <tool_call>{"name": "tool_7", "arguments": {}}</tool_call>':
     parser.feed(character)
 parser.close()
-print(len(parser.result.tool_calls), sum(sizes))
+print(len(parser.result.tool_calls), sum(map(len, map(str, known))), sum(map(len, sources - known)))
 """
 
 
 def test_the_patterns_are_compiled_before_the_first_stream():
-    calls, compiled = map(int, subprocess.check_output([sys.executable, "-c", SCRIPT], text=True).split())
+    calls, before, after = map(int, subprocess.check_output([sys.executable, "-c", SCRIPT], text=True).split())
     assert calls == 1
-    assert compiled < 500  # characters of patterns; the markers alone are many thousands
+    assert after < 500 < before  # characters of patterns

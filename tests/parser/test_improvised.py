@@ -19,11 +19,8 @@ TOOLS = Toolset(
 )
 LS = {"name": "run_job", "arguments": {"cmd": "ls"}}
 # KEYWORDS and JSON stand for the arguments.
-DECORATIONS = [
-    "run_job(KEYWORDS);",
-    "run_job(JSON)",
-    "Run_Job(KEYWORDS);",
-    "[run_job(JSON)]",
+OF_NO_FORMAT = [
+    "(Run_Job(KEYWORDS))",
     "<run_job>JSON</run_job>",
     "Tool Use: run_job(KEYWORDS)",
     "```js\nrun_job(JSON);\n```",
@@ -32,8 +29,8 @@ DECORATIONS = [
     '<tool_call name="run_job">JSON</tool_call>',
     "<tool_call>run_job KEYWORDS</tool_call>",
     '<|im_start|>\n{"arguments": JSON, "name": "run_job"}\n<|im_start|>',
-    "<think>Hm.</think>run_job(KEYWORDS);",
 ]
+DECORATIONS = [*OF_NO_FORMAT, "run_job(JSON)", "[run_job(JSON)]", "<think>Hm.</think>run_job(KEYWORDS);"]
 TEXTS = st.text(st.characters(codec="utf-8") | st.sampled_from("\"'\\{}()<>`\n,="), max_size=12)
 ARGUMENTS = st.fixed_dictionaries({"cmd": TEXTS}, optional={"dry_run": st.booleans(), "max_lines": st.integers(0, 999)})
 
@@ -52,11 +49,29 @@ def read(text, **options):
 
 
 @pytest.mark.parametrize(
+    ("text", "repair"),
+    [
+        ('run_job(cmd="ls");', "extra_closer"),
+        ('<think>Hm.</think>run_job(cmd="ls");', "extra_closer"),
+        ('run_job({"cmd": "ls"})', "improvised"),
+        ("[run_job({'cmd': 'ls'})]", "improvised"),
+        ("\ufeff['run_job(cmd=\"ls\")']\r\n", "improvised"),
+        ('["run_job(cmd=\\"ls\\")"]', "improvised"),
+        ("[run\\_job(cmd='ls')]", "improvised"),
+    ],
+)
+def test_the_python_grammar_reads_what_prompted_models_write(text, repair):
+    result = read(text, formats=["pythonic"])
+    assert (calls_of(result), result.rejected, result.content) == ([LS], [], None)
+    assert (result.tool_calls[0].format, result.tool_calls[0].repairs[-1]) == ("pythonic", repair)
+    assert [rejection.reason for rejection in read(text, repair=False).rejected] == ["malformed"]
+
+
+@pytest.mark.parametrize(
     "text",
     [
-        *(decorated(decoration, LS["arguments"]) for decoration in DECORATIONS),
-        "\ufeff['run_job(cmd=\"ls\")']\r\n",
-        "[run\\_job(cmd='ls')]",
+        *(decorated(decoration, LS["arguments"]) for decoration in OF_NO_FORMAT),
+        "Tool: run\\_job(cmd='ls')",
         '<run_job cmd="ls"/>',
         'I will look.\nRUN_JOB({"cmd": "ls"})',
         'Tool: Run_job\nArguments: {"cmd": "ls"}',
@@ -240,11 +255,11 @@ def test_an_mcp_prefix_is_answered_with_the_offered_name():
 @pytest.mark.parametrize("arguments", [{}, {"query": "maps"}])
 def test_a_wrapper_is_a_named_repair(arguments):
     (call,) = read(f"search({json.dumps({'args': arguments})})").tool_calls
-    assert (call.args, call.repairs) == (arguments, ("wrapped_arguments", "improvised"))
+    assert (call.args, call.repairs) == (arguments, ("improvised", "wrapped_arguments"))
 
 
 def test_a_list_of_formats_must_name_it():
-    text = 'run_job({"cmd": "ls"})'
+    text = 'Tool: run_job({"cmd": "ls"})'
     assert read(text, formats=["hermes"]).content == text
     assert calls_of(read(text, formats=["hermes", "Improvised"])) == [LS]
 
@@ -301,12 +316,23 @@ def test_code_blocks_read_alike_whole_and_streamed(parts, line_break):
     parse_both_ways(line_break.join(parts), TOOLS)
 
 
-def test_gemmas_bare_words_are_read_alike_whatever_follows_the_call():
-    text = "call:plan-trip{home:{town:null}}"
-    assert calls_of(parse_both_ways(text + "call")) in ([], calls_of(parse_both_ways(text)))
+@pytest.mark.parametrize("after", ["", "call"])
+def test_gemmas_bare_words_are_read_alike_whatever_follows_the_call(after):
+    result = parse_both_ways("call:plan-trip{home:{town:null}}" + after)
+    assert calls_of(result) == [{"name": "plan-trip", "arguments": {"home": {"town": "null"}}}]
 
 
 @pytest.mark.parametrize("text", ["<ping>{[5{\n})", "call:ping{[[5[[}"])
 def test_a_value_in_a_keys_place_is_malformed(text):
     result = parse_both_ways(text, [tool("ping")])
     assert (result.tool_calls, [rejection.reason for rejection in result.rejected]) == ([], ["malformed"])
+
+
+@pytest.mark.parametrize("offered", ["ls", "a", "run", "geo.find_city", "Final Reply", "查询", "mcp__x__y", "x" * 100])
+@pytest.mark.parametrize("lead", ["", "I will look.\n", "I will look. "])
+def test_a_name_of_any_shape_is_found(offered, lead):
+    tools = [{"name": offered, "parameters": {"properties": {"x": STRING}}}, {"name": "other_tool"}]
+    result = parse_both_ways(f'{lead}<{offered}>{{"x": "1"}}</{offered}>', tools)
+    assert calls_of(result) == [{"name": offered, "arguments": {"x": "1"}}]
+    (rejection,) = parse_both_ways("mcp__shell__other_tool(x='1')", tools).rejected
+    assert rejection.reason == "unknown_tool"

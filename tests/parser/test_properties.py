@@ -199,3 +199,61 @@ NEAR_MISSES = [
 @given(pieces=st.lists(st.sampled_from(NEAR_MISSES), max_size=7), tools=st.sampled_from([TOOLS, TOOLS, None, []]))
 def test_the_search_through_prose_agrees_with_the_scanner(pieces, tools):
     assert_shortcuts_agree("".join(pieces), tools)
+
+
+ORDINARY = [
+    *(
+        "<think>",
+        "</think>",
+        "<think>\n",
+        "\n</think>\n\n",
+        "Let me look.",
+        "I will use the run tool. ",
+        "So:",
+        "\n",
+        "\n\n",
+    ),
+    *(" ", "    ", "> ", "`", '"', "...", "User:", "Assistant:", "<pre>", "a < b", "run", "analysis", "~~~\n", "```\n"),
+    *(
+        '\n```python\nx = 1\nrun(cmd="ls")\n```\n',
+        '\n```\nrun(cmd="ls")\n```\n',
+        '\n```sh\n# Run\n{"name": "ping"}\n```',
+    ),
+]
+ENDINGS = [
+    "",
+    *(render([("run", {"cmd": "ls"})], format) for format in ("hermes", "qwen-xml", "mistral-array", "harmony")),
+]
+TEXTS = st.lists(st.sampled_from(ORDINARY), max_size=6).map("".join)
+
+
+@more
+@given(text=TEXTS, ending=st.sampled_from(ENDINGS), in_reasoning=st.sampled_from([None, None, True, False]))
+def test_the_shortcut_for_reasoning_and_prose_agrees_with_the_scanner(text, ending, in_reasoning):
+    assert_shortcuts_agree(text + ending, TOOLS, in_reasoning=in_reasoning)
+
+
+ARGUMENTS = [
+    '{"cmd": "ls"}',
+    '{"cmd": "ls"} ',
+    '{"cmd": 5}',
+    "{}",
+    "",
+    '{"cmd": "a\\u003c/parameter>"}',
+    '{"cmd": "a"}}',
+]
+
+
+@more
+@given(
+    content=TEXTS,
+    reasoning=TEXTS,
+    calls=st.lists(st.tuples(st.sampled_from(["run", "Run", "ping"]), st.sampled_from(ARGUMENTS)), max_size=3),
+    finish_reason=st.sampled_from([None, "tool_calls", "length"]),
+)
+def test_the_shortcut_for_a_servers_message_agrees_with_the_scanner(content, reasoning, calls, finish_reason):
+    functions = [{"name": name, "arguments": arguments} for name, arguments in calls]
+    sent = [{"index": index, "id": f"c{index}", "function": function} for index, function in enumerate(functions)]
+    message = {"content": content, "reasoning_content": reasoning, "tool_calls": sent}
+    streamed, _ = stream([{"choices": [{"delta": message, "finish_reason": finish_reason}]}], TOOLS)
+    assert outcome(extract(message, TOOLS, finish_reason=finish_reason)) == outcome(streamed)

@@ -1,10 +1,11 @@
 """What is left of a call is never taken for an answer, and talk of its tokens still is."""
 
+import json
 import re
 
 import pytest
 
-from tests.support import TOOLS, calls_of, hermes, parse_both_ways
+from tests.support import RECORDINGS, TOOLS, calls_of, hermes, parse_both_ways
 from toolcall_parse import extract
 from toolcall_parse._formats import FORMATS
 from toolcall_parse._formats.spec import Marking
@@ -15,25 +16,32 @@ SERVERS = {"id": "a", "function": {"name": "run", "arguments": '{"cmd": "ls"}'}}
 MARKED = [name for name, spec in FORMATS.items() if spec.marking is Marking.RESERVED]
 
 
-def has_verdict(text):
+OUTCOMES = json.loads((RECORDINGS / "lost-tokens.json").read_text())
+"""For each format, what comes of a call as it loses more and more of its first tokens."""
+
+
+def outcome_of(text):
     result = parse_both_ways(text, TOOLS, "stop")
-    assert calls_of(result) in ([], [CALL])
-    return bool(result.tool_calls or result.rejected)
+    words = ["call" if call == CALL else "another call" for call in calls_of(result)]
+    return " and ".join([*words, *(rejection.reason for rejection in result.rejected)]) or "silence"
+
+
+def without_first_tokens(format):
+    """With no token left, the arguments are just text."""
+    text = render([CALL], format)
+    tokens = list(re.finditer(r"<[^<>]+>|\[[A-Z_]+\]", text))
+    return [text[token.end() :] for token in tokens[:-1] if token.end() <= text.index("ls docs")]
 
 
 @pytest.mark.parametrize("format", MARKED)
 def test_a_call_that_has_lost_its_first_tokens(format):
-    text = render([CALL], format)
-    tokens = list(re.finditer(r"<[^<>]+>|\[[A-Z_]+\]", text))
-    for token in tokens[:-1]:  # with none left, the arguments are just text
-        if token.end() <= text.index("ls docs"):
-            assert has_verdict(text[token.end() :]), text[token.end() :]
+    assert list(map(outcome_of, without_first_tokens(format))) == OUTCOMES[format]
 
 
 @pytest.mark.parametrize("format", MARKED)
 def test_an_opener_that_was_cut_short(format):
     opener = re.match(r".{6,}?(?=[>\]= ✿])", render([CALL], format))[0]
-    assert has_verdict(f"Listing it now.\n\n{opener}")
+    assert outcome_of(f"Listing it now.\n\n{opener}") == "truncated"
     beside = extract({"content": f"Listing it now.\n\n{opener}", "tool_calls": [SERVERS]}, TOOLS)
     assert (beside.content, len(beside.tool_calls), beside.rejected) == ("Listing it now.", 1, [])
 
@@ -94,7 +102,7 @@ def test_talk_stays_talk(text):
 
 
 def test_a_reply_that_harmony_ends_as_a_call():
-    assert has_verdict('{"cmd": "ls"}<|call|>')
+    assert outcome_of('{"cmd": "ls"}<|call|>') == "malformed"
 
 
 def test_closers_beside_a_call_are_no_second_one():

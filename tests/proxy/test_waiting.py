@@ -57,7 +57,7 @@ def test_new_schemas_stall_nobody(running):
     server.play(LS)
     before = len(server.requests)
     costly = {"type": "string", "pattern": "^a+$"}  # schemas of plain types are ready too soon to hold anyone up
-    tools = [tool(f"job{job}", **{f"key{job}_{key}": costly for key in range(40)}) for job in range(250)] + TOOLS
+    tools = [tool(f"job{job}", **{f"key{job}_{key}": costly for key in range(1000)}) for job in range(10)] + TOOLS
     options = {"json": {**ASK, "tools": tools}, "timeout": PATIENCE}
     slow = threading.Thread(target=httpx.post, args=[f"{url}/chat/completions"], kwargs=options)
     slow.start()

@@ -76,7 +76,7 @@ def test_one_clear_reading(schema, written, meant, repair):
     for result in from_server({"v": written}, tools), extract(hermes("f", v=written), tools):
         (call,) = result.tool_calls
         assert (exact(call.args), repair in call.repairs) == (exact({"v": meant}), True)
-    assert from_server({"v": written}, tools, repair=False).rejected
+    assert [each.reason for each in from_server({"v": written}, tools, repair=False).rejected] == ["invalid_arguments"]
 
 
 @pytest.mark.parametrize(

@@ -86,4 +86,4 @@ def test_a_wrapper_is_taken_off_only_where_it_cannot_be_an_argument(schema, expe
 def test_a_key_that_has_run_into_its_value_is_not_dropped(wrapper, slip):
     result = parse_both_ways(wrapper.format(f"<function=run>{slip}<parameter=cmd>ls</parameter></function>"), TOOLS)
     assert calls_of(result) == []
-    assert result.rejected
+    assert [each.reason for each in result.rejected] == ["malformed"]

@@ -113,7 +113,7 @@ def test_callable_objects_and_methods():
 
     adder = Adder([1])
     assert (offered(adder)["name"], offered(adder)["description"]) == ("Adder", "Add up.")
-    assert extract(hermes("Adder", n="x"), [adder]).rejected
+    assert [each.reason for each in extract(hermes("Adder", n="x"), [adder]).rejected] == ["invalid_arguments"]
     assert told(Toolset([adder, adder.clear]), hermes("Adder", n=2) + hermes("clear")) == ["3", "null"]
 
 
@@ -165,7 +165,7 @@ def test_validating_never_calls_the_function():
 
 def test_tools_with_one_schema_keep_their_own_validators():
     plain = offered(halve)
-    assert extract(hermes("halve", n=3), [halve]).rejected
+    assert [each.reason for each in extract(hermes("halve", n=3), [halve]).rejected] == ["invalid_arguments"]
     assert extract(hermes("halve", n=3), [plain]).tool_calls
 
 
@@ -196,7 +196,7 @@ def test_a_union_too_deep_for_pydantic_neither_hangs_nor_skips_a_validator():
 
 def test_the_sdks_own_tool_still_parses(server):
     tools = Toolset([openai.pydantic_function_tool(Span)])
-    assert extract(hermes("Span", since="yesterday"), tools).rejected
+    assert [each.reason for each in extract(hermes("Span", since="yesterday"), tools).rejected] == ["invalid_arguments"]
     server.play(hermes("Span", since="2026-01-01"))
     with sdks.client_for("chat", server.url) as client:
         reply = wrap(client).chat.completions.parse(model="m", messages=[], tools=tools.to_openai())
@@ -216,7 +216,7 @@ def test_a_pickle_keeps_the_code_that_has_a_name_and_the_schema_of_the_rest(capl
     assert tools.to_openai() == original.to_openai()
     assert told(tools, hermes("dedent", text=" a")) == ["a"]
     assert "'local' was unpickled without its code" in caplog.text
-    assert extract(hermes("local", n="x"), tools).rejected
+    assert [each.reason for each in extract(hermes("local", n="x"), tools).rejected] == ["invalid_arguments"]
     with pytest.raises(ValueError, match="no function"):
         told(tools, hermes("local", n=1))
     assert told(copy.deepcopy(original), hermes("local", n=1)) == ["1"]
@@ -224,4 +224,6 @@ def test_a_pickle_keeps_the_code_that_has_a_name_and_the_schema_of_the_rest(capl
 
 def test_a_pickle_opens_where_its_functions_are_missing():
     stored = pickle.dumps(Toolset([textwrap.indent])).replace(b"textwrap", b"vanished")
-    assert extract(hermes("indent", text="a"), pickle.loads(stored)).rejected
+    assert [each.reason for each in extract(hermes("indent", text="a"), pickle.loads(stored)).rejected] == [
+        "invalid_arguments"
+    ]

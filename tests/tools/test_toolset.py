@@ -74,7 +74,7 @@ def test_a_servers_built_in_tool_is_passed_along():
 
 def test_a_list_that_changed_is_not_stale():
     tools = [tool("f", v="integer")]
-    assert extract(hermes("f", v="a"), tools).rejected
+    assert [each.reason for each in extract(hermes("f", v="a"), tools).rejected] == ["invalid_arguments"]
     tools[0]["function"]["parameters"]["properties"]["v"]["type"] = "string"
     assert extract(hermes("f", v="a"), tools).tool_calls
 

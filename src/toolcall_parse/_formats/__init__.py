@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from .builtin import IMPROVISED, SPECS
+from .._grammars.builder import IMPROVISED
+from .builtin import SPECS
 from .custom import Format, spec_of
 from .spec import VARIANT, FormatSpec
 

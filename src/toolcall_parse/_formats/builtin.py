@@ -11,6 +11,7 @@ from functools import partial
 
 from .._grammars.base import CallMarkers, Context, NotACall
 from .._grammars.braces import Braces
+from .._grammars.builder import IMPROVISED
 from .._grammars.objects import CALLS_START, ENVELOPE_START, KEYED_START, Header, Objects
 from .._grammars.python import Python
 from .._grammars.tags import Tags
@@ -343,8 +344,6 @@ SPECS = [*OBJECT_FORMATS, *HEADER_FORMATS, *TAG_FORMATS, *CODE_FORMATS]
 """Where two specs fit the same text, the earlier one reads it."""
 
 # The specs that lend their grammars to improvised calls. They are in no catalog: a name leads to them.
-
-IMPROVISED = "improvised"
 
 PLAIN = FormatSpec(IMPROVISED, VARIANT, JSON, head="{name}", marking=Marking.NONE)
 TAGGED = [

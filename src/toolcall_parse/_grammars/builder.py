@@ -71,6 +71,8 @@ def before_blanks(text: str) -> tuple[str, str]:
 # What was noticed while reading: the repairs that were made, and the fault that ends a call.
 
 MAX_DEPTH = 128
+IMPROVISED = "improvised"
+"""The format of a call that no format lists, and the repair of any that is written in a form of the model's own."""
 
 Fault = Literal["truncated", "malformed"]
 

@@ -1,4 +1,7 @@
-"""Python calls with keyword arguments: `[f(k="v"), g()]`. They are parsed, never evaluated."""
+"""Python calls with keyword arguments: `[f(k="v"), g()]`. They are parsed, never evaluated.
+
+Models that were only prompted for this form also write `["f(k=1)"]`, `f({"k": 1})` and, as Markdown, `f\\_g(k=1)`.
+"""
 
 from __future__ import annotations
 
@@ -10,22 +13,27 @@ from typing import Any
 from .._text.buffer import Reader
 from .._text.patterns import GAP, Pattern, compiled
 from .base import CallMarkers, CallToRender, Context, Grammar
-from .builder import CallBuilder, WellFormed, WellFormedBody
+from .builder import IMPROVISED, CallBuilder, WellFormed, WellFormedBody
 from .literals import NOTHING, python_value_at
 from .sequence import read_sequence, well_formed_sequence
 from .strings import is_plain_path
-from .values import next_token, read_value, skip_rest
+from .values import next_token, read_arguments, read_value, skip_rest
 
 _LETTER = r"[^\x00-,./:-@\[-^`{-\x7f]"  # ASCII punctuation is out, apart from - and _
-_NAME = rf"{_LETTER}(?:{_LETTER}|\.){{0,127}}"
-_KEY = rf"{_LETTER}{{1,128}}"
+_PLAIN_NAME = rf"{_LETTER}(?:{_LETTER}|\.){{0,127}}"
+_PLAIN_KEY = rf"{_LETTER}{{1,128}}"
+_NAME = rf"{_LETTER}(?:{_LETTER}|\.|\\_){{0,127}}"
+_KEY = rf"(?:{_LETTER}|\\_){{1,128}}"
 _PRINT = rf"print\((?={_NAME}\()"
-_CALL_START = Pattern(rf"(?:{_PRINT})?{_NAME}\({GAP}(?:\)|{_KEY}{GAP}=(?!=))")
-_HEAD = Pattern(rf"(?P<print>{_PRINT})?(?P<name>{_NAME})\(")
+_CALL_START = Pattern(rf"(?:{_PRINT})?{_NAME}\({GAP}(?:[){{]|{_KEY}{GAP}=(?!=))")
+_ITEM_START = Pattern(f"[\"']?{_CALL_START.source}")
+_HEAD = Pattern(rf"""(?P<quote>["']?)(?P<print>{_PRINT})?(?P<name>{_NAME})\(""")
 _KEYWORD = Pattern(rf"({_KEY}){GAP}=(?!=)")
 # The first keyword follows the bracket, and the others a comma.
-_USUAL_KEYWORD = compiled(rf"(?:(?<=\()|, ?)({_KEY})=(?=[^=])")
-_USUAL_HEAD = compiled(rf"(?!print\(|default_api\.)({_NAME})(?<!\.call)\(")
+_USUAL_KEYWORD = compiled(rf"(?:(?<=\()|, ?)({_PLAIN_KEY})=(?=[^=])")
+_USUAL_HEAD = compiled(rf"(?!print\(|default_api\.)({_PLAIN_NAME})(?<!\.call)\(")
+_QUOTE = Pattern("[\"']")
+_ESCAPED_UNDERSCORE = "\\_"
 _CLOSING = Pattern(rf"{GAP}\)")
 
 
@@ -40,17 +48,17 @@ class Python(Grammar):
 
     @property
     def start(self) -> str:
-        return _CALL_START.source if self.separator else rf"\[{GAP}{_CALL_START.source}"
+        return _CALL_START.source if self.separator else rf"\[{GAP}{_ITEM_START.source}"
 
     def read(self, context: Context) -> Reader[None]:
-        return read_sequence(context, _CALL_START, _read_call)
+        return read_sequence(context, _ITEM_START if context.buffer.char == "[" else _CALL_START, _read_call)
 
     def read_well_formed(self, opening: re.Match[str], markers: CallMarkers) -> WellFormedBody | None:
         return well_formed_sequence(opening, _well_formed_at)
 
     def render(self, calls: list[CallToRender]) -> str:
         for key in (key for call in calls for key in call.arguments):
-            if not re.fullmatch(_KEY, key):
+            if not re.fullmatch(_PLAIN_KEY, key):
                 raise ValueError(f"{key!r} cannot be a Python keyword argument")
         texts = [f"{call.name}{self.suffix}({_keywords(call.arguments)})" for call in calls]
         return self.separator.join(texts) if self.separator else f"[{', '.join(texts)}]"
@@ -77,20 +85,53 @@ def _read_call(context: Context) -> Reader[None]:
     call = context.begin_call()
     head = yield from buffer.take(_HEAD)
     if head:
-        call.name = head["name"]
-        if not context.offers(head["name"]):
-            call.name = head["name"].removeprefix("default_api.").removesuffix(".call")
-        yield from read_keywords(context, call)
+        name = unescaped(head["name"])
+        call.name = name if context.offers(name) else name.removeprefix("default_api.").removesuffix(".call")
+        yield from read_brackets(context, call, head["name"], is_in_string=bool(head["quote"]))
         if head["print"]:
             yield from buffer.take(_CLOSING)
+        if head["quote"]:
+            yield from buffer.take(_QUOTE)
     else:
         call.fail("it is not a Python call")
         yield from read_value(context, call)
     call.end = buffer.at
 
 
-def read_keywords(context: Context, call: CallBuilder) -> Reader[None]:
+def unescaped(name: str) -> str:
+    return name.replace(_ESCAPED_UNDERSCORE, "_")
+
+
+def read_brackets(context: Context, call: CallBuilder, written_name: str, *, is_in_string: bool) -> Reader[None]:
     """Read from just after a call's opening bracket to just after its closing one."""
+    buffer = context.buffer
+    start = buffer.at
+    if (yield from buffer.peek()) == "{":
+        yield from _read_object(context, call)
+    else:
+        yield from _read_keywords(context, call)
+    is_markdown = _ESCAPED_UNDERSCORE in written_name
+    if is_in_string or is_markdown:
+        call.repair(IMPROVISED)
+    if is_in_string and re.search(r"""\\[^"']""", buffer.slice(start, buffer.at)):
+        call.fail("it stands in a string, so its backslashes can be read in two ways")
+    if is_markdown and "\\" in repr(list((call.arguments or {}).values())):
+        call.fail("it is escaped as Markdown, so its backslashes can be read in two ways")
+
+
+def _read_object(context: Context, call: CallBuilder) -> Reader[None]:
+    yield from read_arguments(context, call)
+    call.repair(IMPROVISED)
+    if call.fault == "truncated":
+        return
+    if (yield from next_token(context.buffer, call)) == ")":
+        context.buffer.skip(1)
+    else:
+        call.fail("more than one object stands between its brackets")
+        yield from skip_rest(context, call)
+
+
+def _read_keywords(context: Context, call: CallBuilder) -> Reader[None]:
     buffer = context.buffer
     context.begin_arguments(call)
     call.begin_members(is_untyped=False)
@@ -100,7 +141,9 @@ def read_keywords(context: Context, call: CallBuilder) -> Reader[None]:
             keyword = yield from _take_keyword(context, call)
         if not keyword:
             break
-        call.key(keyword[1])
+        if _ESCAPED_UNDERSCORE in keyword[1]:
+            call.repair(IMPROVISED)
+        call.key(unescaped(keyword[1]))
         call.value((yield from read_value(context, call, python=True)))
     if buffer.char == ")":
         context.end_arguments(call)

@@ -65,12 +65,16 @@ def _read_run(context: Context, call_start: Pattern, read_call: ReadCall) -> Rea
         if buffer.match_now(_CLOSING_TAG):
             return
         separator = yield from buffer.peek()
+        ends_statement = separator == ";" and buffer.at == end
         if separator in _SEPARATORS:
             buffer.skip(1)
             yield from buffer.peek()
         if not (yield from buffer.match(call_start)):
             if separator == "," and _note_cut_call(context, call_start):
                 return
+            if ends_statement and context.calls:
+                context.calls[-1].repair("extra_closer")
+                end += 1
             break
         # An unmarked call on a line of its own is judged on its own.
         if separator not in _SEPARATORS and not context.is_enclosed and buffer.has_line_break(end):

@@ -6,15 +6,15 @@ It reads first and asks afterwards whether that was meant as calls. If not, it g
 from __future__ import annotations
 
 import re
+from enum import Enum, auto
 from functools import lru_cache
 
-from .._formats.builtin import IMPROVISED
 from .._formats.catalog import Catalog, Opener
 from .._formats.markers import RESULT_AFTER_CALL, STRIPPED_ROLE
 from .._formats.spec import Form, Marking
 from .._formats.words import Sense
 from .._grammars.base import NotACall
-from .._grammars.builder import Attempt, CallBuilder
+from .._grammars.builder import IMPROVISED, Attempt, CallBuilder
 from .._text.buffer import Buffer, Reader
 from .._text.patterns import GAP, Pattern
 from .._text.templates import any_of, pattern_of
@@ -23,7 +23,7 @@ from .call_block import CallBlock, NoBody, Opening, begins_call, read_unusual_op
 from .calls import CallList
 from .decoration import LOOKBACK
 from .improvised import SENTENCE, read_improvised
-from .places import CallRun, Place, Surroundings
+from .places import CallRun, Place, Sign, Surroundings
 from .previews import Previews
 from .prose import Prose
 
@@ -43,7 +43,7 @@ def check_block(
     block: CallBlock, around: Surroundings, place: Place, catalog: Catalog, tools: ToolIndex | None
 ) -> Reader[None]:
     """Raise `NotACall` where what was read is only text."""
-    if place.is_quote and block.calls and "\n>" in block.text:
+    if place.is_quote and block.calls and "\n>" in block.text:  # each "> " would end up in a value
         block.calls[-1].fail("the marks of a block quote stand in it")
     if _is_unfinished_draft(block, around) or (place.is_in_sentence and _is_mentioned(block, catalog, tools)):
         raise NotACall
@@ -145,13 +145,21 @@ _CUT_OPENER_LENGTHS = range(6, 48)
 """Anything shorter, such as "<tool", could still become any tag."""
 
 
+class Voice(Enum):
+    """Whose words the text is by now."""
+
+    OWN = auto()
+    IN_DOUBT = auto()
+    """Someone else's turn has begun, but with no call before it, it may only be quoted."""
+    INVENTED = auto()
+    """After its own call, the model has gone on to write the result or the next turn. No later call counts."""
+
+
 class CallReader:
     has_read_calls = False
-    _calls_are_over = False
-    _may_be_imagined = False
-    """What looks like someone else's turn has begun, but it may only have been quoted."""
-    _invention_start: int | None = None
-    """Where the marker ends that began a result or a turn after the model's own call."""
+    _voice = Voice.OWN
+    _invention_start = 0
+    """Where the marker ends that began what is invented."""
 
     def __init__(
         self, buffer: Buffer, catalog: Catalog, tools: ToolIndex | None, calls: CallList, previews: Previews | None
@@ -163,28 +171,28 @@ class CallReader:
         self._previews = previews
 
     def start_again(self) -> None:
-        self.has_read_calls = self._calls_are_over = self._may_be_imagined = False
-        self._invention_start = None
+        self.has_read_calls = False
+        self._voice = Voice.OWN
 
     def close(self) -> None:
         """A marker with nothing after it is how some formats stop, so only more text is an invention."""
         buffer, start = self._buffer, self._invention_start
-        if start is not None and buffer.slice(start, buffer.end).strip():
+        if self._voice is Voice.INVENTED and buffer.slice(start, buffer.end).strip():
             self._calls.repair_last_before(start, "invented_result")
 
     def end_calls(self, prose: Prose, marker_end: int) -> None:
         """A result or someone else's turn begins. In a fence that is only text, and in a draft it ends with that."""
         around = prose.around
         prose.hand_over(self._buffer.at)
-        if around.fence:
+        if around.fence or self._voice is Voice.INVENTED:
             return
         if around.is_aside:
             around.calls_are_over = True
         elif prose.output.has_call:
-            self._calls_are_over = True
-            self._invention_start = self._invention_start or marker_end
+            self._voice = Voice.INVENTED
+            self._invention_start = marker_end
         else:
-            self._may_be_imagined = True
+            self._voice = Voice.IN_DOUBT
 
     def read(self, opener: Opener, prose: Prose, settled: CallList | None) -> Reader[bool]:
         """Read a block here, or else stay here. Calls that are made are `settled` at once, if that is given."""
@@ -194,7 +202,7 @@ class CallReader:
             return False
         by_words = opener.marking > Marking.NONE or opener is self._catalog.at_fence
         usual = yield from buffer.match(opener.openings, by_words)
-        if not (usual or opener.marking or opener.addressed):
+        if not (usual or opener.marking or opener.addressed):  # as at the `[` of a link
             return False
         place = prose.place()
         opening: Opening | None
@@ -291,7 +299,7 @@ class CallReader:
 
     def _may_call(self, prose: Prose) -> bool:
         is_none_offered = self._tools is not None and not self._tools.by_name
-        return not (self._calls_are_over or prose.around.calls_are_over or is_none_offered)
+        return not (self._voice is Voice.INVENTED or prose.around.calls_are_over or is_none_offered)
 
     def _read_block(self, opening: Opening, start: int, prose: Prose, place: Place) -> Reader[CallBlock | None]:
         """Read and deliver it, unless it is only text."""
@@ -299,7 +307,7 @@ class CallReader:
         if not _may_stand_here(opening, prose, place):
             return None
         is_likely = (opening.marking and place.is_ordinary) or place.opens_reply
-        is_held = self._may_be_imagined or not is_likely
+        is_held = self._voice is Voice.IN_DOUBT or not is_likely
         block = CallBlock(buffer, self._catalog, self._tools, self._previews, opening, start, is_held)
         try:
             if opening.no_body:
@@ -338,7 +346,7 @@ class CallReader:
         prose.resume()
         if repair := place.repair:
             attempts = [attempt.with_repair(repair) for attempt in attempts]
-        if is_marked and place.is_ordinary and not self._may_be_imagined:
+        if is_marked and place.is_ordinary and self._voice is Voice.OWN:
             output.make(attempts, among_calls)
             return
         text = self._buffer.slice(start, self._buffer.at)
@@ -350,13 +358,12 @@ class CallReader:
         self._show(run, text, prose, place, is_marked, among_calls)
 
     def _show(self, run: CallRun, text: str, prose: Prose, place: Place, is_marked: bool, among_calls: str) -> None:
-        if self._may_be_imagined:
+        if self._voice is Voice.IN_DOUBT:
             run.is_doubtful = True
             if run.before is Sense.OTHER:
                 run.before = Sense.HEDGE  # it is most likely that turn's or that result's own text
-        if not (is_marked or place.is_in_block):
-            run.has_slipped = self._has_slipped(run, text, prose, place)
-            run.is_marked |= run.has_slipped
+        if not (is_marked or place.is_in_block) and self._has_slipped(run, text, prose, place):
+            run.sign = Sign.SLIPPED
         prose.output.show(run, text, among_calls)
         if fence := prose.around.fence:
             fence.has_text |= place.is_among_text
@@ -366,7 +373,7 @@ class CallReader:
         """Whether an unmarked call is most likely a marked one with a slip in its markup."""
         follows_call = prose.output.follows_made_call and run.before is Sense.NO_PROSE
         is_broken = any(attempt.fault for attempt in run.attempts)
-        if follows_call and (is_broken or "\n" not in place.text_before):
+        if follows_call and (is_broken or "\n" not in place.text_before):  # </tool_call>{"name": …
             return True
         return has_remains_of_markup(text, self._catalog)
 
@@ -408,7 +415,7 @@ class CallReader:
         if closer and (yield from begins_call(buffer, catalog)):
             return None
         if not closer and prose.output.run and catalog.improvises:
-            if char == "<" and not (yield from buffer.match(catalog.stops)):
+            if char == "<" and not (yield from buffer.match(catalog.stops)):  # <|end_call|>, <<END>>
                 closer = yield from buffer.match(_MADE_UP_MARKER)
             elif char == "`" and not prose.around.fence:
                 closer = yield from buffer.match(LAST_FENCE)

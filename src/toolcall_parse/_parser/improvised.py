@@ -8,15 +8,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection
+from enum import Enum, auto
+from functools import partial
 from typing import NamedTuple
 
-from .._formats.builtin import IMPROVISED, PLAIN, TAGGED
+from .._formats.builtin import PLAIN, TAGGED
 from .._formats.catalog import Catalog, closers_for
 from .._formats.spec import Form, FormatSpec
 from .._grammars.base import NotACall
 from .._grammars.braces import Braces
-from .._grammars.builder import CallBuilder, excerpt
+from .._grammars.builder import IMPROVISED, CallBuilder, excerpt
 from .._grammars.objects import ARGUMENT_KEYS, Objects
+from .._grammars.python import read_brackets, unescaped
 from .._grammars.sequence import OUTSIDE
 from .._grammars.strings import DELIMITER
 from .._grammars.tags import Tags
@@ -31,7 +34,7 @@ from .decoration import ARGUMENTS_FIRST, MAX_TOKENS, TOKEN, Decoration, split_of
 
 # The arguments after an offered name, in whichever grammar they are written.
 
-_KEY = r"(?u:[\w-]|\\_){1,128}"
+_KEY = r"(?u:[\w-]){1,128}"
 _PAIR = Pattern(rf"""(["']?)(?P<key>{_KEY})\1[ \t]{{0,8}}(?P<sign>[:=])(?!=)""")
 _SIGNATURE = Pattern(rf"\({GAP}{_KEY}\??: ?(?i:str|int|float|bool|list|dict|number|optional|any)")
 _DELIMITED_BRACES = Pattern(rf"""\{{[^"'\n}}]{{0,128}}?{DELIMITER.source}""")
@@ -43,13 +46,25 @@ _GEMMA_HEAD = "call:"
 _BARE_KEY = Pattern(rf"\{{{_KEY}:")
 _DASH = "-"
 _DEFINITION_KEY = "description"
-_ESCAPED_UNDERSCORE = "\\_"
 
 _BodyReader = Callable[[CallBuilder], Reader[None]]
 
 
+class Found(Enum):
+    """What follows an offered name."""
+
+    NOTHING = auto()
+    KEY = auto()
+    """One of the tool's keys, in no form that can be read: `run --cmd ls`."""
+    DATA = auto()
+    """Its keys as members of an object that says nothing of calls: `{"type": "search", "name": "maps"}`."""
+    ARGUMENTS = auto()
+
+
 class Body:
     """One attempt, from just after its name."""
+
+    found = Found.NOTHING
 
     def __init__(self, buffer: Buffer, catalog: Catalog, tools: ToolIndex, start: int) -> None:
         self._buffer = buffer
@@ -58,9 +73,6 @@ class Body:
         self._block.is_announced = self._block.is_enclosed = True
         self._use(PLAIN)
         self._declared: Collection[str] = ()
-        self.names_a_key = False
-        """No body could be read, but one of the tool's keys stands where it would begin."""
-        self.may_be_data = False
 
     def read_object(self) -> Reader[CallBuilder]:
         """Read a JSON object that gives its arguments before its name."""
@@ -71,29 +83,27 @@ class Body:
         return self._checked(self._block.calls[0])
 
     def read(self, written_name: str, decoration: Decoration) -> Reader[CallBuilder]:
-        """If no body follows, the call has no arguments and no fault. Raises `NotACall` for a definition."""
+        """Raises `NotACall` for a definition."""
         buffer = self._buffer
         call = self._block.begin_call()
-        call.name = written_name.replace(_ESCAPED_UNDERSCORE, "_")
+        call.name = unescaped(written_name)
         self._declared = self._block.parameters(call.name) or ()
-        start = buffer.at
-        before_name = buffer.before(start - len(written_name), len(_GEMMA_HEAD))
-        is_in_string = before_name.endswith(("'", '"')) and buffer.char == "("
-        read = yield from self._reader_after(before_name, decoration)
+        read = yield from self._reader_after(written_name, decoration)
         if not read:
             return call
+        self.found = Found.ARGUMENTS
         yield from read(call)
         call.end = buffer.at
-        if is_in_string and "\\" in buffer.slice(start, buffer.at).replace('\\"', "").replace("\\'", ""):
-            call.fail("it stands in a string, so its backslashes can be read in two ways")
-        if _ESCAPED_UNDERSCORE in written_name and "\\" in repr(list((call.arguments or {}).values())):
-            call.fail("it is escaped as Markdown, so its backslashes can be read in two ways")
         return self._checked(call)
 
-    def _reader_after(self, before_name: str, decoration: Decoration) -> Reader[_BodyReader | None]:
+    def _reader_after(self, name: str, decoration: Decoration) -> Reader[_BodyReader | None]:
         buffer = self._buffer
+        before_name = buffer.before(buffer.at - len(name), len(_GEMMA_HEAD))
         if buffer.char == "(":
-            return self._read_brackets
+            if (yield from buffer.match(_SIGNATURE)):  # run(cmd: str)
+                raise NotACall
+            buffer.skip(1)
+            return partial(read_brackets, self._block, written_name=name, is_in_string=before_name.endswith(("'", '"')))
         if decoration.is_in_tag and (yield from buffer.match(_SELF_CLOSING)):
             return self._read_nothing
         if before_name == _GEMMA_HEAD and (yield from buffer.match(_BARE_KEY)):
@@ -109,11 +119,15 @@ class Body:
         """With no format to go by, nothing shows where a missing closer belongs, or that an odd key is meant."""
         if "missing_closer" in call.repairs or (call.is_untyped and call.repairs):
             call.fail("its markup is broken")
+        tool = self._tools.find(call.name or "")
+        if tool and call.arguments:  # the judge would do this too, but only after the keys have been checked
+            unwrapped = unwrap(call.arguments, call.name or "", tool.shape, call, is_closed=True)
+            call.source = call.source if unwrapped is call.arguments else None
+            call.arguments = unwrapped
         declared = self._block.parameters(call.name) or ()
         arguments = call.arguments or {}
         if arguments.get("type") == "object" and ("properties" in arguments or "type" not in declared):
-            raise NotACall
-        tool = self._tools.find(call.name or "")
+            raise NotACall  # it is the tool's schema
         if tool and tool.shape.takes_other_keys:  # for any other tool, validation reports such a key
             for key in sorted(arguments.keys() - tool.shape.keys - respellings(arguments, tool.shape).keys()):
                 call.fail(f"the tool has no parameter {excerpt(key)}")
@@ -136,7 +150,8 @@ class Body:
                 return read
             if not (yield from self._pass_token(decoration)):
                 break
-        self.names_a_key |= not decoration.odd_words.isdisjoint(self._declared)
+        if not decoration.odd_words.isdisjoint(self._declared):  # <run cmd>
+            self.found = Found.KEY
         return None
 
     def _reader_of_pairs(self, decoration: Decoration) -> Reader[_BodyReader | None]:
@@ -155,7 +170,7 @@ class Body:
         buffer = self._buffer
         option = yield from buffer.match(_OPTION)
         if option and option[1] in self._declared:
-            self.names_a_key = True
+            self.found = Found.KEY
             return False
         token = yield from buffer.take(TOKEN)
         if not token:
@@ -163,7 +178,8 @@ class Body:
         is_decoration = token[0] == _DASH or decoration.add(token[0])
         if is_decoration and decoration.brackets >= 0:
             return True
-        self.names_a_key = token[0] in self._declared and buffer.char in tuple(">=\"'")
+        if token[0] in self._declared and buffer.char in tuple(">=\"'"):  # run/cmd>ls
+            self.found = Found.KEY
         return False
 
     def _finds_tags(self) -> Reader[bool]:
@@ -190,7 +206,6 @@ class Body:
             yield from self._read_options(call)
             return
         yield from read_arguments(self._block, call)
-        self._unwrap(call)
 
     def _read_gemma_braces(self, call: CallBuilder) -> Reader[None]:
         """In `call:f{town:null}`, only the schema says whether a bare word is a string."""
@@ -198,43 +213,20 @@ class Body:
 
     def _read_options(self, call: CallBuilder) -> Reader[None]:
         """Read `{--key "value" --other 2}`."""
-        self._buffer.skip(1)
-        yield from self._read_pairs(call, _OPTION_PAIR)
-        yield from self._take_closer(call, "}", "--name literal")
-
-    def _unwrap(self, call: CallBuilder) -> None:
-        """The judge would do this too, but only after the keys have been checked."""
-        tool = self._tools.find(call.name or "")
-        if not (tool and call.arguments):
-            return
-        arguments = unwrap(call.arguments, call.name or "", tool.shape, call, is_closed=True)
-        if arguments is not call.arguments:
-            call.arguments = arguments
-            call.source = None
-
-    def _read_brackets(self, call: CallBuilder) -> Reader[None]:
         buffer = self._buffer
-        if (yield from buffer.match(_SIGNATURE)):
-            raise NotACall
         buffer.skip(1)
-        if (yield from buffer.peek()) == "{":
-            yield from self._read_braces(call)
-        else:
-            yield from self._read_pairs(call)
-        yield from self._take_closer(call, ")", "name=literal")
-
-    def _take_closer(self, call: CallBuilder, closer: str, form: str) -> Reader[None]:
+        yield from self._read_pairs(call, _OPTION_PAIR)
         if call.fault == "truncated":
             return
-        if (yield from next_token(self._buffer, call)) == closer:
-            self._buffer.skip(1)
+        if (yield from next_token(buffer, call)) == "}":
+            buffer.skip(1)
         else:
-            call.fail(f"its arguments are not all of the form {form}")
+            call.fail("its arguments are not all of the form --name literal")
             yield from skip_rest(self._block, call)
 
     def _read_data(self, call: CallBuilder) -> Reader[None]:
         yield from self._read_pairs(call)
-        self.may_be_data = True  # as in {"type": "search", "name": "maps"}
+        self.found = Found.DATA
 
     def _read_loose_pairs(self, call: CallBuilder) -> Reader[None]:
         """With no bracket of their own, only what follows them shows that they are all there."""
@@ -255,7 +247,7 @@ class Body:
             pair = yield from buffer.take(key)
             if not pair:
                 break
-            call.key(pair["key"].replace(_ESCAPED_UNDERSCORE, "_"))
+            call.key(pair["key"])
             value = yield from read_value(block, call, python=pair["sign"] == "=")
             call.value(value)
             end = buffer.at
@@ -303,7 +295,20 @@ def read_improvised(
     return (yield from _ImprovisedReader(buffer, catalog, tools, is_in_fence).read(text_before, is_marked))
 
 
+class Lead(Enum):
+    """What stands before the first attempt's decoration."""
+
+    NOTHING = auto()
+    PROSE = auto()
+    MARKER = auto()
+    """A format's own, though its body does not follow: `<tool_call>run cmd="ls"`."""
+
+
 class _ImprovisedReader:
+    _lead: Lead
+    _is_addressed: bool
+    """A marker or a header, such as `to=functions.`, says that the name is a tool's."""
+
     def __init__(self, buffer: Buffer, catalog: Catalog, tools: ToolIndex, is_in_fence: bool) -> None:
         self._buffer = buffer
         self._catalog = catalog
@@ -311,7 +316,6 @@ class _ImprovisedReader:
         self._is_in_fence = is_in_fence
         self._decoration = Decoration()
         self._calls: list[CallBuilder] = []
-        self._form = Form.BARE
         self._is_doubtful = False
         self._line_end: int | None = None
         """Where the last line ends that had only decoration after a call."""
@@ -319,37 +323,39 @@ class _ImprovisedReader:
     def read(self, text_before: str, is_marked: bool) -> Reader[ImprovisedCalls]:
         buffer = self._buffer
         start = buffer.at
-        decoration_start, self._decoration = split_off(text_before)
-        if not (yield from self._reach_attempt(passes_markers=is_marked, passes_fences=True)):
+        decoration_start, decoration = split_off(text_before)
+        self._decoration = decoration
+        self._lead = Lead.MARKER if is_marked else Lead.PROSE if decoration_start else Lead.NOTHING
+        if not (yield from self._reach_attempt()):
             raise NotACall
         written = text_before + buffer.slice(start, buffer.at)
-        is_addressed = is_marked or bool(_ADDRESS(written))
-        follows_prose = bool(decoration_start) and not is_marked
+        self._is_addressed = is_marked or bool(_ADDRESS(written))
         if not is_marked:
             self._check_text_before(written, decoration_start)
-        if (follows_prose or self._is_doubtful) and (yield from self._is_signature()):
+        may_be_described = self._lead is Lead.PROSE or self._is_doubtful
+        if may_be_described and (yield from self._is_signature()):
             raise NotACall
 
-        yield from self._read_attempt(start, is_addressed)
-        self._is_doubtful |= self._decoration.is_loose
-        if self._decoration.is_in_fence or self._decoration.has_backtick:
-            self._form = Form.FENCED
-        self._decoration.may_be_loose = self._is_doubtful  # after a clear call, "Now" begins a sentence
-        yield from self._read_later_attempts(is_addressed)
-        yield from self._end(follows_prose, is_marked)
-        return self._as_meant(follows_prose, is_marked, is_addressed)
+        yield from self._read_attempt(start)
+        self._is_doubtful |= decoration.is_loose
+        form = Form.FENCED if decoration.is_in_fence or decoration.has_backtick else Form.BARE
+        decoration.may_be_loose = self._is_doubtful  # after a clear call, "Now" begins a sentence
+        yield from self._read_later_attempts()
+        yield from self._end()
+        return self._as_meant(form)
 
-    def _as_meant(self, follows_prose: bool, is_marked: bool, is_addressed: bool) -> ImprovisedCalls:
+    def _as_meant(self, form: Form) -> ImprovisedCalls:
         """How sure it is that what was read was meant as calls."""
         is_broken = any(call.fault == "malformed" for call in self._calls)
-        if self._decoration.has_odd_tag and self._is_in_fence:
+        if self._decoration.has_odd_tag and self._is_in_fence:  # <config><run>…, in a block of XML
             raise NotACall
         if self._is_doubtful and not any(call.arguments or call.fault for call in self._calls):
             raise NotACall  # `f()` is also how prose names a function
-        may_be_document = self._decoration.has_odd_tag and follows_prose
+        may_be_document = self._decoration.has_odd_tag and self._lead is Lead.PROSE
         may_be_program = is_broken and self._is_in_fence
         # A recipient's header with a body that cannot be read is a call that failed, whatever the prose says.
-        form = Form.MARKED if is_marked or (is_addressed and is_broken) else self._form
+        if self._lead is Lead.MARKER or (self._is_addressed and is_broken):
+            form = Form.MARKED
         return ImprovisedCalls(self._calls, form, self._is_doubtful or may_be_document or may_be_program)
 
     def _is_signature(self) -> Reader[bool]:
@@ -358,11 +364,11 @@ class _ImprovisedReader:
         tool = found and self._tools.find(found[1])
         return bool(found and tool and tool.shape.properties.issuperset(found[2].split(", ")))
 
-    def _read_later_attempts(self, is_addressed: bool) -> Reader[None]:
-        while (yield from self._reach_attempt(passes_markers=False, passes_fences=False)):
+    def _read_later_attempts(self) -> Reader[None]:
+        while (yield from self._reach_attempt()):
             start = self._buffer.at
             try:
-                yield from self._read_attempt(start, is_addressed)
+                yield from self._read_attempt(start)
             except NotACall:  # a tool is only mentioned after the run
                 if not self._buffer.reread(start):
                     raise
@@ -373,14 +379,14 @@ class _ImprovisedReader:
         decoration = self._decoration
         follows_word = bool(_AFTER_WORD(text)) and not decoration.has_tag
         self._is_doubtful = decoration.is_loose or follows_word or bool(_BULLET(text))
-        if _CODE_BEFORE(text):
+        if _CODE_BEFORE(text):  # `>>> run(…)`, `x = [run(…)]`
             raise NotACall
         begins_line = decoration_start == 0 or "\n" in text[decoration_start:]
         if not begins_line:
             self._check_prose_on_its_line(text, decoration_start)
             return
         is_bare = not (decoration.has_tag or decoration.has_backtick)
-        if is_bare and _ENDS_IN_CODE(_prose_in(text, decoration_start)):
+        if is_bare and _ENDS_IN_CODE(_prose_in(text, decoration_start)):  # the line above is `if ready:`
             raise NotACall
 
     def _check_prose_on_its_line(self, text: str, decoration_start: int) -> None:
@@ -394,7 +400,7 @@ class _ImprovisedReader:
         elif not _SENTENCE_END(text, decoration_start - 1) or re.fullmatch(r"\.|:+", decoration):
             raise NotACall
 
-    def _reach_attempt(self, passes_markers: bool, passes_fences: bool) -> Reader[bool]:
+    def _reach_attempt(self) -> Reader[bool]:
         """Pass decoration, up to an attempt, or else to what is not decoration."""
         buffer, decoration = self._buffer, self._decoration
         self._line_end = None
@@ -407,8 +413,7 @@ class _ImprovisedReader:
             elif name or (yield from buffer.match(ARGUMENTS_FIRST)):
                 return True
             token = yield from buffer.match(TOKEN)
-            may_pass = token and (passes_fences if token[0].startswith("```") else passes_markers)
-            if not token or (not may_pass and (yield from self._is_the_scanners(token[0]))):
+            if not token or (yield from self._is_the_scanners(token[0])):
                 self._line_end = buffer.at
                 break
             if token[0] == "\n":
@@ -420,13 +425,17 @@ class _ImprovisedReader:
 
     def _is_the_scanners(self, token: str) -> Reader[bool]:
         """Whether a marker is here that changes what the text after it means."""
+        is_before_first = not self._calls
         if token.startswith("```"):
-            return self._is_in_fence or not self._decoration.is_in_fence
+            closes_own_fence = self._decoration.is_in_fence and not self._is_in_fence
+            return not (is_before_first or closes_own_fence)
+        if is_before_first and self._lead is Lead.MARKER:
+            return False
         if token[0] not in self._catalog.line_markers or (yield from self._buffer.match(self._catalog.any_closer)):
             return False
         return bool((yield from self._buffer.match(self._catalog.stops)))
 
-    def _read_attempt(self, start: int, is_addressed: bool) -> Reader[None]:
+    def _read_attempt(self, start: int) -> Reader[None]:
         buffer = self._buffer
         body = Body(buffer, self._catalog, self._tools, start)
         name = yield from self._tools.names.at(buffer)
@@ -438,24 +447,24 @@ class _ImprovisedReader:
         after_name = buffer.at
         if not self._decoration.add_name():
             raise NotACall
-        if name.replace("\\_", "_") not in self._tools.by_name:
-            yield from self._check_respelt_name(is_addressed, is_tag)
+        if unescaped(name) not in self._tools.by_name:
+            yield from self._check_respelt_name(is_tag)
         call = yield from body.read(name, self._decoration)
-        self._is_doubtful |= body.may_be_data
-        if call.arguments is None and not call.fault:
+        self._is_doubtful |= body.found is Found.DATA
+        if body.found in (Found.NOTHING, Found.KEY):
             buffer.seek(after_name)
-            yield from self._pass_unreadable(is_addressed or body.names_a_key, is_tag)
+            yield from self._pass_unreadable(self._is_addressed or body.found is Found.KEY, is_tag)
             call.fail("its arguments are in no form that can be read")
             call.end = buffer.at
         self._calls.append(call)
 
-    def _check_respelt_name(self, is_addressed: bool, is_tag: bool) -> Reader[None]:
+    def _check_respelt_name(self, is_tag: bool) -> Reader[None]:
         """`Search` also begins a sentence or a heading, so its body must follow at once, unless "a call" is said."""
-        is_announced = is_addressed or self._decoration.has_call_word or self._decoration.has_tag
+        is_announced = self._is_addressed or self._decoration.has_call_word or self._decoration.has_tag
         if not (is_announced or (yield from self._buffer.match(_BODY_FOLLOWS))):
             raise NotACall
         is_component = is_tag and self._buffer.char == " "  # as in <Search query="cats" />
-        self._is_doubtful |= not is_addressed and (self._is_in_fence or is_component)
+        self._is_doubtful |= not self._is_addressed and (self._is_in_fence or is_component)
 
     def _pass_unreadable(self, is_attempt: bool, is_tag: bool) -> Reader[None]:
         """A name with no body is talk, unless a marker, a key or a closing tag shows more."""
@@ -475,37 +484,37 @@ class _ImprovisedReader:
                 return True
         return False
 
-    def _end(self, follows_prose: bool, is_marked: bool) -> Reader[None]:
+    def _end(self) -> Reader[None]:
         """Move to the last attempt's end."""
         decoration, last = self._decoration, self._calls[-1]
         closes_too_much = min(decoration.brackets, decoration.tags) < 0
-        if follows_prose and closes_too_much:
+        if self._lead is Lead.PROSE and closes_too_much:
             if decoration.has_odd_tag or not decoration.has_tag:  # it closes a document that the attempt is part of
                 raise NotACall
             last.fail("the markup around it is broken")
         tool = self._tools.find(last.name or "")
         lacking = last.lacking(tool.shape.properties if tool else None)
-        if not decoration.odd_words.isdisjoint(lacking):
+        if not decoration.odd_words.isdisjoint(lacking):  # <call dry_run="true">run(…)</call>
             last.fail(OUTSIDE)
         if self._line_end is None:
-            yield from self._end_in_mid_line(follows_prose, is_marked)
+            yield from self._end_in_mid_line()
         else:
-            yield from self._end_with_line(self._line_end, lacking, is_marked)
+            yield from self._end_with_line(self._line_end, lacking)
 
-    def _end_in_mid_line(self, follows_prose: bool, is_marked: bool) -> Reader[None]:
+    def _end_in_mid_line(self) -> Reader[None]:
         """As in `run(cmd="ls") lists the files`, which is a sentence."""
         last = self._calls[-1]
         self._buffer.seek(last.end)
-        if follows_prose:
+        if self._lead is Lead.PROSE:
             raise NotACall
-        may_begin_sentence = not is_marked and self._decoration.brackets <= 0
+        may_begin_sentence = self._lead is Lead.NOTHING and self._decoration.brackets <= 0
         word = may_begin_sentence and (yield from self._buffer.match(_WORD_FOLLOWS))
         if word and not _NEW_SENTENCE(word[0]):
             raise NotACall
         last.fail("other text follows it on its line")
         self._is_doubtful = True
 
-    def _end_with_line(self, line_end: int, lacking: list[str], is_marked: bool) -> Reader[None]:
+    def _end_with_line(self, line_end: int, lacking: list[str]) -> Reader[None]:
         """The next line may still hold an argument, or show that all this is a program."""
         buffer, last = self._buffer, self._calls[-1]
         buffer.seek(line_end)
@@ -519,7 +528,7 @@ class _ImprovisedReader:
             last.fail("a bracket around it is not closed")
         buffer.seek(line_end)
         last.end = line_end
-        if is_over or is_sentence or is_marked or any(call.fault for call in self._calls):
+        if is_over or is_sentence or self._lead is Lead.MARKER or any(call.fault for call in self._calls):
             return
         # In a fence, what follows is plainly more code. Outside one, it may as well be a careless sentence.
         if self._is_in_fence:

@@ -16,7 +16,7 @@ from .._grammars.builder import Attempt
 from .calls import CallList
 from .decoration import has_prose
 from .hints import Hints
-from .places import CallRun, Ruling
+from .places import CallRun, Ruling, Sign
 
 # The two places where text ends up: the content and the reasoning.
 
@@ -232,7 +232,7 @@ class Output:
         """Take marked calls that something before them may have turned into text, such as a stray backtick."""
         self.follows_made_call = False
         self.end_run(is_followed=True)
-        self._rulings[CallRun(attempts, Sense.OTHER, is_shown=False)] = Ruling.UNCONFIRMED
+        self._rulings[CallRun(attempts, Sense.OTHER, Sign.MARKER)] = Ruling.UNCONFIRMED
         self.write(text)
 
     def end_run(self, *, is_followed: bool = False) -> None:

@@ -60,22 +60,35 @@ _QUOTES = ("'", '"', "`")
 _LANGUAGE_OF_CALLS = re.compile(r"(?i)|(?:json|py|tool|function|plain).*|xml|te?xt")
 
 
+class Sign(Enum):
+    """What shows that a run is calls."""
+
+    SHAPE = auto()
+    """Only an offered name and its arguments."""
+    LABEL = auto()
+    """A label or a fence of the format's own, such as `Action:`. Or a marker, in a block."""
+    SLIPPED = auto()
+    """What is left of a marker, as in `{…}</tool_call>`. So it is no talk just because another call has a whole one."""
+    MARKER = auto()
+    """A marker outside any block. It is in a run only because it is a draft or in doubt."""
+
+
+_PRECEDENCE = (Sign.SLIPPED, Sign.SHAPE, Sign.LABEL, Sign.MARKER)
+"""Which one calls with several signs have together. A slip must not get lost, and otherwise the weakest counts."""
+
+
 @dataclass(eq=False)
 class CallRun:
     """Calls with no prose between them, whose ruling waits for what follows."""
 
     attempts: list[Attempt]
     before: Sense
-    is_shown: bool = True
-    is_marked: bool = False
-    """It has a format's marker, or a fence or a label of the format's own."""
+    sign: Sign = Sign.SHAPE
     is_in_block: bool = False
     is_draft: bool = False
     """It stands in reasoning, so it counts only if nothing follows it."""
     is_doubtful: bool = False
     """It could as well be part of a sentence, a program or a document, so it is at most unconfirmed."""
-    has_slipped: bool = False
-    """It is a marked call that has lost its opener. So it is no talk just because another call has one."""
     language: str = ""
     """What its fence names."""
     after: str = ""
@@ -85,7 +98,7 @@ class CallRun:
     def ruling(self) -> Ruling:
         if self.is_draft and (self.after or self.is_followed):
             return Ruling.TALK
-        if not self.is_shown:
+        if self.sign is Sign.MARKER:
             return Ruling.CALL
         after = sense_after(self.after)
         if after is Sense.NO_PROSE and self.is_followed:
@@ -102,22 +115,21 @@ class CallRun:
             return Ruling.TALK
         if is_first and not self.is_in_block:
             return Ruling.CALL
-        if is_last and self.before is Sense.INTENT and (self.is_marked or not self.is_in_block):
+        if is_last and self.before is Sense.INTENT and (self.sign is Sign.LABEL or not self.is_in_block):
             return Ruling.CALL
-        if self.before is Sense.OTHER and not (is_last or self.is_marked):
+        if self.before is Sense.OTHER and self.sign is Sign.SHAPE and not is_last:
             return Ruling.TALK
         return Ruling.UNCONFIRMED
 
     @property
     def yields_to_made_call(self) -> bool:
-        return self.is_shown and not self.has_slipped
+        return self.sign in (Sign.SHAPE, Sign.LABEL)
 
     def join(self, other: CallRun) -> None:
         self.attempts += other.attempts
-        self.is_shown |= other.is_shown
-        self.is_marked &= other.is_marked
+        signs = (self.sign, other.sign)
+        self.sign = next(sign for sign in _PRECEDENCE if sign in signs)
         self.is_in_block |= other.is_in_block
-        self.has_slipped |= other.has_slipped
         self.is_doubtful |= other.is_doubtful
         self.after = ""
 
@@ -191,11 +203,11 @@ class Place(NamedTuple):
             before = Sense.HEDGE  # it is a string in a program
         elif is_among_text and before is Sense.NO_PROSE:
             before = Sense.OTHER
+        sign = Sign.LABEL if is_marked else Sign.SHAPE
         return CallRun(
             attempts,
             before,
-            is_shown=self.is_in_block or form is not Form.MARKED,
-            is_marked=is_marked,
+            Sign.MARKER if form is Form.MARKED and not self.is_in_block else sign,
             is_in_block=self.is_in_block or form is Form.FENCED,
             is_draft=self.is_draft,
             is_doubtful=is_among_text,

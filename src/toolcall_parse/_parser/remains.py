@@ -8,10 +8,9 @@ from __future__ import annotations
 
 import re
 
-from .._formats.builtin import IMPROVISED
 from .._formats.catalog import TOKEN, Catalog, is_special, stem_of
 from .._formats.words import REACH, Sense
-from .._grammars.builder import Attempt
+from .._grammars.builder import IMPROVISED, Attempt
 from .._grammars.objects import NAME_KEYS
 from .._reply import loads
 from .._text.buffer import Buffer

@@ -7,6 +7,7 @@ begin a call. Each `_read` method here returns whether it took markup; a line st
 from __future__ import annotations
 
 import re
+from enum import Enum, auto
 
 from .._events import Event
 from .._formats import markers
@@ -51,8 +52,21 @@ class _PromptOpenedReasoning(Exception):
     """A closer with no opener: all that came before it must be read again, as reasoning."""
 
 
+class Start(Enum):
+    """Where the reply begins."""
+
+    UNKNOWN = auto()
+    """A closer with no opener may yet show that all before it was reasoning."""
+    IN_REASONING = auto()
+    IN_CONTENT = auto()
+
+
+_STARTS = {None: Start.UNKNOWN, True: Start.IN_REASONING, False: Start.IN_CONTENT}
+
+
 class Scanner:
     _is_stripped = False
+    """The reply is Harmony without its special tokens: "analysisHm.assistantfinalHello"."""
     _user_has_spoken = False
     _lone_closer_at = 0
     """All before it is reasoning, whatever other closers stand there."""
@@ -73,7 +87,7 @@ class Scanner:
         self._tools = tools
         self._calls = calls
         self._events = events
-        self._in_reasoning = in_reasoning
+        self._start = _STARTS[in_reasoning]
         self._call_reader = CallReader(self.buffer, catalog, tools, calls, previews)
         self._line = Line(0)
         self._names = tools.names if tools else None
@@ -90,16 +104,16 @@ class Scanner:
     def keep_to_reasoning(self) -> None:
         """The text is a server's reasoning field, so no closer ends it."""
         self.prose.base_channel = markers.PROMPTED
-        self._in_reasoning = True
+        self._start = Start.IN_REASONING
         self.hold_verdicts()
 
     def start_outside_reasoning(self) -> None:
         if not self.buffer.end:
-            self._in_reasoning = False
+            self._start = Start.IN_CONTENT
 
     def scan(self) -> Reader[None]:
         buffer = self.buffer
-        self.prose.enter(markers.PROMPTED if self._in_reasoning else markers.PLAIN)
+        self.prose.enter(markers.PROMPTED if self._start is Start.IN_REASONING else markers.PLAIN)
         try:
             yield from self._read_line_starts(after_markup=True, is_first=True)
             if not buffer.is_spent:
@@ -118,7 +132,7 @@ class Scanner:
         self.prose = Prose(self.buffer, Output(self._calls, self._events))
         if was_shown:
             self.prose.mute_to(self.buffer.at)
-        self._in_reasoning = True
+        self._start = Start.IN_REASONING
         self._lone_closer_at = self.buffer.at
         self._user_has_spoken = False
         self._line = Line(0)
@@ -204,6 +218,7 @@ class Scanner:
             char = buffer.char
             if is_first and char in markers.STRIPPED_INITIALS:
                 yield from self._detect_stripped()
+            # As in `run(cmd="ls")` between backticks, with nothing before it.
             is_inline_quote = char in _QUOTES and not self.prose.output.section.is_started
             is_hinted = buffer.match_now(self._catalog.line_start) or (names and buffer.match_now(names.hint))
             if not (is_hinted or self._is_stripped or is_inline_quote):
@@ -286,7 +301,10 @@ class Scanner:
             return
         if speaker["user"]:  # alone, that could be a line of a report
             self._user_has_spoken |= not (around.fence or around.channel.is_reasoning)
-        elif self._user_has_spoken if speaker["model"] else self._call_reader.has_read_calls:
+            return
+        is_invented_reply = speaker["model"] and self._user_has_spoken  # "User: …", then "Assistant: …"
+        is_invented_result = not speaker["model"] and self._call_reader.has_read_calls  # "Observation: …"
+        if is_invented_reply or is_invented_result:
             self._call_reader.end_calls(self.prose, self.buffer.end_of(speaker))
 
     # Markers
@@ -305,7 +323,7 @@ class Scanner:
         elif isinstance(meaning, Opener):
             start = buffer.at
             is_markup = yield from self._read_calls(meaning)
-            if not is_markup and buffer.at == start:
+            if not is_markup and buffer.at == start:  # <|message_model|> also begins a message with no call
                 is_markup = yield from self._read_end_token()
         elif isinstance(meaning, Channel):
             is_markup = not self.prose.around.fence and (yield from self._read_channel(meaning, end))
@@ -352,8 +370,8 @@ class Scanner:
 
     def _read_channel(self, channel: Channel, end: int) -> Reader[bool]:
         is_opened = yield from open_channel(self.buffer, self.prose, self._line, channel, end)
-        if is_opened and self._in_reasoning is None:
-            self._in_reasoning = False
+        if is_opened and self._start is Start.UNKNOWN:
+            self._start = Start.IN_CONTENT
         return is_opened
 
     def _read_lone_closer(self, end: int) -> bool:
@@ -361,7 +379,7 @@ class Scanner:
         if around.fence or around.channel.is_reasoning:
             return False
         self.prose.hand_over(self.buffer.at)
-        if self._in_reasoning is None:
+        if self._start is Start.UNKNOWN:
             raise _PromptOpenedReasoning
         return not self.prose.output.content.is_started and self._drop_token(end)
 
@@ -375,14 +393,14 @@ class Scanner:
     def _drop_token(self, end: int, *, only_if_last: bool = False) -> bool:
         token = self.prose.take_markup(end)
         around = self.prose.around
-        if only_if_last or around.fence or around.channel.is_reasoning:
+        if only_if_last or around.fence or around.channel.is_reasoning:  # there it may be data, as `</s>` is in HTML
             self.prose.output.hold(Held.TOKEN, token)
             return False
         self.prose.output.note_markup()
         return True
 
     def _read_calls(self, opener: Opener) -> Reader[bool]:
-        verdicts_wait = self._verdicts_wait or self._in_reasoning is None  # a later closer would make them drafts
+        verdicts_wait = self._verdicts_wait or self._start is Start.UNKNOWN  # a later closer would make them drafts
         return self._call_reader.read(opener, self.prose, None if verdicts_wait else self._calls)
 
     def _read_fence(self) -> Reader[bool]:

@@ -20,6 +20,7 @@ from .validation import UNUSABLE, Validator, usable_part, validator_for
 OwnCheck = Callable[[str], str | None]
 """A Python tool's own validators. From the arguments as JSON to why they are invalid."""
 
+_LARGE_SCHEMA = 20_000
 _log = logging.getLogger("toolcall_parse.tools")
 
 
@@ -29,6 +30,11 @@ class Tool:
     def __init__(self, name: str, parameters: Any) -> None:
         self._name = name
         self._parameters = parameters
+
+    def prepare(self) -> None:
+        """A large schema can take seconds, which must not happen between two chunks of a stream."""
+        if len(marshal.dumps(self._parameters)) > _LARGE_SCHEMA:
+            _ = self.validator
 
     def compile(self) -> None:
         """For a caller who is to hear now of a schema that cannot be used."""
@@ -117,6 +123,8 @@ def _lenient_from_data(data: bytes) -> ToolIndex:
     tools = marshal.loads(data)
     index = ToolIndex(usable_definitions(tools))
     index.has_unseen_tools = not all(map(is_understood, tools))
+    for tool in index.by_name.values():
+        tool.prepare()
     return index
 
 
