@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from toolcall_parse._cli.main import main
+from toolcall_parse._apps.cli import main
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 

@@ -8,7 +8,7 @@ import ray
 
 from integration.recipes import recipe
 from tests.support import TOOLS
-from toolcall_parse._formats import FORMATS
+from toolcall_parse._core.formats.selection import FORMATS
 from toolcall_parse.testing import render
 
 REPLIES = 120_000

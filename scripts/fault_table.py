@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from scripts.tables import DOCS, code, with_generated
-from toolcall_parse._turn.faults import CHOICE_IGNORED, FAULTS, PARSER_FAILED, ServerFault
+from toolcall_parse._agent.faults import CHOICE_IGNORED, FAULTS, PARSER_FAILED, ServerFault
 
 PAGE = DOCS / "troubleshooting.md"
 WITHOUT_REMEDY = {

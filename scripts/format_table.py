@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from scripts.tables import DOCS, code, with_generated
-from toolcall_parse._formats import FORMATS
-from toolcall_parse._formats.markers import CHANNELS, END_TOKENS, LAST_TOKENS
-from toolcall_parse._text.templates import fill
+from toolcall_parse._core.formats.markers import CHANNELS, END_TOKENS, LAST_TOKENS
+from toolcall_parse._core.formats.selection import FORMATS
+from toolcall_parse._core.templates import fill
 from toolcall_parse.testing import render
 
 PAGE = DOCS / "reference" / "formats.md"

@@ -17,7 +17,7 @@ sys.path.insert(0, str(ROOT))
 with atheris.instrument_imports(include=["toolcall_parse"]):
     from tests.support import TOOLS, parse_both_ways
     from toolcall_parse import extract
-    from toolcall_parse._formats import FORMATS
+    from toolcall_parse._core.formats.selection import FORMATS
     from toolcall_parse.testing import render
 
 CALLS = [

@@ -10,8 +10,7 @@ from html import escape
 from pathlib import Path
 
 from toolcall_parse import extract
-from toolcall_parse._cli.extract import explain
-from toolcall_parse._cli.main import main
+from toolcall_parse._apps.cli import explain, main
 
 ROOT = Path(__file__).parent.parent
 RECORDINGS = ROOT / "tests" / "recordings"

@@ -11,8 +11,8 @@ import urllib.request
 from pathlib import Path
 
 from toolcall_parse import CallReady, CallRejected, ReasoningDelta, StreamParser, TextDelta, extract
-from toolcall_parse._formats.markers import REASONING_CLOSERS
-from toolcall_parse._text.templates import any_of
+from toolcall_parse._core.formats.markers import REASONING_CLOSERS
+from toolcall_parse._core.templates import any_of
 
 ROOT = Path(__file__).parent.parent
 RECORDINGS = ROOT / "tests" / "recordings"

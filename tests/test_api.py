@@ -9,8 +9,8 @@ import pytest
 import toolcall_parse
 from tests.support import TOOLS, hermes
 from toolcall_parse import testing
-from toolcall_parse._cli.main import build_parser
-from toolcall_parse._proxy.app import Config, create_app
+from toolcall_parse._apps.cli import build_parser
+from toolcall_parse._apps.proxy import Config, create_app
 
 OPTIONS = "in_reasoning=None, formats=None, repair=True"
 SIGNATURES = {
@@ -87,7 +87,7 @@ def test_flags_and_routes():
 
 
 def test_the_core_imports_no_extra():
-    code = "import sys, toolcall_parse._cli.main as m; m.build_parser(); print(*sys.modules)"
+    code = "import sys, toolcall_parse._apps.cli as m; m.build_parser(); print(*sys.modules)"
     modules = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert not modules & {"openai", "httpx", "httpx2", "hypothesis", "torch", "transformers", "starlette", "uvicorn"}
     assert not modules & {"anthropic", "ollama"}
@@ -105,5 +105,5 @@ print(*sys.modules)
         "referencing",
         "regex",
         "toolcall_parse._turn",
-        "toolcall_parse._parser.scanner",
+        "toolcall_parse._core.parser.scanner",
     }

@@ -14,7 +14,7 @@ from scripts import fault_table, format_table, pictures
 from tests.server import chunks
 from tests.support import ROOT, TOOLS, hermes
 from toolcall_parse import extract
-from toolcall_parse._turn.faults import FAULTS, read_error
+from toolcall_parse._agent.faults import FAULTS, read_error
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 RUN_ELSEWHERE = ("recipes.md",)  # by `make frameworks` and `make ray`

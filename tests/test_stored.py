@@ -5,7 +5,7 @@ import pickle
 
 from tests.support import RECORDINGS, ROOT, TOOLS, calls_of, hermes
 from toolcall_parse import extract
-from toolcall_parse._cli.main import main
+from toolcall_parse._apps.cli import main
 
 STORED = ROOT / "tests" / "stored"
 

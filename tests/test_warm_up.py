@@ -19,7 +19,7 @@ watch(re, "_compile")  # every function of `re` goes through it
 watch(regex, "compile")
 
 from toolcall_parse import StreamParser, Toolset
-from toolcall_parse._warm_up import warm_up
+from toolcall_parse._api import warm_up
 
 warm_up(["hermes"])
 known = set(sources)

@@ -12,8 +12,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from integration.servers import BUILD
-from toolcall_parse._check.agent import attempt
-from toolcall_parse._check.missions import MISSIONS, Mission
+from toolcall_parse._apps.check.agent import MISSIONS, Mission, attempt
 
 from . import bfcl
 from .arms import ARMS, PLAIN, running_arm

@@ -12,8 +12,8 @@ from openai import APIError, OpenAI
 from integration.servers import running
 from tests.support import free_port, wait_until_up
 from toolcall_parse import ToolCallError, wrap
-from toolcall_parse._check.agent import MAX_TOKENS, Ask, RequestError, with_tagged_calls
-from toolcall_parse._reply import Json
+from toolcall_parse._apps.check.agent import MAX_TOKENS, Ask, RequestError, with_tagged_calls
+from toolcall_parse._core.reply import Json
 
 PLAIN, REGEX, WRAP, FORGE = ARMS = ("plain", "regex", "wrap", "forge")
 _TIMEOUT_SECONDS = 3600

@@ -10,8 +10,8 @@ from importlib.metadata import distribution
 from itertools import permutations
 from typing import Any, NamedTuple
 
-from toolcall_parse._check.agent import Ask, Transcript
-from toolcall_parse._reply import Json, loads
+from toolcall_parse._apps.check.agent import Ask, Transcript
+from toolcall_parse._core.reply import Json, loads
 
 NO_CALL = "irrelevance"
 CATEGORIES = ("live_simple", "parallel", NO_CALL)

@@ -7,9 +7,8 @@ import re
 from collections.abc import Iterable
 from typing import Literal
 
-from toolcall_parse._check.agent import Transcript
-from toolcall_parse._check.missions import Calendar, Files, Mission, Orders, World, found
-from toolcall_parse._reply import Json, loads
+from toolcall_parse._apps.check.agent import Calendar, Files, Mission, Orders, Transcript, World, found
+from toolcall_parse._core.reply import Json, loads
 
 
 class Bank(World):

@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 import httpx
 
-from toolcall_parse._check.agent import request_key
-from toolcall_parse._reply import Json, loads, without
+from toolcall_parse._apps.check.agent import request_key
+from toolcall_parse._core.reply import Json, loads, without
 
 
 class Exchange(NamedTuple):

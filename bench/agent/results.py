@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, get_args
 
-from toolcall_parse._check.agent import Failure, Transcript
+from toolcall_parse._apps.check.agent import Failure, Transcript
 
 from .arms import ARMS, FORGE, PLAIN, REGEX, WRAP
 from .bfcl import CATEGORIES, NO_CALL

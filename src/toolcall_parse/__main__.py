@@ -2,7 +2,7 @@
 
 import sys
 
-from ._cli.main import main
+from ._apps.cli import main
 
 if __name__ == "__main__":
     sys.exit(main())

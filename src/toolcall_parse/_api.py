@@ -10,20 +10,22 @@ import io
 from functools import cache
 from typing import TYPE_CHECKING, get_args
 
-from ._events import Event, Flow, PreviewMode, always_wake
-from ._formats import Formats, select
-from ._formats.catalog import catalog_of
-from ._parser.shortcuts import read_ordinary
-from ._protocols import protocol_of, read_reply
-from ._protocols.base import EventReader
-from ._protocols.values import as_dict, has_other_output, not_an_event
-from ._reply import Reply
+from ._core.formats.catalog import catalog_of
+from ._core.formats.selection import Formats, select
+from ._core.grammars import CallToRender
+from ._core.parser.shortcuts import read_ordinary
+from ._core.reply import Reply
+from ._core.results import Event, Flow, PreviewMode, always_wake
+from ._core.schemas import ToolIndex
 from ._results import Extraction, extraction_of
-from ._tools.index import ToolIndex
-from ._tools.toolset import Tools, index_of
+from ._tools.toolset import Tools, Toolset, index_of
+from ._wire import protocol_of, read_reply
+from ._wire.base import EventReader
+from ._wire.values import as_dict, has_other_output, not_an_event
 
 if TYPE_CHECKING:
-    from ._parser.parser import Parser
+    from ._core.parser.parser import Parser
+
 
 _EVERY_FORMAT = select(None)
 _CLOSED = "the parser is closed; use a new one for each reply"
@@ -71,7 +73,7 @@ def extract(
 @cache
 def _parser_class() -> type[Parser]:
     """A program that only meets ordinary replies need not wait for its import."""
-    from ._parser.parser import Parser
+    from ._core.parser.parser import Parser
 
     return Parser
 
@@ -160,3 +162,28 @@ class StreamParser:
             raise not_an_event(chunk)
         self._events = self._events or protocol_of(event).event_reader()
         return self._events.read(event)
+
+
+# Compiles the patterns ahead of time, for vLLM, whose event loop would stall on them.
+
+_TOOL = {"name": "f", "parameters": {"properties": {"k": {"type": "string"}, "n": {"type": "integer"}}}}
+_CALLS = [CallToRender("f", {"k": "v", "n": 1}, "call00000")] * 2
+_PROSE = "<think>Hm.</think>A `b` <c> [d].\n> e\nUser: f\n```sh\ng\n```\n<thinking>h</thinking>\n"
+
+
+def warm_up(formats: Formats | None = None) -> None:
+    """Reading a reply in each format compiles just what such replies need."""
+    tools = Toolset([_TOOL])
+    extract("[f(n='x')]", tools)  # an invalid call imports jsonschema
+    catalog = catalog_of(select(formats), True)
+    for pattern in (catalog.stripped_stops, catalog.edges, catalog.debris, catalog.unmarked, catalog.any_opener):
+        pattern.compile()
+    for spec in catalog.specs:
+        if spec.models is not None:
+            calls = spec.render(_CALLS)
+            extract(calls, tools, formats=formats)
+            for text in (f"{calls} Done.", _PROSE + calls[:-3]):
+                parser = StreamParser(tools, formats=formats)
+                for start in range(0, len(text), 5):
+                    parser.feed(text[start : start + 5])
+                parser.close()

@@ -12,19 +12,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ._events import (
-    RejectedCall,
-    ToolCall,
-    Verdict,
-    is_copy,
-    is_unconfirmed,
-    save_edits,
-)
-from ._finish import is_clean, is_stopped, speaks_of_calls, with_calls
-from ._formats.words import announces_step
-from ._protocols import dialect_named, values
-from ._protocols.base import Delivery, OutgoingCall
-from ._reply import Address, Origin
+from ._core.parser.words import announces_step
+from ._core.reply import Address, Origin, is_clean, is_stopped, speaks_of_calls, with_calls
+from ._core.results import RejectedCall, ToolCall, Verdict, is_copy, is_unconfirmed, save_edits
+from ._wire import dialect_named, values
+from ._wire.base import Delivery, OutgoingCall
 
 NO_ANSWER = "(no answer)"
 """Stands in the history for a reply that the server discarded. Some refuse an empty turn."""

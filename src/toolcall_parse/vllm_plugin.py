@@ -12,11 +12,10 @@ from vllm.logger import init_logger
 from vllm.tool_parsers import ToolParser, ToolParserManager
 from vllm.tool_parsers.utils import get_function_tools
 
-from ._api import StreamParser, extract
-from ._events import Event, ReasoningDelta, TextDelta, ToolCall
+from ._api import StreamParser, extract, warm_up
+from ._core.results import Event, ReasoningDelta, TextDelta, ToolCall
+from ._core.schemas import ToolIndex, lenient_index
 from ._results import Extraction, taken_from_content, up_to_first_rejection
-from ._tools.index import ToolIndex, lenient_index
-from ._warm_up import warm_up
 
 __all__: list[str] = []
 

@@ -12,7 +12,7 @@ from bench.agent.relay import Relay
 from bench.agent.results import Run, table
 from tests.check.test_missions import calling, calls_of, scripted
 from tests.support import free_port, hermes, tool
-from toolcall_parse._check.agent import attempt
+from toolcall_parse._apps.check.agent import attempt
 
 TOOLS = [tool("book", ["city"], city="string", nights="integer", guest="object")]
 MESSAGES = [{"role": "user", "content": "Book Bergen, and New York for two nights."}]

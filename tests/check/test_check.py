@@ -10,11 +10,9 @@ import pytest
 from tests.server import DONE, chunk
 from tests.support import free_port, hermes
 from toolcall_parse import StreamParser
-from toolcall_parse._check.devices import choose_device, choose_dtype
-from toolcall_parse._check.remote import RemoteModel
-from toolcall_parse._check.tasks import TASKS, Containing
-from toolcall_parse._check.trial import CheckError
-from toolcall_parse._cli.main import main
+from toolcall_parse._apps.check import TASKS, CheckError, Containing, choose_device, choose_dtype
+from toolcall_parse._apps.check.remote import RemoteModel
+from toolcall_parse._apps.cli import main
 from toolcall_parse.testing import render
 
 

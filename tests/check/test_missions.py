@@ -8,10 +8,9 @@ import pytest
 
 from tests.server import completion
 from tests.support import hermes
-from toolcall_parse._check.agent import MAX_TURNS, RequestError, attempt
-from toolcall_parse._check.missions import MISSIONS
-from toolcall_parse._check.tasks import TASKS
-from toolcall_parse._cli.main import main
+from toolcall_parse._apps.check import TASKS
+from toolcall_parse._apps.check.agent import MAX_TURNS, MISSIONS, RequestError, attempt
+from toolcall_parse._apps.cli import main
 from toolcall_parse.testing import render
 
 FIRST = MISSIONS[0]

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from tests.support import RECORDINGS, TOOLS, hermes
-from toolcall_parse._cli.main import main
+from toolcall_parse._apps.cli import main
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support import TOOLS, hermes, parse_both_ways
-from toolcall_parse._formats import FORMATS
+from toolcall_parse._core.formats.selection import FORMATS
 from toolcall_parse.testing import render
 
 BODY = '{"name": "run", "arguments": {"cmd": "ls"}}'

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from tests.support import TOOLS, parse_both_ways, stream
 from toolcall_parse import ArgumentsDelta, Toolset, extract, wrap
-from toolcall_parse._formats import FORMATS
+from toolcall_parse._core.formats.selection import FORMATS
 from toolcall_parse.testing import render
 
 LONG = "1234567890123456789.55"

@@ -10,7 +10,7 @@ from pydantic_core import from_json
 
 from tests.support import TOOLS, exact, hermes, outcome, stream, tool
 from toolcall_parse import ArgumentsDelta, CallDropped, CallReady, CallRejected, CallStarted, StreamParser, extract
-from toolcall_parse._formats import FORMATS
+from toolcall_parse._core.formats.selection import FORMATS
 from toolcall_parse.testing import chunkings, damaged, render, replies
 
 every_format = pytest.mark.parametrize("format", FORMATS)

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from bench.hostile import INPUTS, streamed, whole
-from toolcall_parse._text import buffer
+from toolcall_parse._core import buffer
 
 SMALL, LARGE = 5_000, 20_000
 MAX_GROWTH = 1.6  # a quadratic cost would show as 4

@@ -9,11 +9,10 @@ from hypothesis import strategies as st
 
 from tests.support import TOOLS, calls_of, exact, outcome, parse_both_ways, stream
 from toolcall_parse import Toolset, extract
-from toolcall_parse._formats import FORMATS
-from toolcall_parse._formats.markers import CHANNELS, END_TOKENS
-from toolcall_parse._text.templates import fill
-from toolcall_parse.testing import chunkings, damaged, render, replies
-from toolcall_parse.testing._strategies import strings
+from toolcall_parse._core.formats.markers import CHANNELS, END_TOKENS
+from toolcall_parse._core.formats.selection import FORMATS
+from toolcall_parse._core.templates import fill
+from toolcall_parse.testing import chunkings, damaged, render, replies, strings
 
 every_format = pytest.mark.parametrize("format", FORMATS)
 fewer = settings(max_examples=settings().max_examples // 3)

@@ -7,8 +7,8 @@ import pytest
 
 from tests.support import RECORDINGS, TOOLS, calls_of, hermes, parse_both_ways
 from toolcall_parse import extract
-from toolcall_parse._formats import FORMATS
-from toolcall_parse._formats.spec import Marking
+from toolcall_parse._core.formats import Marking
+from toolcall_parse._core.formats.selection import FORMATS
 from toolcall_parse.testing import render
 
 CALL = {"name": "run", "arguments": {"cmd": "ls docs"}}

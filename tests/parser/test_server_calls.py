@@ -16,7 +16,7 @@ from toolcall_parse import (
     normalize,
     normalize_stream,
 )
-from toolcall_parse._parser.server_calls import is_parallel
+from toolcall_parse._core.parser.server_calls import is_parallel
 from toolcall_parse._tools.toolset import index_of
 
 PARALLEL = "multi_tool_use.parallel"

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tests.support import TOOLS, calls_of, check_text_events, hermes, parse_both_ways, stream
 from toolcall_parse import CallReady, TextDelta, extract
-from toolcall_parse._formats import FORMATS
+from toolcall_parse._core.formats.selection import FORMATS
 from toolcall_parse.testing import chunkings, render
 
 LS = {"name": "run", "arguments": {"cmd": "ls"}}

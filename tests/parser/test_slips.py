@@ -8,7 +8,7 @@ import pytest
 from tests.slips import is_another_rendering, restarts, token_slips
 from tests.support import parse_both_ways, tool
 from toolcall_parse import Toolset, extract
-from toolcall_parse._formats import FORMATS
+from toolcall_parse._core.formats.selection import FORMATS
 
 
 def spec(**properties):

@@ -7,7 +7,7 @@ from openai.types.chat import ChatCompletionChunk
 
 from tests.support import RECORDINGS, TOOLS, calls_of, hermes, parse_both_ways, stream
 from toolcall_parse import ArgumentsDelta, CallReady, CallRejected, CallStarted, ReasoningDelta, StreamParser, TextDelta
-from toolcall_parse._formats import FORMATS
+from toolcall_parse._core.formats.selection import FORMATS
 from toolcall_parse.testing import render
 
 

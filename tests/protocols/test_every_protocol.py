@@ -198,7 +198,7 @@ def test_the_proxy_passes_on_ollamas_other_routes(proxied):
     ("api", "sign"), [("responses", '"keepalive"'), ("messages", "event: ping"), ("ollama", '"content":""')]
 )
 def test_a_held_call_is_no_silence(api, sign, server, monkeypatch):
-    monkeypatch.setattr("toolcall_parse._turn.response.QUIET_SECONDS", -1)
+    monkeypatch.setattr("toolcall_parse._agent.response.QUIET_SECONDS", -1)
     events = wire.events(api, Said(LEAK))
     go_on = threading.Event()
     server.play([*events[:8], go_on, *events[8:]])

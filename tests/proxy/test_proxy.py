@@ -13,7 +13,7 @@ import pytest
 
 from tests.server import BREAK, RECORDED_TOOLS, Server, chunk, recording
 from tests.support import DEADLINE, TOOLS, hermes, running_proxy
-from toolcall_parse._cli.main import main
+from toolcall_parse._apps.cli import main
 
 ASK = {"model": "m", "messages": [{"role": "user", "content": "Hi"}], "tools": TOOLS}
 ORIGIN = "https://app.example"

@@ -8,7 +8,7 @@ from tests import sdks
 from tests.server import Server
 from tests.support import DEADLINE, running_proxy
 from tests.turns.support import BAD, GOOD, PEG, fails
-from toolcall_parse._cli.main import main
+from toolcall_parse._apps.cli import main
 
 
 def test_a_line_for_each_turn_that_was_mended_or_given_up(tmp_path, capsys):

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from tests.support import TOOLS, calls_of
 from toolcall_parse import extract
-from toolcall_parse._formats import FORMATS
+from toolcall_parse._core.formats.selection import FORMATS
 from toolcall_parse.testing import Reply, calls, chunkings, damaged, render, replies
 
 

@@ -160,7 +160,7 @@ def test_the_message_names_the_fault_that_has_no_reading():
 
 
 def test_a_recursive_union_takes_a_few_steps_at_each_level(monkeypatch):
-    monkeypatch.setattr("toolcall_parse._tools.plain.MAX_STEPS", 10_000)
+    monkeypatch.setattr("toolcall_parse._core.schemas.plain.MAX_STEPS", 10_000)
     written, meant = {"leaf": 7}, {"leaf": "7"}
     for key in "ab" * 15:
         written, meant = {"op": key.upper() * 3, key: written}, {"op": key * 3, key: meant}

@@ -11,8 +11,8 @@ from pydantic import BaseModel, Field
 
 from tests.support import exact, hermes, tool
 from toolcall_parse import Toolset, extract
-from toolcall_parse._tools.patterns import SchemaPattern
-from toolcall_parse._tools.plain import Budget, OverBudgetError
+from toolcall_parse._core.schemas.patterns import SchemaPattern
+from toolcall_parse._core.schemas.plain import Budget, OverBudgetError
 
 LETTERS_ONLY = {"allOf": [{"patternProperties": {r"^\p{L}+$": True}}], "unevaluatedProperties": False}
 EITHER_KEY = {

@@ -48,7 +48,7 @@ def play(name, server):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_its_bytes_stay_the_same(name, server, monkeypatch):
-    monkeypatch.setattr("toolcall_parse._turn.response.QUIET_SECONDS", DEADLINE)
+    monkeypatch.setattr("toolcall_parse._agent.response.QUIET_SECONDS", DEADLINE)
     assert play(name, server) == json.loads(RECORDED.read_text())[name]
 
 

@@ -281,7 +281,7 @@ def test_a_remedy_is_for_one_kind_of_request_and_for_a_while(api, post, server, 
     assert post(api)["toolcall_parse"]["remedies"] == ["emulation"]
     assert "toolcall_parse" not in post(api, tools=sdks.tools_for(api)[:1])
     assert ["toolcall_parse" in post(api) for _ in range(20)] == [True] * 19 + [False]
-    monkeypatch.setattr("toolcall_parse._turn.memory._SECONDS", 0)
+    monkeypatch.setattr("toolcall_parse._agent.memory._SECONDS", 0)
     server.play(refuses_tools(api))
     post(api)
     server.play("Hello.")

@@ -13,10 +13,10 @@ from tests import sdks, wire
 from tests.server import completion
 from tests.turns.support import ASK, step
 from toolcall_parse import wrap
-from toolcall_parse._protocols import protocol_at
-from toolcall_parse._protocols.base import rounds_of
-from toolcall_parse._turn import schemas
-from toolcall_parse._turn.remedies import PLAINEST, mended
+from toolcall_parse._agent import schemas
+from toolcall_parse._agent.remedies import PLAINEST, mended
+from toolcall_parse._wire import protocol_at
+from toolcall_parse._wire.base import rounds_of
 
 IMAGE = {
     "chat": {"type": "image_url", "image_url": {"url": "data:,picture"}},

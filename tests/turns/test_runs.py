@@ -63,7 +63,7 @@ def chat_line(delta, **choice):
 def test_the_events_are_those_of_the_long_way(api, pieces, reasoning, flows):
     lines = [wire.encode(api, event) for event in wire.events(api, Said(pieces, reasoning=reasoning))]
     with_runs = events_in(received(api, lines, stream_arguments=flows))
-    with mock.patch("toolcall_parse._turn.rewriter.run_from", return_value=None):
+    with mock.patch("toolcall_parse._agent.rewriter.run_from", return_value=None):
         assert with_runs == events_in(received(api, lines, stream_arguments=flows))
 
 

@@ -18,10 +18,9 @@ from concurrent.futures import Future
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-from .._events import ToolCall, save_edits
-from .._protocols import dialect_named
-from .._protocols.base import Feedback, ToolResult
-from .._reply import Json
+from .._core.reply import Json
+from .._core.results import ToolCall, save_edits
+from .._core.schemas import ToolIndex
 from .._results import (
     NO_ANSWER,
     Extraction,
@@ -32,9 +31,9 @@ from .._results import (
     origin_of,
     up_to_first_rejection,
 )
-from .bindings import Binding
-from .index import ToolIndex
-from .reports import Report, consumed, report_of_error, report_of_fallback, report_of_value, shortened
+from .._wire import dialect_named
+from .._wire.base import Feedback, ToolResult
+from . import Binding, Report, consumed, report_of_error, report_of_fallback, report_of_value, shortened
 
 Approve = Callable[[ToolCall], Any]
 Fallback = Callable[[str, Json], Any]

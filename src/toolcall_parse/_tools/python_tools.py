@@ -20,12 +20,12 @@ import docstring_parser
 import pydantic
 from pydantic.json_schema import GenerateJsonSchema
 
-from .._events import ToolCall
-from .._reply import Json
+from .._core import exact_json
+from .._core.reply import Json
+from .._core.results import ToolCall
+from .._core.schemas.shapes import Shape, Shapes
 from .._results import ToolError
-from .._text import exact_json
-from .bindings import Binding, Described, function_definition
-from .shapes import Shape, Shapes
+from . import Binding, Described, function_definition
 
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
@@ -294,7 +294,7 @@ class _MarksDecimals(GenerateJsonSchema):
 
 def _places_of_decimals(adapter: pydantic.TypeAdapter[Any]) -> tuple[Shapes | None, Shape | None]:
     """The shape works only while its `Shapes` is kept."""
-    from .references import link  # `referencing` is slow to import
+    from .._core.schemas.references import link  # `referencing` is slow to import
 
     if "'decimal'" not in repr(adapter.core_schema):
         return None, None

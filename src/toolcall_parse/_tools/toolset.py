@@ -13,14 +13,13 @@ from typing import Any, overload
 
 import pydantic
 
-from .._events import ToolCall
-from .._protocols import dialect_named
-from .._reply import Json
+from .._core.caches import cached
+from .._core.reply import Json
+from .._core.results import ToolCall
+from .._core.schemas import PLAIN_KEYS, SCHEMA_KEYS, OwnCheck, ToolIndex, as_data, definition_of
 from .._results import Extraction
-from .._text.caches import cached
-from .bindings import Binding, Described
-from .definitions import PLAIN_KEYS, SCHEMA_KEYS, definition_of
-from .index import OwnCheck, ToolIndex, as_data
+from .._wire import dialect_named
+from . import Binding, Described
 
 _log = logging.getLogger("toolcall_parse.tools")
 

@@ -1,0 +1,265 @@
+"""What is known of a server: what it says of itself, and what earlier turns needed."""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+import time
+from urllib.parse import urlencode, urlsplit
+
+from .._core.caches import BoundedCache
+from .._core.reply import Json, loads
+from .._core.schemas import ToolIndex
+from .._wire.base import MissingTurns, Request, ToolChoice
+from .._wire.chat import ChatRequest
+from . import Probe, Steps
+from .plainest import Prompt, emulated
+from .plans import TurnSetup
+from .remedies import Remedy, mended
+from .response import StandIns
+
+# What a server does to a request without saying so. It is asked with our own sample, not the caller's words.
+
+_PROBE_SECONDS = 5
+_NOT_YET = (401, 503)  # llama-server answers 503 while it loads the model
+_OTHER_HOSTS = ("api.openai.com", "api.anthropic.com")
+
+_CHANGES = [
+    frozenset(remedies)
+    for remedies in (
+        [],
+        [Remedy.ONE_SYSTEM_MESSAGE],
+        [Remedy.PLAIN_HISTORY],
+        [Remedy.PLAIN_HISTORY, Remedy.CALLS_AS_TEXT],
+        [Remedy.PLAIN_HISTORY, Remedy.EMULATION],
+        [Remedy.PLAIN_HISTORY, Remedy.EMULATION, Remedy.NO_SYSTEM_MESSAGE],
+    )
+]
+"""From the least to the most."""
+_WORDS = [f"sample{letter}" for letter in "ABCDEFGHIJK"]
+_FUNCTION = {
+    "name": "note",
+    "description": "sampleA",
+    "parameters": {"type": "object", "properties": {"text": {"type": "string", "description": "A text."}}},
+}
+SAMPLE_TOOL: Json = {"type": "function", "function": _FUNCTION}
+
+
+def _calls(text: str | None, *words: str) -> Json:
+    functions = {f"id{word}": {"name": "note", "arguments": f'{{"text": "{word}"}}'} for word in words}
+    calls = [{"id": call_id, "type": "function", "function": function} for call_id, function in functions.items()]
+    return {"role": "assistant", "content": text, "tool_calls": calls}
+
+
+SAMPLE = [
+    {"role": "system", "content": "sampleB"},
+    {"role": "user", "content": "sampleC"},
+    _calls(None, "sampleD", "sampleE"),
+    {"role": "tool", "tool_call_id": "idsampleD", "content": "sampleF"},
+    {"role": "tool", "tool_call_id": "idsampleE", "content": "sampleG"},
+    {"role": "system", "content": "sampleH"},
+    {"role": "user", "content": "sampleI"},
+    _calls("One more.", "sampleJ"),
+    {"role": "tool", "tool_call_id": "idsampleJ", "content": "sampleK"},
+]
+
+
+def remedies_for_template(base_url: str, model: str, props: Json) -> Steps[frozenset[Remedy]]:
+    """The least change with which llama-server's prompt holds all of an ordinary conversation."""
+    stated = _by_capabilities(props.get("chat_template_caps"))
+    if "chat_template" not in props:
+        return stated
+    for remedies in _CHANGES:
+        if Remedy.EMULATION in stated - remedies:  # the server would describe the tools in words of its own
+            continue
+        answer = yield Probe(f"{_root_of(base_url)}/apply-template", _PROBE_SECONDS, _sample_for(model, remedies))
+        status, body = answer or (404, b"")
+        prompt = _object_in(body).get("prompt")
+        if isinstance(prompt, str) and all(word in prompt.replace("idsample", "") for word in _WORDS):
+            may_guide = Remedy.CALLS_AS_TEXT in remedies and not (yield from _thinks(base_url, model, remedies, prompt))
+            return remedies | {Remedy.REPLY_SCHEMA} if may_guide else remedies
+        if prompt is None and status not in (400, 500):  # a front end may not pass it on
+            break
+    return stated | {Remedy.ONE_SYSTEM_MESSAGE}  # no capability says whether a late one is kept
+
+
+def _thinks(base_url: str, model: str, remedies: frozenset[Remedy], prompt: str) -> Steps[bool]:
+    """Whether the model does by default: the sample's prompt is then another with thinking switched off."""
+    sample = {**_sample_for(model, remedies), "chat_template_kwargs": {"enable_thinking": False}}
+    answer = yield Probe(f"{_root_of(base_url)}/apply-template", _PROBE_SECONDS, sample)
+    return bool(answer and _object_in(answer[1]).get("prompt", prompt) != prompt)
+
+
+def with_guidance(of_template: frozenset[Remedy], task: TurnSetup) -> frozenset[Remedy]:
+    """Where a template loses its calls, a model does best in guided turns. But one that thinks does worse in them."""
+    options = task.request.body.get("chat_template_kwargs")
+    asks_to_think = options.get("enable_thinking") if isinstance(options, dict) else None
+    thinks = Remedy.REPLY_SCHEMA not in of_template if asks_to_think is None else asks_to_think
+    needs_guidance = Remedy.CALLS_AS_TEXT in of_template and not thinks
+    if needs_guidance and task.may_guide and task.protocol.llama_server_obeys_schema:
+        return frozenset([Remedy.EMULATION, Remedy.REPLY_SCHEMA])
+    return of_template - {Remedy.REPLY_SCHEMA}
+
+
+def _by_capabilities(capabilities: object) -> frozenset[Remedy]:
+    lacks = {name for name, has in capabilities.items() if has is False} if isinstance(capabilities, dict) else set()
+    if "supports_tools" in lacks:
+        return frozenset([Remedy.EMULATION])
+    if "supports_tool_calls" in lacks:
+        return frozenset([Remedy.CALLS_AS_TEXT, Remedy.REPLY_SCHEMA])
+    return frozenset([Remedy.PLAIN_HISTORY] if "supports_parallel_tool_calls" in lacks else [])
+
+
+def _sample_for(model: str, remedies: frozenset[Remedy]) -> Json:
+    sample = ChatRequest({"model": model, "messages": SAMPLE, "tools": [SAMPLE_TOOL]})
+    is_emulated = Remedy.EMULATION in remedies
+    return mended(emulated(sample, Prompt([_FUNCTION], ToolChoice())) if is_emulated else sample, remedies).body
+
+
+def remedies_for_ollama(request: Request, tools: ToolIndex) -> frozenset[Remedy]:
+    """Those that it needs there. Ollama leaves out of the prompt whatever its own types have no field for."""
+    has_reasoning = any(turn.get("reasoning_content") for turn in request.turns)
+    needed = {
+        Remedy.PLAIN_FUNCTIONS: request.has_other_kinds,
+        Remedy.INLINED_REFERENCES: tools.has_references,
+        Remedy.RENAMED_REASONING: has_reasoning and "reasoning" in request.growing_fields,
+    }
+    return frozenset(filter(needed.__getitem__, needed))
+
+
+def is_ollama(base_url: str) -> Steps[bool | None]:
+    """`None` if it must be asked again next time."""
+    if not _may_be_local(base_url):
+        return False
+    answer = yield Probe(f"{_root_of(base_url)}/api/version", _PROBE_SECONDS)
+    return answer and _object_in(answer[1]).keys() == {"version"}
+
+
+def _root_of(base_url: str) -> str:
+    return base_url.removesuffix("/v1")
+
+
+def _may_be_local(base_url: str) -> bool:
+    parts = urlsplit(base_url)
+    return (not parts.path or parts.path.endswith("/v1")) and parts.hostname not in _OTHER_HOSTS
+
+
+def ask_for_props(base_url: str, model: str) -> Steps[Json | None]:
+    """`None` if it must be asked again next time."""
+    if not _may_be_local(base_url):
+        return {}
+    url = f"{_root_of(base_url)}/props"
+    answer = yield Probe(url, _PROBE_SECONDS)
+    if answer is None or answer[0] in _NOT_YET:
+        return None
+    if _is_router(*answer):
+        # It loads the model before it answers, as it would for the request itself.
+        answer = yield Probe(f"{url}?{urlencode({'model': model})}", None)
+        if answer is None or answer[0] != 200:
+            return None
+    return _object_in(answer[1])
+
+
+def _is_router(status: int, body: bytes) -> bool:
+    """It serves several models, and so speaks of a template only when one is named."""
+    return _object_in(body).get("role") == "router" or (status in (400, 404) and b"model" in body)
+
+
+def _object_in(body: bytes) -> Json:
+    value = loads(body)
+    return value if isinstance(value, dict) else {}
+
+
+# What one wrapped client, or one proxy worker, has learnt of its servers.
+
+_log = logging.getLogger("toolcall_parse")
+_TURNS = 20
+_SECONDS = 300
+_MOST_UNANSWERED = 3
+
+
+class Lesson:
+    """The remedies that a server needed. It may be restarted or replaced, so they last only a while."""
+
+    def __init__(self, remedies: frozenset[Remedy]) -> None:
+        self.remedies = remedies
+        self._turns_left = _TURNS
+        self._end = time.monotonic() + _SECONDS
+
+    def use(self) -> bool:
+        """Count a turn, and say whether it still holds for that."""
+        self._turns_left -= bool(self.remedies)  # that a server needs nothing can do no harm
+        return self._turns_left >= 0 and time.monotonic() < self._end
+
+
+class ServerFacts:
+    """Of one model behind one URL."""
+
+    has_cut_a_prompt = False
+    has_needed_a_plainer_form = False
+    unanswered = 0
+    """How many turns it has served without an answer about its template."""
+    template: Lesson | None = None
+    _is_llama_server = False
+    _is_ollama: bool | None = None
+    """These last as long as `template`."""
+
+    def remedies_for_template(self, base_url: str, model: str) -> Steps[frozenset[Remedy]]:
+        lesson = self.template
+        if lesson and lesson.use():
+            return lesson.remedies
+        props = yield from ask_for_props(base_url, model)
+        self._is_llama_server = "chat_template_caps" in (props or {})
+        self._is_ollama = False if self._is_llama_server else None
+        lesson = Lesson((yield from remedies_for_template(base_url, model, props or {})))
+        if lesson.remedies:
+            _log.info(
+                "the template of %r needs %s", model, ", ".join(sorted(each.name.lower() for each in lesson.remedies))
+            )
+        self.template = lesson if props is not None or self.unanswered >= _MOST_UNANSWERED else None
+        return lesson.remedies
+
+    def remedies_for_server(self, base_url: str, request: Request, tools: ToolIndex) -> Steps[frozenset[Remedy]]:
+        """For what it leaves out of this request under any template. It is asked who it is only where that matters."""
+        if self._is_llama_server:
+            return frozenset([Remedy.PLAIN_FUNCTIONS] if request.has_other_kinds else [])
+        remedies = remedies_for_ollama(request, tools)
+        if remedies and self._is_ollama is None:
+            self._is_ollama = yield from is_ollama(base_url)
+        return remedies if self._is_ollama else frozenset()
+
+
+class Memory:
+    def __init__(self) -> None:
+        self._servers: BoundedCache[bytes, ServerFacts] = BoundedCache()
+        self._lessons: BoundedCache[bytes, Lesson] = BoundedCache()
+        self.missing_turns = MissingTurns()
+        self.stand_ins = StandIns()
+
+    def of(self, url: str, model: str) -> ServerFacts:
+        key = _key_of(url, model)
+        facts = self._servers.get(key)
+        if facts is None:
+            facts = ServerFacts()
+            self._servers.put(key, facts)
+        return facts
+
+    def recall(self, url: str, request: Request) -> frozenset[Remedy]:
+        """The remedies with which the server took a request of this kind."""
+        lesson = self._lessons.get(_kind_of(url, request)) if self._lessons else None
+        return lesson.remedies if lesson and lesson.use() else frozenset()
+
+    def learn(self, url: str, request: Request, remedies: frozenset[Remedy]) -> None:
+        self._lessons.put(_kind_of(url, request), Lesson(remedies))
+
+    def forget(self, url: str, request: Request) -> None:
+        self._lessons.drop(_kind_of(url, request))
+
+
+def _kind_of(url: str, request: Request) -> bytes:
+    """One caller's odd schema or `tool_choice` must not change the requests of all others."""
+    return _key_of(url, request.body.get("model"), request.tools, request.body.get("tool_choice"))
+
+
+def _key_of(*parts: object) -> bytes:
+    return hashlib.sha256(ascii(parts).encode()).digest()  # a proxy's callers may send any length

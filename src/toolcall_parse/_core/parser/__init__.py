@@ -1,0 +1,1 @@
+"""The one engine behind `extract` and `StreamParser`. `parser.py` is the place to start."""

@@ -1,1 +1,0 @@
-"""The one engine behind `extract` and `StreamParser`."""

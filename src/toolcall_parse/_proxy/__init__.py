@@ -1,1 +1,0 @@
-"""`toolcall-parse serve`: `wrap`, as an HTTP proxy."""

@@ -1,1 +1,0 @@
-"""Resumable reading of text that arrives in pieces."""

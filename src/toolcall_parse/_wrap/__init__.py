@@ -1,1 +1,0 @@
-"""`wrap`: the chat layer, put under an SDK client as its HTTP client."""
