@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from sglang.srt.entrypoints.openai.protocol import Tool
 from sglang.srt.function_call.function_call_parser import FunctionCallParser
+from sglang.srt.parser.reasoning_parser import ReasoningParser
 from transformers import AutoTokenizer
 from transformers.cli.serving import utils as serving
 from transformers.utils.chat_parsing.response_parser import ResponseParser
@@ -73,13 +74,16 @@ def vllm(format: str, tools: list[Any]) -> Parser:
     return Parser(whole, streamed)
 
 
-def sglang(format: str, tools: list[Any]) -> Parser:
+def sglang(format: str, tools: list[Any], *, thinks: bool = False) -> Parser:
+    """With `thinks`, a whole reply first goes through its parser for reasoning."""
     make, offered = FunctionCallParser.ToolCallParserEnum[PEER_NAMES[format][0]], [Tool(**tool) for tool in tools]
 
     def found(results: list[Any]) -> Found:
         return _joined([r.normal_text for r in results], [call.parameters for r in results for call in r.calls])
 
     def whole(text: str) -> Callable[[], Found]:
+        if thinks:
+            _, text = ReasoningParser("qwen3").parse_non_stream(text)
         result = make().detect_and_parse(text, offered)
         return lambda: found([result])
 

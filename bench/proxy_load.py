@@ -17,6 +17,7 @@ from typing import Any
 
 import httpx
 
+from bench.workloads import PROSE
 from tests.server import Server
 from tests.support import DEADLINE, TOOLS, hermes, running_proxy
 
@@ -27,7 +28,7 @@ POLL_PAUSE_SECONDS = 0.002
 
 
 def reply_to(request: dict[str, Any]) -> str:
-    token = request["messages"][0]["content"]
+    token = next(turn["content"] for turn in request["messages"] if turn["role"] == "user")
     return f"Saving {token}.\n{hermes('save', path=token, body=token * 20)}"
 
 
@@ -47,13 +48,34 @@ def is_own_reply(url: str, token: str) -> bool:
     return (text, calls) == (f"Saving {token}.", [{"path": token, "body": token * 20}])
 
 
-def median_ms(client: httpx.Client, url: str, *, stream: bool) -> float:
-    times = []
+def small_request(*, stream: bool) -> bytes:
+    messages = [{"role": "user", "content": "token"}]
+    return json.dumps({"model": "m", "messages": messages, "tools": TOOLS, "stream": stream}).encode()
+
+
+def agents_request() -> bytes:
+    """About 100 KB, in a coding agent's proportions: 24 tools with long descriptions, and 20 rounds that read files."""
+    tools = [new_tool(f"search_{number}", number) for number in range(20)]
+    for tool in tools:
+        tool["function"]["description"] += PROSE[:1500]
+    messages = [{"role": "system", "content": PROSE * 8}, {"role": "user", "content": "token"}]
+    for number in range(20):
+        function = {"name": "run", "arguments": json.dumps({"cmd": f"cat part{number}.py"})}
+        call = {"id": f"call_{number}", "type": "function", "function": function}
+        messages.append({"role": "assistant", "content": None, "tool_calls": [call]})
+        messages.append({"role": "tool", "tool_call_id": call["id"], "content": PROSE[number:1700]})
+    return json.dumps({"model": "m", "messages": messages, "tools": [*TOOLS, *tools], "stream": True}).encode()
+
+
+def medians_ms(client: httpx.Client, urls: list[str], body: bytes) -> list[float]:
+    """The two take turns, so that noise hits them alike."""
+    times: list[list[float]] = [[] for _ in urls]
     for _ in range(SAMPLES):
-        start = time.perf_counter()
-        ask(client, url, "token", stream=stream)
-        times.append(time.perf_counter() - start)
-    return statistics.median(times) * 1000
+        for url, own in zip(urls, times, strict=True):
+            start = time.perf_counter()
+            client.post(f"{url}/chat/completions", content=body).raise_for_status()
+            own.append(time.perf_counter() - start)
+    return [statistics.median(own) * 1000 for own in times]
 
 
 def new_tool(name: str, number: int) -> dict[str, Any]:
@@ -126,9 +148,13 @@ def main() -> int:
 
     with Server(reply_to) as server, running_proxy(server.url) as (process, url):
         with httpx.Client() as client:
-            for stream in (False, True):
-                direct, proxied = (median_ms(client, base, stream=stream) for base in (server.url, url))
-                kind = "a stream of 50 chunks" if stream else "a whole reply"
+            requests = {
+                "a whole reply": small_request(stream=False),
+                "a stream of 50 chunks": small_request(stream=True),
+                "the same for an agent's request of 100 KB": agents_request(),
+            }
+            for kind, body in requests.items():
+                direct, proxied = medians_ms(client, [server.url, url], body)
                 print(f"{kind}: {direct:.1f} ms direct, {proxied:.1f} ms through the proxy ({proxied / direct:.1f}×)")
         server.play(reply_once_all_are_open)
         for number in range(ROUNDS):

@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 
 import json_repair
 from chart import draw
-from parsers import PEER_NAMES, PEERS, Found, Parser, ours
-from workloads import MANY_TOOLS, PROSE, TOOLS, call, chunks
+from parsers import PEER_NAMES, PEERS, Found, Parser, ours, sglang
+from workloads import MANY_TOOLS, PROSE, REASONING, SENTENCE, TOOLS, call, chunks
 
 from toolcall_parse import StreamParser, Toolset, extract
 
@@ -114,6 +114,10 @@ def against_peers(format: str, curves: dict[str, dict[int, float]]) -> Iterator[
     times = contest({**parsers, "unchecked": ours(None)}, text, ("", [arguments]), streamed=False)
     yield row(f"{format}: whole small call, `tools=None`", times, 1, own="unchecked")
     yield row(f"{format}: whole small call, validated", times, 3)
+    for label, before, content in (("a sentence", f"{SENTENCE}\n\n", SENTENCE), ("reasoning", REASONING, "")):
+        pair = {"ours": parsers["ours"], "SGLang": sglang(format, TOOLS, thinks=before is REASONING)}
+        times = contest(pair, before + text, (content, [arguments]), streamed=False)
+        yield row(f"{format}: whole small call after {label}, validated", times, 1)
     yield row(f"{format}: whole prose", contest(parsers, PROSE, (PROSE, []), streamed=False), 2)
 
 

@@ -58,6 +58,14 @@ keeps the memory flat. The tide turns at about four today, so the ferry will lea
 want to be on the island before dark, take the earlier train and wait in the café by the pier.
 
 Let me know if you'd like a version that plots the week, or one that warns you when the crossing is closed."""
+SENTENCE = "I'll put that in a file of its own, so that the tests can import it."
+REASONING = """<think>
+The user wants the helper in its own module. It has no imports, so one short file is enough. The path should be under
+src, next to the others. I could append to the existing file instead, but then the tests would load all of it. A new
+file is cleaner, and nothing else has to change.
+</think>
+
+"""
 _CODE = Path(argparse.__file__).read_text(encoding="utf-8")[5000:]
 
 

@@ -17,9 +17,10 @@ from hypothesis.errors import InvalidArgument
 from ._core.exact_json import canonical
 from ._core.formats import Form, FormatSpec
 from ._core.formats.markers import END_TOKENS
-from ._core.formats.selection import ALL, FORMATS, IMPROVISED, Format, Formats, select, spec_for
+from ._core.formats.selection import ALL, FORMATS, Format, Formats, select, spec_for
 from ._core.grammars import CallToRender
 from ._core.grammars.braces import Braces
+from ._core.grammars.builder import IMPROVISED
 from ._core.grammars.tags import Tags
 from ._core.reply import without
 from ._core.schemas import Tool
@@ -57,8 +58,6 @@ def _call_of(call: Any, number: int) -> CallToRender:
     arguments = json.loads(arguments if isinstance(arguments, str) else json.dumps(arguments, allow_nan=False))
     return CallToRender(function["name"], arguments, data.get("id") or f"call{number:05}")
 
-
-# Hypothesis strategies for calls, replies, their chunkings, and the slips that models make in them.
 
 # Strategies for the values that a schema describes. What they miss, the validator filters out.
 

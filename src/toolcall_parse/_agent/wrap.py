@@ -48,6 +48,7 @@ _IDEMPOTENCY_HEADERS = ("idempotency-key", "x-idempotency-key")
 _BODY_SIGNATURE = "AWS4-"
 _NOT_LOCAL = (404, b"")
 """The answer to a probe of a host that wants requests signed. It is no llama-server."""
+_LARGE_REQUEST = 256 * 1024
 _BEAT_SECONDS = 0.9
 # Threads start as they are needed. With only a few, that many slow requests would stall all the others.
 _threads = ThreadPoolExecutor(max_workers=256, thread_name_prefix="turn")
@@ -206,10 +207,11 @@ class SyncDriver(_Driver):
 class AsyncDriver(_Driver):
     """A relayed turn is one of many, so it does any long work in a thread. Only then does it need asyncio."""
 
-    _last_step: Step | None = LONG_WORK
+    _last_step: Step | None = None
 
     async def respond(self) -> Any:
         answer: object = None
+        self._last_step = LONG_WORK if len(self._request.content) > _LARGE_REQUEST else None
         try:
             while not isinstance(step := await self._next(answer), Answer):
                 answer = await self._try(step)

@@ -20,7 +20,8 @@ from urllib.parse import urlsplit
 
 from .._agent.plans import Emulate, GiveUp, Settings
 from .._api import extract
-from .._core.formats.selection import FORMATS, IMPROVISED, spec_for
+from .._core.formats.selection import FORMATS, spec_for
+from .._core.grammars.builder import IMPROVISED
 from .._core.reply import SHAPE_ERRORS, Reply
 from .._core.results import RejectedCall, ToolCall
 from .._results import Extraction, verdicts_of

@@ -100,6 +100,8 @@ def identity(name: object, arguments: object) -> str:
     return canonical([name, arguments])
 
 
+# What every protocol's values have in common
+
 SHAPE_ERRORS = (TypeError, ValueError, LookupError, AttributeError, RecursionError)
 """What reading raises where a field has another type than its protocol gives it."""
 _RUN_BY_THE_CALLER = re.compile(r"(?:bash|text_editor|computer|memory|wait)_\d+")  # Anthropic defines these

@@ -116,8 +116,6 @@ def shortened(report: Report, max_chars: int | None) -> Report:
 
 # The Python behind a tool: what else checks its arguments, and what runs it.
 
-# How a fault in a call's arguments is worded, whichever validator found it.
-
 
 _log = logging.getLogger("toolcall_parse.tools")
 

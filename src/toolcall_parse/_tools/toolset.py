@@ -191,6 +191,8 @@ def _reference_to(source: object) -> bytes:
         return b""
 
 
+# Every way to define a tool, turned into OpenAI's
+
 _KINDS = (
     "an OpenAI, Anthropic or MCP tool, a pydantic model, a typed function, "
     "or a tool of LangChain, openai-agents or smolagents"

@@ -113,6 +113,23 @@ MissingTurns = BoundedCache[str, list[Json]]
 """What a server's stored history lacks, by its id: the calls that we added, and results for those that we held back."""
 
 
+class ToolChoice(NamedTuple):
+    """What a request asks of the reply's calls."""
+
+    mode: str = "auto"
+    """Or "none", or "required", or "hosted" where it forces a tool that the server defines."""
+    names: Sequence[str] | None = None
+    """The only tools that may be called."""
+    is_single: bool = False
+
+    @property
+    def is_understood(self) -> bool:
+        return self.mode in ("auto", "none", "required", "hosted")
+
+    def allows(self, name: str) -> bool:
+        return self.mode not in ("none", "hosted") and (self.names is None or name in self.names)
+
+
 class ToolChange(NamedTuple):
     """A tool that the history adds or withdraws. It may only refer to one by its name."""
 
@@ -635,20 +652,3 @@ def _take_call(waiting: dict[str, deque[Json]], result_id: str) -> Json | None:
     if not waiting[call_id]:
         del waiting[call_id]
     return call
-
-
-class ToolChoice(NamedTuple):
-    """What a request asks of the reply's calls."""
-
-    mode: str = "auto"
-    """Or "none", or "required", or "hosted" where it forces a tool that the server defines."""
-    names: Sequence[str] | None = None
-    """The only tools that may be called."""
-    is_single: bool = False
-
-    @property
-    def is_understood(self) -> bool:
-        return self.mode in ("auto", "none", "required", "hosted")
-
-    def allows(self, name: str) -> bool:
-        return self.mode not in ("none", "hosted") and (self.names is None or name in self.names)

@@ -20,8 +20,6 @@ from ..._tools.toolset import Toolset
 from ..._wire.values import arguments_as_text
 from . import Model, Response, is_valid
 
-# The tasks of several steps, and the worlds that they act on.
-
 # Three small worlds in memory, for an agent to act on. Their public methods are its tools. A tool trusts its arguments,
 # as most real ones do. What an agent achieved is judged by `state` alone.
 

@@ -13,13 +13,14 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property, lru_cache
 
+from ..grammars.builder import IMPROVISED
 from ..grammars.markup import Markup
 from ..grammars.objects import Objects
 from ..grammars.tags import Tags
 from ..patterns import BLANKS, GAP, NEVER, Alternatives, Gate, Pattern, compiled, either, hint_for
 from ..templates import THEN, any_of, escape, fill, pattern_of, prefixes_of, variants
 from . import FormatSpec, Marking, closer_source
-from .builtin import foreign_bodies
+from .builtin import SPECS, foreign_bodies
 from .markers import (
     BEFORE_NAME,
     CHANNELS,
@@ -35,7 +36,7 @@ from .markers import (
     Channel,
     tags,
 )
-from .selection import ALL, IMPROVISED, SPECS, Selection, specs_in
+from .selection import ALL, Selection, specs_in
 
 # The specs that begin alike. The scanner stops at their first marker, and their openings pick one.
 

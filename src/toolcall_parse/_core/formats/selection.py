@@ -1,4 +1,7 @@
-"""The option `formats`: a user's own `Format`, made into a spec like the built-in ones, and the choice among them."""
+"""The option `formats`: a user's own `Format`, made into a spec like the built-in ones, and the choice among them.
+
+A pickled `Format` names this module, so the class must stay here.
+"""
 
 from __future__ import annotations
 
@@ -114,18 +117,7 @@ def _split(template: str) -> tuple[list[str], list[str]]:
     return parts[::2], parts[1::2]
 
 
-__all__ = [
-    "ALL",
-    "FORMATS",
-    "IMPROVISED",
-    "SPECS",
-    "Format",
-    "Formats",
-    "Selection",
-    "select",
-    "spec_for",
-    "specs_in",
-]
+# Choosing formats
 
 FORMATS: dict[str, FormatSpec] = {spec.name: spec for spec in SPECS if spec.models is not VARIANT}
 ALL = "all"

@@ -15,7 +15,7 @@ from typing import Any
 
 from ..exact_json import dumps_unescaped, loads
 from ..formats import Marking
-from ..formats.selection import SPECS
+from ..formats.builtin import SPECS
 from ..grammars.braces import Braces
 from ..grammars.builder import MAX_DEPTH, Attempt, Notes, excerpt
 from ..grammars.markup import Marker, TagMarkup, unpaired
