@@ -336,3 +336,9 @@ def test_a_name_of_any_shape_is_found(offered, lead):
     assert calls_of(result) == [{"name": offered, "arguments": {"x": "1"}}]
     (rejection,) = parse_both_ways("mcp__shell__other_tool(x='1')", tools).rejected
     assert rejection.reason == "unknown_tool"
+
+
+@pytest.mark.parametrize("opener", ["", "<think>"])
+def test_a_name_that_ends_the_reasoning_does_not_take_the_call_after_it(opener):
+    result = read(f"{opener}The tool for this:\nsearch\n</think>\n{json.dumps(LS)}")
+    assert (calls_of(result), result.rejected, result.reasoning) == ([LS], [], "The tool for this:\nsearch")

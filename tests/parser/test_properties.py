@@ -202,6 +202,16 @@ def test_the_search_through_prose_agrees_with_the_scanner(pieces, tools):
 
 ORDINARY = [
     *(
+        'run(cmd="',
+        '")',
+        "run ",
+        '{"name": "run", "arguments": {"cmd": "',
+        '"}}',
+        "ping()",
+        "<run><cmd>",
+        "Action: run\n",
+    ),
+    *(
         "<think>",
         "</think>",
         "<think>\n",
@@ -256,3 +266,9 @@ def test_the_shortcut_for_a_servers_message_agrees_with_the_scanner(content, rea
     message = {"content": content, "reasoning_content": reasoning, "tool_calls": sent}
     streamed, _ = stream([{"choices": [{"delta": message, "finish_reason": finish_reason}]}], TOOLS)
     assert outcome(extract(message, TOOLS, finish_reason=finish_reason)) == outcome(streamed)
+
+
+@more
+@given(thought=TEXTS, prose=TEXTS, ending=st.sampled_from(ENDINGS), opener=st.sampled_from(["", "<think>\n"]))
+def test_the_shortcut_past_any_reasoning_agrees_with_the_scanner(thought, prose, ending, opener):
+    assert_shortcuts_agree(f"{opener}{thought}\n</think>\n{prose}\n{ending}", TOOLS)

@@ -44,7 +44,9 @@ def check_block(
     """Raise `NotACall` where what was read is only text."""
     if place.is_quote and block.calls and "\n>" in block.text:  # each "> " would end up in a value
         block.calls[-1].fail("the marks of a block quote stand in it")
-    if _is_unfinished_draft(block, around) or (place.is_in_sentence and _is_mentioned(block, catalog, tools)):
+    if _is_unfinished_draft(block.calls, block.text, around) or (
+        place.is_in_sentence and _is_mentioned(block, catalog, tools)
+    ):
         raise NotACall
     if block.marking < Marking.ADDRESS and not (yield from _looks_like_calls(block, around, catalog)):
         raise NotACall
@@ -94,12 +96,12 @@ def _is_followed_by_text(buffer: Buffer, catalog: Catalog, tools: ToolIndex | No
     return is_text
 
 
-def _is_unfinished_draft(block: CallBlock, around: Surroundings) -> bool:
+def _is_unfinished_draft(calls: list[CallBuilder], text: str, around: Surroundings) -> bool:
     """Whether a draft was left unfinished, so that reading it ran on past the end of the reasoning."""
     closer = around.channel.closer if around.channel.is_reasoning else around.draft_closer
-    if not closer or not any(call.fault for call in block.calls):
+    if not closer or not any(call.fault for call in calls):
         return False
-    return bool(closer.exact.search(block.text))
+    return bool(closer.exact.search(text))
 
 
 def _looks_like_calls(block: CallBlock, around: Surroundings, catalog: Catalog) -> Reader[bool]:
@@ -267,6 +269,8 @@ class CallReader:
             found = yield from read_improvised(
                 buffer, self._catalog, self._tools, text_before, is_marked, bool(place.fence)
             )
+            if _is_unfinished_draft(found.calls, buffer.slice(start, buffer.at), prose.around):
+                raise NotACall
         except NotACall:
             buffer.reread(start)
             return False

@@ -16,6 +16,7 @@ from ..buffer import Buffer, Reader
 from ..formats import Form, FormatSpec
 from ..formats.builtin import PLAIN, TAGGED
 from ..formats.catalog import Catalog, closers_for
+from ..formats.markers import REASONING_CLOSERS
 from ..grammars import NotACall
 from ..grammars.braces import Braces
 from ..grammars.builder import IMPROVISED, CallBuilder, excerpt
@@ -28,6 +29,7 @@ from ..grammars.values import next_token, read_arguments, read_value, skip_rest
 from ..patterns import GAP, Pattern
 from ..schemas import ToolIndex
 from ..schemas.alignment import respellings, unwrap
+from ..templates import any_of
 from .call_block import CallBlock, Opening
 from .words import ARGUMENTS_FIRST, MAX_TOKENS, TOKEN, Decoration, split_off
 
@@ -41,6 +43,7 @@ _OPTION = Pattern(rf"--({_KEY})")
 _OPTION_PAIR = Pattern(rf"--(?P<key>{_KEY})(?P<sign> )")
 _BRACED_OPTIONS = Pattern(rf"\{{{GAP}--")
 _SELF_CLOSING = Pattern(r"""["']? ?/>""")
+_END_OF_REASONING = any_of(REASONING_CLOSERS)
 _GEMMA_HEAD = "call:"
 _BARE_KEY = Pattern(rf"\{{{_KEY}:")
 _DASH = "-"
@@ -143,6 +146,8 @@ class Body:
             char = yield from buffer.peek()
             if char == "{":
                 return self._read_braces
+            if (yield from buffer.match(_END_OF_REASONING)):  # a thought's last word is no name for the call after it
+                break
             if char == "<" and (yield from self._finds_tags()):
                 return self._read_tags
             if read := (yield from self._reader_of_pairs(decoration)):

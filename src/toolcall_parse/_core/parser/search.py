@@ -7,7 +7,6 @@ import string
 from functools import lru_cache
 
 from ..formats.catalog import MAX_INDENT, TOKEN, Catalog, stem_of
-from ..formats.markers import USER_LABEL
 from ..patterns import NEVER, Gate, compiled, hint_for
 from ..schemas import ToolIndex
 from ..schemas.names import Names
@@ -93,7 +92,7 @@ class Searches:
         # One search for each first character, since `re` skips ahead quickly only to a literal.
         self._hints = [(_shared_start(prefixes), compiled(hint_for(prefixes))) for prefixes in groups.values()]
         line_starts = {*prefixes_of(catalog.at_line_start.templates), *catalog.line_channels.prefixes, *_HARMONY_WORDS}
-        self._line_start = compiled(rf"\n[ \t\r]*({hint_for(line_starts)}|{USER_LABEL})")
+        self._line_start = compiled(rf"\n[ \t\r]*({hint_for(line_starts)})")
 
     def first_marker(self, text: str, position: int = 0) -> int:
         """Where the prose from `position` on ends, as far as markers go."""

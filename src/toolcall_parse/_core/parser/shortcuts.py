@@ -10,8 +10,10 @@ import re
 from ..buffer import Buffer
 from ..formats import FormatSpec, Marking
 from ..formats.catalog import Catalog, Opener, closers_for
+from ..formats.markers import USER_LABEL
 from ..grammars.builder import Attempt
 from ..grammars.values import decode_object
+from ..patterns import compiled
 from ..reply import Origin, Reply, ServerCall, is_clean, speaks_of_calls, standard
 from ..results import Parsed
 from ..schemas import ToolIndex
@@ -22,6 +24,7 @@ _THINK, _END_OF_THINKING = "<think>", "</think>"
 # A marker after this is not quoted, and not in a block or a sentence.
 _PLAIN_LAST_LINE = re.compile(r'(?:[^\s>|"`\[{][^"`]*(?:(?<!\.)[.!?。！？：] ?|:))?').fullmatch
 _OPENS_BLOCK = re.compile(r"(?i)<!--|<pre").search
+_QUOTES_USER = compiled(rf"\n[ \t\r]*{USER_LABEL}").search
 
 _Parts = tuple[str | None, str | None, list[Attempt]]
 """A reply's content, its reasoning, and its calls."""
@@ -60,7 +63,7 @@ def read_ordinary(
 def _parts_of_reply(
     reply: Reply, catalog: Catalog, tools: ToolIndex | None, in_reasoning: bool | None, finish_reason: str | None
 ) -> _Parts | None:
-    if reply.reasoning and not _is_only_prose(reply.reasoning, catalog, tools):
+    if reply.reasoning and not _is_only_thought(reply.reasoning, catalog, tools, is_before_call=bool(reply.calls)):
         return None
     parts = _parts_of_text(reply.text, catalog, tools, False if reply.reasoning else in_reasoning)
     if parts is None:
@@ -94,21 +97,27 @@ def _parts_of_text(text: str, catalog: Catalog, tools: ToolIndex | None, in_reas
         return None, None, attempts
 
     reasoning, prose_start = _reasoning_in(text, in_reasoning)
-    if prose_start is None or (reasoning and not _is_only_prose(reasoning, catalog, tools)):
+    if prose_start is None:
         return None
     searches = searches_for(catalog)
     calls_start = searches.first_marker(text, prose_start)
     prose = text[prose_start:calls_start]
-    sentences = searches.without_code(prose, tools.names if tools else None)
-    if sentences.strip() and searches.may_show_call(sentences, tools):
-        return None
-    if calls_start == len(text):
-        return (prose.strip() if prose_start else prose) or None, reasoning or None, []
-
+    has_calls = calls_start < len(text)
+    if prose and not prose.isspace():
+        sentences = searches.without_code(prose, tools.names if tools else None)
+        if searches.may_show_call(sentences, tools) or (has_calls and _may_hold_call(sentences)):
+            return None
     attempts = read_last_calls(text, calls_start, catalog, tools, only_marked=True)
-    if not (attempts and _leaves_nothing_open(sentences) and _PLAIN_LAST_LINE(prose.rpartition("\n")[2])):
+    if has_calls and not (attempts and _PLAIN_LAST_LINE(prose.rpartition("\n")[2])):
         return None
-    return (prose.strip() if prose_start else prose.rstrip()) or None, reasoning or None, attempts
+    # Otherwise `</think>` may stand in a string of a call, which goes on in what looks like prose.
+    is_surely_reasoning = text.startswith(_THINK) or bool(in_reasoning and not text[0].isspace())
+    is_before_call = has_calls and is_surely_reasoning and ")" not in prose and "}" not in prose
+    if reasoning and not _is_only_thought(reasoning, catalog, tools, is_before_call=is_before_call):
+        return None
+    if prose_start:
+        prose = prose.strip()
+    return (prose.rstrip() if has_calls else prose) or None, reasoning or None, attempts
 
 
 def _reasoning_in(text: str, in_reasoning: bool | None) -> tuple[str, int | None]:
@@ -119,19 +128,26 @@ def _reasoning_in(text: str, in_reasoning: bool | None) -> tuple[str, int | None
     rest = end + len(_END_OF_THINKING)
     is_opened = text.startswith(_THINK)
     reasoning = text[len(_THINK) if is_opened else 0 : end]
-    is_closed = _PLAIN_LAST_LINE(reasoning.rpartition("\n")[2]) and FENCE not in reasoning and "~~~" not in reasoning
+    may_be_in_block = not is_opened and _has_fence(reasoning)
+    is_closed = _PLAIN_LAST_LINE(reasoning.rpartition("\n")[2]) and not may_be_in_block
     if not is_closed or (in_reasoning is False and not is_opened) or text[rest : rest + 1] not in "\n<":
         return "", None
     return reasoning.strip() if is_opened else reasoning.rstrip(), rest
 
 
-def _is_only_prose(text: str, catalog: Catalog, tools: ToolIndex | None) -> bool:
+def _is_only_thought(text: str, catalog: Catalog, tools: ToolIndex | None, *, is_before_call: bool) -> bool:
+    """Before a call, whatever it shows is only a draft."""
     searches = searches_for(catalog)
-    return searches.first_marker(text) == len(text) and not searches.may_show_call(text, tools)
+    return searches.first_marker(text) == len(text) and (is_before_call or not searches.may_show_call(text, tools))
 
 
-def _leaves_nothing_open(prose: str) -> bool:
-    return FENCE not in prose and "~~~" not in prose and not ("<" in prose and _OPENS_BLOCK(prose))
+def _may_hold_call(prose: str) -> bool:
+    """Whether a call after it may stand in a block, or in someone else's turn."""
+    return _has_fence(prose) or bool(("<" in prose and _OPENS_BLOCK(prose)) or _QUOTES_USER(f"\n{prose}"))
+
+
+def _has_fence(text: str) -> bool:
+    return FENCE in text or "~~~" in text
 
 
 # The well-formed calls that end a whole reply, read in a few steps. Most replies end so, and then no rule has anything
