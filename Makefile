@@ -6,7 +6,7 @@ RUN = $(BIN)/uv run -q --no-project --isolated --with-editable . --with pytest -
 AGENT_MODELS := .build/model.gguf .build/granite.gguf
 MODELS := $(AGENT_MODELS) .build/small.gguf
 
-.PHONY: demo test conformance fuzz safety docs llama protocols faults templates agents frameworks sdks e2e node vllm bench bench-proxy bench-agent bench-pi ray wheel versions
+.PHONY: demo test conformance fuzz safety docs llama protocols faults templates agents frameworks sdks e2e node vllm bench bench-wrap bench-proxy bench-agent bench-pi ray wheel versions
 
 demo: .venv/.core  ## Recover the calls from a real reply that llama-server left as text
 	$(BIN)/toolcall-parse extract --json tests/recordings/leak.json --tools tests/recordings/tools.json --explain
@@ -82,6 +82,9 @@ vllm: .venv-peers/.ready  ## Drive the plugin through vLLM's own parser classes,
 
 bench: .venv-peers/.ready  ## Measure speed beside vLLM, SGLang and transformers
 	.venv-peers/bin/python bench/speed.py docs/cost-per-chunk.png
+
+bench-wrap: .venv/.dev  ## Measure what wrap adds to each SDK
+	$(BIN)/python -m bench.wrap_cost
 
 bench-proxy: .venv/.dev  ## Measure the proxy under load
 	$(BIN)/python -m bench.proxy_load
