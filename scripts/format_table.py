@@ -18,17 +18,17 @@ def tables() -> str:
             "",
             f"## {kind[0].upper()}{kind[1:]}",
             "",
-            "| format | models | marked | example |",
-            "| --- " * 4 + "|",
+            "| format | models | example |",
+            "| --- " * 3 + "|",
         ]
         for name, format in FORMATS.items():
             if format.body.kind == kind:
                 example = code(render([("f", {"k": "v"})], name))
-                lines.append(f"| {name} | {format.models} | {'yes' if format.marking else 'no'} | {example} |")
-    lines += ["", "## Reasoning and channels", "", "| opens | closes | holds |", "| --- " * 3 + "|"]
-    for channel in CHANNELS:
-        holds = "reasoning" if channel.is_reasoning else "content"
-        lines.append(f"| {code(fill(channel.opener))} | {code(fill(channel.closers[0]))} | {holds} |")
+                lines.append(f"| {name}{'' if format.marking else '†'} | {format.models} | {example} |")
+    for heading, is_reasoning in (("Reasoning", True), ("Channels of content", False)):
+        lines += ["", f"## {heading}", ""]
+        channels = [channel for channel in CHANNELS if channel.is_reasoning is is_reasoning]
+        lines += [f"- {code(fill(channel.opener))} to {code(fill(channel.closers[0]))}" for channel in channels]
     lines += ["", "## End-of-turn tokens", "", " ".join(f"`{token}`" for token in [*END_TOKENS, *LAST_TOKENS])]
     return "\n".join([*lines, ""])
 

@@ -2,6 +2,10 @@
 
 import json
 import pickle
+import subprocess
+import sys
+
+import pytest
 
 from tests.support import RECORDINGS, ROOT, TOOLS, calls_of, hermes
 from toolcall_parse import extract
@@ -29,17 +33,34 @@ def test_the_replies_that_check_saved(capsys):
     assert (report["replies"], report["calls"], sum(report["rejected"].values())) == (3, 1, 1)
 
 
-def test_a_pickled_toolset_with_functions():
-    tools = pickle.loads((STORED / "toolset-0.2.0.pickle").read_bytes())
+@pytest.mark.parametrize("release", ["0.2.0", "0.3.0"])
+def test_a_pickled_toolset_with_functions(release):
+    tools = pickle.loads((STORED / f"toolset-{release}.pickle").read_bytes())
     assert [tool["function"]["name"] for tool in tools.to_openai()] == ["shout", "Parcel", "ping"]
     assert tools.run(extract(hermes("shout", text="hi", times=2), tools))[0]["content"] == "HIHI"
     assert "too heavy" in extract(hermes("Parcel", grams=3000), tools).rejected[0].message
 
 
-def test_a_pickled_format():
-    acme = pickle.loads((STORED / "format-0.2.0.pickle").read_bytes())
+@pytest.mark.parametrize("release", ["0.2.0", "0.3.0"])
+def test_a_pickled_format(release):
+    acme = pickle.loads((STORED / f"format-{release}.pickle").read_bytes())
     result = extract("<do run><with cmd>ls</with></do>", TOOLS, formats=[acme])
     assert (calls_of(result), result.tool_calls[0].format) == ([{"name": "run", "arguments": {"cmd": "ls"}}], "acme")
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("*.pickle")), ids=lambda path: path.name)
+def test_a_pickle_opens_before_the_package_is_imported(path):
+    script = "import pickle, sys; print(type(pickle.load(sys.stdin.buffer)).__name__)"
+    name = subprocess.check_output([sys.executable, "-c", script], input=path.read_bytes(), cwd=ROOT)
+    assert name.decode().strip().lower() == path.name.partition("-")[0]
+
+
+def test_the_log_of_the_proxy_with_its_turns(capsys):
+    assert main(["report", str(STORED / "proxy-log-0.3.0.jsonl"), "--json"]) == 0
+    report = json.loads(capsys.readouterr().out)
+    assert (report["replies"], report["calls"], report["unreadable"]) == (7, 2, 0)
+    assert report["turns"] == {"mended": 2, "unchanged": 0, "gave_up": 1}
+    assert set(report["by_fault"]) == {"invalid_arguments", "unknown_tool", "tools_refused"}
 
 
 def test_the_log_of_the_proxy(capsys):

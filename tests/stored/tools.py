@@ -1,4 +1,4 @@
-"""The code that `toolset-0.2.0.pickle` refers to by name."""
+"""The code that the pickled toolsets refer to by name."""
 
 from pydantic import BaseModel, field_validator
 

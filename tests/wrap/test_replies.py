@@ -69,6 +69,16 @@ def test_a_tool_that_is_listed_twice_is_one_tool(ask):
     assert calls(ask(tools=RECORDED_TOOLS * 2)) == calls(ask(tools=RECORDED_TOOLS)) != []
 
 
+@pytest.mark.parametrize(("arguments", "requests"), [({"cmd": "ls"}, 1), ({"job": 7}, 1), ({"job": "ls"}, 2), ({}, 2)])
+def test_a_tool_with_two_schemas_takes_what_either_does(ask, server, arguments, requests):
+    by_command = {"properties": {"cmd": {"type": "string"}}, "required": ["cmd"]}
+    by_number = {"properties": {"job": {"$ref": "#/$defs/n"}}, "required": ["job"], "$defs": {"n": {"type": "integer"}}}
+    tools = [{"type": "function", "function": {"name": "run", "parameters": each}} for each in (by_command, by_number)]
+    server.play(hermes("run", **arguments), LS)
+    assert calls(ask(tools=tools)) == [("run", arguments if requests == 1 else {"cmd": "ls"})]
+    assert len(server.requests) == requests
+
+
 def test_a_retry_mends_the_call_and_keeps_those_before_it(ask, server):
     server.play(hermes("ping") + hermes("runn", cmd="ls"), hermes("ping") + LS)
     reply = ask()

@@ -79,8 +79,9 @@ def is_understood(tool: Json) -> bool:
 
 
 def usable_definitions(tools: list[Json]) -> list[Json]:
-    """Less those that cannot be read. A function that is listed with two schemas is checked by neither."""
+    """Less those that cannot be read. A function that is listed with several schemas takes what any of them does."""
     functions: dict[str, Json] = {}
+    schemas: dict[str, list[Any]] = {}
     others = []
     for definition in (definition_of(tool) for tool in tools if is_of_another_kind(tool) or is_understood(tool)):
         function = definition.get("function")
@@ -88,9 +89,21 @@ def usable_definitions(tools: list[Json]) -> list[Json]:
             others.append(definition)
             continue
         first = functions.setdefault(function["name"], definition)["function"]
-        if first.get("parameters") != function.get("parameters"):
-            first.pop("parameters", None)
+        listed = schemas.setdefault(function["name"], [])
+        if function.get("parameters") not in listed:
+            listed.append(function.get("parameters"))
+        if len(listed) > 1:
+            first["parameters"] = _any_of(listed)
     return [*functions.values(), *others]
+
+
+def _any_of(schemas: list[Any]) -> Json:
+    """An `$id` keeps a branch's references pointing into that branch."""
+    branches = []
+    for number, schema in enumerate(schemas):
+        branch = schema if isinstance(schema, dict) and schema else {"additionalProperties": True}
+        branches.append({"$id": f"branch{number}", **branch} if "$ref" in str(branch) else branch)
+    return {"anyOf": branches}
 
 
 def aliases_of(addresses: Mapping[str, Address], names: Collection[str]) -> dict[str, str]:
