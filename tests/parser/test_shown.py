@@ -182,6 +182,11 @@ def test_what_the_limit_cut_off_could_have_been_a_hedge():
     assert fate_of(f"Let me check.\n{BARE}", finish_reason="length") == "unconfirmed"
 
 
+@pytest.mark.parametrize("text", [BARE, f"```json\n{BARE}\n```", f"```xml\n{MARKED}\n```"])
+def test_a_whole_call_with_no_prose_counts_whatever_the_finish(text):
+    assert calls_of(parse_both_ways(text, finish_reason="length")) == [LS]
+
+
 @pytest.mark.parametrize(
     "before",
     [

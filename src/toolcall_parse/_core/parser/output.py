@@ -415,7 +415,8 @@ class Output:
         if self.run:
             # Nothing but more of itself could have followed a call that was cut off.
             ends_in_cut_call = self.run.attempts[-1].fault == "truncated" and self.section is self.content
-            self.end_run(is_followed=is_cut_short and not ends_in_cut_call)
+            has_no_prose = self.run.before is Sense.NO_PROSE and not self.run.is_draft
+            self.end_run(is_followed=is_cut_short and not (ends_in_cut_call or has_no_prose))
         if self._held or self._rulings:
             self._settle(is_beside_call)
         return self.content.close(self._has_markup), self.reasoning.close(self._has_markup)
