@@ -1,6 +1,7 @@
 """A request's plainest form, and what a llama-server's template makes it need."""
 
 import copy
+import itertools
 import json
 import re
 
@@ -151,11 +152,14 @@ ANYONE = "(?:system|user|assistant|tool)"
 HISTORY = history_of("chat", ["system", "user", [("a", "whole"), ("b", "whole")], "system", "user"])
 
 
-def ask_llama_server(template, history, capabilities=None):
+def ask_llama_server(template, history, capabilities=None, dropped=None):
     """The samples that it rendered, and the requests that it served."""
     samples, served = [], []
+    numbers = itertools.count()
 
     def serve(request):
+        if next(numbers) == dropped:
+            raise httpx.RemoteProtocolError("Server disconnected without sending a response.")
         if request.method == "GET":
             return httpx.Response(200, json={"chat_template": "…", "chat_template_caps": capabilities or {}})
         body = json.loads(request.content)
@@ -190,6 +194,12 @@ def test_a_request_that_the_template_keeps_stays_as_it_is(template, history):
     assert served == [sdks.request_for("chat", history)] * 2
     assert "toolcall_parse" not in reply
     assert len(samples) == len(set(map(json.dumps, samples)))
+
+
+@pytest.mark.parametrize("dropped", range(4))
+def test_a_question_whose_connection_is_dropped_is_asked_again(dropped):
+    _, (request, _), _ = ask_llama_server(without_tools, HISTORY, dropped=dropped)
+    assert "plan-trip" in json.dumps(without_tools(request))
 
 
 def test_where_no_sample_is_rendered_the_servers_own_account_counts():

@@ -13,7 +13,7 @@ from tests.server import BREAK
 from tests.support import DEADLINE, TOOLS, hermes, tool
 from tests.turns.support import ASK, BAD, GOOD, PEG, fails, named, step, turns_in
 from tests.wire import APIS, Said
-from toolcall_parse import wrap
+from toolcall_parse import Toolset, wrap
 
 LATE_SYSTEM = "System message must be at the beginning."
 BROKEN = '"arguments": "{\\"broken'
@@ -35,6 +35,11 @@ def post(server, is_streamed):
             return client.post(wire.PATHS[api], json=sdks.request_for(api, stream=is_streamed, **fields))
 
         yield post
+
+
+def plain_tools(api):
+    parameters = {"type": "object", "properties": {"cmd": {"type": "string"}}, "required": ["cmd"]}
+    return Toolset([{"name": "run", "parameters": parameters}]).to_tools(api)
 
 
 def refusing(api, *rules):
@@ -505,6 +510,30 @@ def test_then_tools_are_emulated(api, failure, is_remembered, post, server):
     assert has_call(post(api))
     assert has_call(post(api))
     assert ["tools" in request for request in server.requests[:4]] == [True, True, False, not is_remembered]
+
+
+@pytest.mark.parametrize("emulate", ["auto", "always"])
+def test_a_dropped_request_that_is_plain_already_is_sent_again_as_it_was(api, emulate, ask, server, caplog):
+    server.play(BREAK, hermes("run", cmd="ls"))
+    assert ask(api, {"emulate": emulate}, tools=plain_tools(api)).calls == [("run", {"cmd": "ls"})]
+    assert server.bodies == server.bodies[:1] * 2
+    assert not caplog.records
+
+
+@pytest.mark.parametrize(("emulate", "has_tools"), [("auto", [True, True, False]), ("always", [False, False])])
+def test_a_server_that_drops_every_request_gets_at_most_three(emulate, has_tools, server):
+    server.play(BREAK)
+    with httpx.Client(base_url=server.url) as client, pytest.raises(httpx.RemoteProtocolError):
+        wrap(client, emulate=emulate).post("chat/completions", json=sdks.request_for("chat", tools=plain_tools("chat")))
+    assert ["tools" in request for request in server.requests] == has_tools
+
+
+def test_a_drop_by_chance_changes_no_later_request(post, server):
+    history = [ASK, *step("chat", "call_1", "run", {"cmd": "pwd"}, "/")]  # the plainest form would change the id
+    server.play(BREAK, hermes("run", cmd="ls"))
+    assert has_call(post("chat", tools=plain_tools("chat")))
+    assert has_call(post("chat", tools=plain_tools("chat"), history=history))
+    assert server.requests[-1]["messages"] == history
 
 
 def test_if_nothing_helps_the_caller_gets_the_first_error(api, post, server):

@@ -27,7 +27,7 @@ class Head(NamedTuple):
 
 
 class Probe(NamedTuple):
-    """Ask the same server about itself. The status and the body, or `None` if the server is not up yet."""
+    """Ask the same server about itself. The status and the body."""
 
     url: str
     seconds: float | None

@@ -297,6 +297,17 @@ def _message_of(error: Json) -> str:
     return json.dumps(message) if isinstance(message, list) else str(message or "")
 
 
+# Errors of the connection are told by name, since `httpx` and `httpx2` each have their own.
+
+
+def is_dropped(exception: Exception | None) -> bool:
+    return type(exception).__name__ in ("RemoteProtocolError", "ReadError", "ConnectionError")
+
+
+def is_unreachable(exception: Exception) -> bool:
+    return type(exception).__name__ in ("ConnectError", "ConnectTimeout")
+
+
 # Ollama cuts a prompt that is too long for its context, tools first, and says so only in its own log.
 
 CUT_PROMPT_WARNING = (

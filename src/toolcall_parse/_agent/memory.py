@@ -13,6 +13,7 @@ from .._core.schemas import ToolIndex
 from .._wire.base import MissingTurns, Request, ToolChoice
 from .._wire.chat import ChatRequest
 from . import Probe, Steps
+from .faults import is_dropped, is_unreachable
 from .plainest import Prompt, emulated
 from .plans import TurnSetup
 from .remedies import Remedy, mended
@@ -64,6 +65,18 @@ SAMPLE = [
 ]
 
 
+def _answer_to(probe: Probe, *, is_repeat: bool = False) -> Steps[tuple[int, bytes] | None]:
+    """`None` if the server is not up yet. Asking never fails the caller's request, even if a hook of theirs raises."""
+    try:
+        answer: tuple[int, bytes] = yield probe
+    except Exception as error:
+        _log.debug("could not ask the server about itself: %s", type(error).__name__)
+        if is_dropped(error) and not is_repeat:  # the server may have just closed a connection that was kept open
+            return (yield from _answer_to(probe, is_repeat=True))
+        return None if is_unreachable(error) else (404, b"")
+    return answer
+
+
 def remedies_for_template(base_url: str, model: str, props: Json) -> Steps[frozenset[Remedy]]:
     """The least change with which llama-server's prompt holds all of an ordinary conversation."""
     stated = _by_capabilities(props.get("chat_template_caps"))
@@ -72,7 +85,9 @@ def remedies_for_template(base_url: str, model: str, props: Json) -> Steps[froze
     for remedies in _CHANGES:
         if Remedy.EMULATION in stated - remedies:  # the server would describe the tools in words of its own
             continue
-        answer = yield Probe(f"{_root_of(base_url)}/apply-template", _PROBE_SECONDS, _sample_for(model, remedies))
+        answer = yield from _answer_to(
+            Probe(f"{_root_of(base_url)}/apply-template", _PROBE_SECONDS, _sample_for(model, remedies))
+        )
         status, body = answer or (404, b"")
         prompt = _object_in(body).get("prompt")
         if isinstance(prompt, str) and all(word in prompt.replace("idsample", "") for word in _WORDS):
@@ -86,7 +101,7 @@ def remedies_for_template(base_url: str, model: str, props: Json) -> Steps[froze
 def _thinks(base_url: str, model: str, remedies: frozenset[Remedy], prompt: str) -> Steps[bool]:
     """Whether the model does by default: the sample's prompt is then another with thinking switched off."""
     sample = {**_sample_for(model, remedies), "chat_template_kwargs": {"enable_thinking": False}}
-    answer = yield Probe(f"{_root_of(base_url)}/apply-template", _PROBE_SECONDS, sample)
+    answer = yield from _answer_to(Probe(f"{_root_of(base_url)}/apply-template", _PROBE_SECONDS, sample))
     return bool(answer and _object_in(answer[1]).get("prompt", prompt) != prompt)
 
 
@@ -131,7 +146,7 @@ def is_ollama(base_url: str) -> Steps[bool | None]:
     """`None` if it must be asked again next time."""
     if not _may_be_local(base_url):
         return False
-    answer = yield Probe(f"{_root_of(base_url)}/api/version", _PROBE_SECONDS)
+    answer = yield from _answer_to(Probe(f"{_root_of(base_url)}/api/version", _PROBE_SECONDS))
     return answer and _object_in(answer[1]).keys() == {"version"}
 
 
@@ -149,12 +164,12 @@ def ask_for_props(base_url: str, model: str) -> Steps[Json | None]:
     if not _may_be_local(base_url):
         return {}
     url = f"{_root_of(base_url)}/props"
-    answer = yield Probe(url, _PROBE_SECONDS)
+    answer = yield from _answer_to(Probe(url, _PROBE_SECONDS))
     if answer is None or answer[0] in _NOT_YET:
         return None
     if _is_router(*answer):
         # It loads the model before it answers, as it would for the request itself.
-        answer = yield Probe(f"{url}?{urlencode({'model': model})}", None)
+        answer = yield from _answer_to(Probe(f"{url}?{urlencode({'model': model})}", None))
         if answer is None or answer[0] != 200:
             return None
     return _object_in(answer[1])

@@ -19,7 +19,7 @@ from .._results import (
 )
 from .._wire.base import Request, latest_rounds
 from .._wire.values import has_spoken, is_unset
-from .faults import CHOICE_IGNORED, PARSER_FAILED, ServerError
+from .faults import CHOICE_IGNORED, PARSER_FAILED, ServerError, is_dropped
 from .guided import GUIDED, guesses_in, is_made_again, repeats_last_round
 from .plainest import AGAIN, ANSWER, CALLS, MUST_CALL
 from .plans import Plan, TurnSetup, is_emulated, is_guided, request_for
@@ -42,6 +42,7 @@ from .tries import (
 )
 
 REFUSED = "request_refused"
+_DROPPED = "connection_dropped"
 DOUBTS = ("unconfirmed", ANNOUNCED, REPEATED_CALL, GUESSED, SILENT)
 """The reply may be just what the model means, so it is asked only once in a turn."""
 _FAULTS_OF_A_CALL = ("truncated", "malformed", "unknown_tool", "invalid_arguments")
@@ -56,8 +57,6 @@ _REFUSALS = (400, 404, 415, 422, 500, 501)
 """Servers have no common words for a request that they cannot use, but these are their statuses."""
 _MAY_BE_REFUSALS = (200, 400, 422, 500)
 """With these, an error that no row knows is tried in plainer forms. 200 is for one that came in a stream."""
-_DROPPED = ("RemoteProtocolError", "ReadError", "ConnectionError")
-"""By name, since `httpx` and `httpx2` each have their own."""
 
 
 def next_plan(task: TurnSetup, tries: Sequence[Try]) -> Plan | None:
@@ -157,7 +156,7 @@ def _plainer(task: TurnSetup, failed: Try) -> Plan | None:
     if error:
         is_ours = not error.fault and error.status in _MAY_BE_REFUSALS and error.may_be_about_tools
     else:
-        is_ours = type(failed.exception).__name__ in _DROPPED
+        is_ours = is_dropped(failed.exception)
     was_refused = error is not None and 400 <= error.status < 500
     has_hosted_tools = task.request.without_hosted_tools() is not task.request
     # After any other failure the model may have run, and with it a hosted tool. An SDK also sends those again itself.
@@ -168,11 +167,14 @@ def _plainer(task: TurnSetup, failed: Try) -> Plan | None:
     emulation = Remedy.EMULATION if was_refused and not has_hosted_tools else Remedy.EMULATION_ONCE
     if not was_refused:  # it may have been chance, and a plain schema narrows what the model can send
         plan = plan._replace(forgotten=plan.forgotten | {Remedy.PLAIN_SCHEMAS})
-    for remedies in PLAINEST, {*PLAINEST, emulation, Remedy.NO_REPLY_SCHEMA}:
-        plainer = plan._replace(remedies=plan.remedies | remedies, fault=REFUSED)
-        if is_another_request(task, plainer, plan):
-            return plainer
-    return None
+    plainest = plan._replace(remedies=plan.remedies | PLAINEST, fault=REFUSED)
+    if is_another_request(task, plainest, plan):
+        return plainest
+    # llama-server closes a connection after a stream, when the next request may already be on its way.
+    if not error and plan.fault not in (REFUSED, _DROPPED):
+        return failed.plan._replace(fault=_DROPPED)
+    emulated = plainest._replace(remedies=plainest.remedies | {emulation, Remedy.NO_REPLY_SCHEMA})
+    return emulated if is_another_request(task, emulated, plan) else None
 
 
 def failure_to_pass_on(tries: Sequence[Try]) -> Try:

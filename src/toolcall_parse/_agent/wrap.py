@@ -9,7 +9,6 @@ import asyncio
 import copy
 import hashlib
 import json
-import logging
 import sys
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
@@ -38,7 +37,6 @@ T = TypeVar("T")
 Signer = Callable[[Any], Any]
 """The SDK's hook that signs a request. It is a coroutine function if the client is async."""
 
-_log = logging.getLogger("toolcall_parse")
 _FAILURE = "toolcall_parse.failure"
 _BODY_HEADERS = (
     *("content-length", "content-encoding", "transfer-encoding", "content-type"),
@@ -101,11 +99,6 @@ class _Driver:
         url = self._library.URL(step.url).copy_merge_params(self._request.url.params)
         method = "POST" if step.body else "GET"
         return self._library.Request(method, url, headers=headers, json=step.body, extensions=extensions)
-
-    def _no_answer(self, error: Exception) -> tuple[int, bytes] | None:
-        """Asking must never fail the caller's request, not even in a hook of theirs that expects only chat."""
-        _log.debug("could not ask the server about itself: %s", type(error).__name__)
-        return None if isinstance(error, self._library.ConnectError | self._library.ConnectTimeout) else (404, b"")
 
     def _took(self, response: Any) -> Head:
         self._response = response
@@ -188,7 +181,7 @@ class SyncDriver(_Driver):
                 return self._send(step)
             return self._ask(step) if isinstance(step, Probe) else None
         except Exception as error:
-            return self._no_answer(error) if isinstance(step, Probe) else error
+            return error
 
     def _send(self, step: Send) -> Head:
         self.close()
@@ -267,7 +260,7 @@ class AsyncDriver(_Driver):
                 return await self._send(step)
             return await self._ask(step) if isinstance(step, Probe) else None
         except Exception as error:
-            return self._no_answer(error) if isinstance(step, Probe) else error
+            return error
 
     async def _send(self, step: Send) -> Head:
         await self.aclose()

@@ -91,10 +91,7 @@ class RemoteModel:
 
 
 def _get(step: Probe) -> Response:
-    try:
-        return _open(step.url, step.body, step.seconds or _TIMEOUT_SECONDS)
-    except (OSError, HTTPException):  # only llama-server has it
-        return Response(404, b"")
+    return _open(step.url, step.body, step.seconds or _TIMEOUT_SECONDS)
 
 
 def _open(url: str, body: Json | None, timeout: float) -> Response:
