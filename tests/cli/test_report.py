@@ -15,7 +15,7 @@ from tests import sdks, wire
 from tests.server import DONE, chunk, completion
 from tests.support import TOOLS, hermes, running_proxy, tool
 from tests.wire import APIS, Said
-from toolcall_parse._apps import logs as values
+from toolcall_parse._apps import json_values as values
 from toolcall_parse._apps.cli import main
 
 LEAK = hermes("run", cmd="ls")

@@ -15,7 +15,7 @@ from .._core.results import RejectedCall, ToolCall, Verdict, identity_of
 from .._core.schemas import ToolIndex
 from .._results import Extraction, verdicts_of, with_verdicts
 from .._wire.base import Request, Round, latest_rounds
-from .plainest import AGAIN, ANSWER, CALLS
+from .prompts import AGAIN, ANSWER, CALLS
 
 # Takes the words of an answer out of a guided reply, `{"answer": "…"}`, while it arrives. The model has said that they
 # are no call, so nothing in them runs. The parser gets all other text: reasoning before the object, the form for calls,

@@ -19,7 +19,7 @@ from .._wire import protocol_of
 from .._wire.values import as_dict, is_langchains
 from .plans import Settings
 from .reading import ReplyReader, deliver, raise_if_all_failed, without_doubts
-from .response import record_for_caller
+from .record import record_for_caller
 from .rewriter import Rewriter
 
 T = TypeVar("T")

@@ -15,8 +15,8 @@ from .._wire.framing import DONE
 from . import LONG_WORK, READ_ALL, READ_MORE, Head, Send, Steps
 from .faults import ServerError, generation_in, is_error, read_error, tail_in
 from .guided import as_guided
-from .plainest import FORMATS
 from .plans import Plan, TurnSetup, is_emulated, is_guided, request_for
+from .prompts import FORMATS
 from .reading import ReplyReader, assembled
 from .remedies import Remedy, plain_names
 from .response import CallersResponse

@@ -11,7 +11,8 @@ from .._core.reply import Json, is_hosted
 from .._core.schemas import ToolIndex, lenient_index
 from .._results import Extraction
 from .._wire.base import Protocol, Request
-from .plainest import ANSWER, CALLS, OTHER_TAG, TAG, GuidedPrompt, Prompt, emulated
+from .plainest import emulated
+from .prompts import ANSWER, CALLS, OTHER_TAG, TAG, GuidedPrompt, Prompt
 from .remedies import FOR_ONE_TURN, Remedy, mended
 from .schemas import reply_schema
 

@@ -21,8 +21,8 @@ from .._wire.base import Request, latest_rounds
 from .._wire.values import has_spoken, is_unset
 from .faults import CHOICE_IGNORED, PARSER_FAILED, ServerError, is_dropped
 from .guided import GUIDED, guesses_in, is_made_again, repeats_last_round
-from .plainest import AGAIN, ANSWER, CALLS, MUST_CALL
 from .plans import Plan, TurnSetup, is_emulated, is_guided, request_for
+from .prompts import AGAIN, ANSWER, CALLS, MUST_CALL
 from .reading import is_answer, is_blank, is_lost
 from .remedies import PLAINEST, Remedy
 from .tries import (

@@ -9,7 +9,7 @@ from typing import Any
 from .._core.reply import Json, without
 from .._core.schemas.shapes import with_children
 from .._wire.base import ToolChoice
-from .plainest import ANSWER
+from .prompts import ANSWER
 
 _UNIONS = ("anyOf", "oneOf")
 _TYPES = ("string", "number", "integer", "boolean", "array", "object", "null")

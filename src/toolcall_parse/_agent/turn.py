@@ -18,22 +18,16 @@ from .._wire.base import Request
 from .._wire.values import function_of
 from . import READ_MORE, Answer, Steps
 from .faults import CUT_PROMPT_WARNING, cut_length
-from .memory import Memory, remedies_for_ollama, with_guidance
+from .memory import Memory
 from .one_try import one_try
 from .plans import Plan, Settings, TurnSetup, is_emulated
 from .policy import FIRST_LOOP, REFUSED, count_in_a_row, failure_to_pass_on, is_another_request, is_refusal, next_plan
+from .probes import remedies_for_ollama, with_guidance
 from .reading import is_blank
+from .record import TurnRecord, record_for_caller, record_of, remedy_names
 from .remedies import Remedy
-from .response import (
-    CallersResponse,
-    Ending,
-    TurnRecord,
-    record_for_caller,
-    record_of,
-    remedy_names,
-    with_reasons,
-    with_stand_ins,
-)
+from .response import CallersResponse, Ending
+from .stand_ins import with_reasons, with_stand_ins
 from .tries import REPEATED_CALL, Try, best_of, calls_of, can_stand, total_usage, usage_for_caller
 
 OnTurn = Callable[[TurnRecord], object]

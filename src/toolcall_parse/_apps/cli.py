@@ -43,7 +43,8 @@ from .check import TASKS, CheckError, Model, Sampling, Task, Trial
 from .check.agent import MISSIONS, Mission, Pair, attempt_both
 from .check.remote import RemoteModel
 from .check.report import report, report_pairs
-from .logs import Entry, Unreadable, open_log, read_entries
+from .json_values import Unreadable
+from .logs import Entry, open_log, read_entries
 from .report import run_report
 
 # `toolcall-parse extract` and `toolcall-parse formats`.

@@ -11,14 +11,15 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import TextIO, get_args
 
-from .._agent.response import Outcome, Summary
+from .._agent.record import Outcome, Summary
 from .._api import extract
 from .._core.reply import SHAPE_ERRORS, Json
 from .._core.results import Reason, RejectedCall, Verdict, format_of
 from .._core.schemas import ToolIndex
 from .._results import Extraction, verdicts_of
 from . import CommandError, one_line, open_lines, progress_bar, read_tools, to_json, tools_in
-from .logs import LoggedTurn, Unreadable, read_entries
+from .json_values import Unreadable
+from .logs import LoggedTurn, read_entries
 
 # What became of the calls in a log. Its size does not grow with the log's.
 

@@ -12,7 +12,8 @@ import torch
 import transformers
 from jinja2 import TemplateError
 
-from ..._agent.plainest import Prompt, emulated
+from ..._agent.plainest import emulated
+from ..._agent.prompts import Prompt
 from ..._core.formats.markers import CHANNELS
 from ..._core.reply import Json
 from ..._core.templates import fill

@@ -12,9 +12,9 @@ from urllib.request import Request, urlopen
 
 from ..._agent import Probe
 from ..._agent.faults import message_in
-from ..._agent.memory import SAMPLE, SAMPLE_TOOL
+from ..._agent.probes import SAMPLE, SAMPLE_TOOL
+from ..._agent.record import TurnRecord
 from ..._agent.remedies import PLAINEST, Remedy
-from ..._agent.response import TurnRecord
 from ..._agent.tries import Try
 from ..._core.reply import Json, Reply
 from . import CheckError, Response, Sampling, Trial, Wrapper
