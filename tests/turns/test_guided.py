@@ -342,6 +342,15 @@ def test_to_repeat_its_last_call_a_model_must_do_more_than_copy_it(api, key, cal
     assert [allows(sent, second) for sent in server.requests[:2]] == [key == "calls", True]
 
 
+def test_an_argument_named_again_is_no_wish_to_repeat(ask, server):
+    ring = ("ring", {"again": True})
+    server.play(calling(ring), calling(ring), answering("Done."))
+    seen = ask(
+        "chat", GUIDED, tools=[tool("ring", again="boolean")], history=[ASK, *step("chat", "call_1", *ring, "ok")]
+    )
+    assert (seen.calls, seen.text) == ([], "Done.")
+
+
 @pytest.mark.parametrize(
     ("api", "lacks", "is_guided"),
     [

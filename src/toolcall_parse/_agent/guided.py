@@ -112,6 +112,12 @@ class AnswerSplitter:
         return taken
 
 
+def is_meant_again(reply: str) -> bool:
+    """Whether its calls stand under the key for a repeat. An argument of that name comes later, and does not count."""
+    opening = _OPENING.exact.search(reply)
+    return opening is not None and opening["calls"] == f'"{AGAIN}"'
+
+
 def _as_shown(call: ToolCall) -> RejectedCall:
     raw = call.function.arguments
     return RejectedCall("unconfirmed", call.name, raw, _ONLY_SHOWN, call, _is_in_content=True, _format=call.format)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 
 from .._core.grammars.builder import excerpt
@@ -20,7 +19,7 @@ from .._results import (
 from .._wire.base import Request, latest_rounds
 from .._wire.values import has_spoken, is_unset
 from .faults import CHOICE_IGNORED, PARSER_FAILED, ServerError, is_dropped
-from .guided import GUIDED, guesses_in, is_made_again, repeats_last_round
+from .guided import GUIDED, guesses_in, is_made_again, is_meant_again, repeats_last_round
 from .plans import Plan, TurnSetup, is_emulated, is_guided, request_for
 from .prompts import AGAIN, ANSWER, CALLS, MUST_CALL
 from .reading import is_answer, is_blank, is_lost
@@ -49,7 +48,6 @@ _FAULTS_OF_A_CALL = ("truncated", "malformed", "unknown_tool", "invalid_argument
 FIRST_LOOP = 3
 """An equal call is asked about when it comes for the 3rd time, and then for the 6th, the 12th and so on."""
 
-_MEANT_AGAIN = re.compile(rf'\{{\s*"{AGAIN}"\s*:')
 _REPLY_KEYS = {REPEATED_CALL: (CALLS, AGAIN, ANSWER), STUCK: (ANSWER,)}
 _FEWEST_TOKENS = 16
 """No call fits a lower limit. Clients set one to test a connection."""
@@ -232,7 +230,7 @@ def _is_stuck(task: TurnSetup, tries: Sequence[Try], fault: str | None) -> bool:
         return False
     replies = [calls_of(each.result) for each in standings(tries)[-2:]]
     asked_about, answered = replies[0], replies[-1]
-    if any(call.format != GUIDED for call in answered) or _MEANT_AGAIN.search(tries[-1].reply.text):
+    if any(call.format != GUIDED for call in answered) or is_meant_again(tries[-1].reply.text):
         return False
     insists = set(map(identity_of, answered)) <= set(map(identity_of, asked_about))
     return not insists or repeats_last_round(answered, task.request)
