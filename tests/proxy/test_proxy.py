@@ -208,3 +208,28 @@ def test_mistakes_in_the_command_get_one_line(server, capsys, flags, message):
     assert main(["serve", "--upstream", server.url, "--port", str(server.server_port), *flags]) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "headers"),
+    [
+        ("embeddings", {"input": "Hi"}, {}),
+        ("chat/completions", {"model": "m", "messages": ASK["messages"]}, {}),
+        ("chat/completions", ASK, {"x-stainless-retry-count": "1"}),
+        ("responses", {"model": "m", "input": "Hi", "tools": [{"type": "web_search"}]}, {}),
+    ],
+)
+def test_what_would_not_be_sent_again_gets_a_connection_of_its_own(path, body, headers, upstream, url, web):
+    upstream.play("Hello.")
+    web.post(f"{url}/chat/completions", json=ASK)
+    before = upstream.connections
+    statuses = [web.post(f"{url}/{path}", json=body, headers=headers).status_code for _ in range(3)]
+    assert (statuses, upstream.connections - before) == ([200] * 3, 3)
+
+
+def test_other_turns_share_a_connection(upstream, url, web):
+    upstream.play("Hello.")
+    web.post(f"{url}/chat/completions", json=ASK)
+    before = upstream.connections
+    statuses = [web.post(f"{url}/chat/completions", json=ASK).status_code for _ in range(3)]
+    assert (statuses, upstream.connections - before) == ([200] * 3, 0)

@@ -79,6 +79,16 @@ class TurnSetup(NamedTuple):
         return self.most_retries < self.settings.most_retries
 
     @property
+    def has_hosted_tools(self) -> bool:
+        return self.request.without_hosted_tools() is not self.request
+
+    @property
+    def may_send_again(self) -> bool:
+        """After a failure in which the model may have run, and with it a hosted tool. An SDK also does that itself."""
+        is_first_time = self.most_retries > 0 and not self.is_sent_again
+        return is_first_time and self.request.may_be_retried and not self.has_hosted_tools
+
+    @property
     def has_reply_to_read(self) -> bool:
         """If not, only a refusal is our affair."""
         return self.request.wants_reply and bool(self.tools.by_name) and self.request.choice.mode != "hosted"

@@ -156,13 +156,10 @@ def _plainer(task: TurnSetup, failed: Try) -> Plan | None:
     else:
         is_ours = is_dropped(failed.exception)
     was_refused = error is not None and 400 <= error.status < 500
-    has_hosted_tools = task.request.without_hosted_tools() is not task.request
-    # After any other failure the model may have run, and with it a hosted tool. An SDK also sends those again itself.
-    is_first_time = task.most_retries > 0 and not (task.is_sent_again or plan.retries)
-    may_be_repeated = is_first_time and task.request.may_be_retried and not has_hosted_tools
+    may_be_repeated = task.may_send_again and not plan.retries
     if not (is_ours and (was_refused or may_be_repeated)):
         return None
-    emulation = Remedy.EMULATION if was_refused and not has_hosted_tools else Remedy.EMULATION_ONCE
+    emulation = Remedy.EMULATION if was_refused and not task.has_hosted_tools else Remedy.EMULATION_ONCE
     if not was_refused:  # it may have been chance, and a plain schema narrows what the model can send
         plan = plan._replace(forgotten=plan.forgotten | {Remedy.PLAIN_SCHEMAS})
     plainest = plan._replace(remedies=plan.remedies | PLAINEST, fault=REFUSED)

@@ -96,6 +96,10 @@ class Turn:
         self._model = str(task.request.body.get("model"))
         self._facts = memory.of(self._url, self._model)
 
+    @property
+    def survives_a_drop(self) -> bool:
+        return self._task.may_send_again
+
     def run(self) -> Steps[None]:
         missing_turns = self._memory.missing_turns
         task = self._task = self._task._replace(request=self._original.with_missing_turns(missing_turns))

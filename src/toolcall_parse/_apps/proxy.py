@@ -14,7 +14,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 from ipaddress import ip_address
-from typing import Any
+from typing import Any, NamedTuple
 
 import httpx
 from starlette.applications import Starlette
@@ -55,15 +55,25 @@ log = logging.getLogger("uvicorn.error")
 _Driver = subclass(AsyncDriver, httpx.AsyncByteStream, httpx)
 
 
+class Clients(NamedTuple):
+    """A server may close a connection just as it is used again, as llama-server does after each stream.
+
+    The caller did not take that risk, so only a request that we would send again may get such a connection.
+    """
+
+    pooled: httpx.AsyncClient
+    single_use: httpx.AsyncClient
+
+
 class Relay:
-    def __init__(self, client: httpx.AsyncClient, upstream: str, settings: Settings, on_turn: OnTurn) -> None:
+    def __init__(self, clients: Clients, upstream: str, settings: Settings, on_turn: OnTurn) -> None:
         self._on_turn = on_turn
         self._settings = settings
         self._memory = Memory()
-        self._client = client
+        self._clients = clients
         self._upstream = upstream
         # What httpx can decode depends on the packages that are installed, and it offers just that.
-        self._decodable = frozenset(tokens(client.headers, "accept-encoding"))
+        self._decodable = frozenset(tokens(clients.pooled.headers, "accept-encoding"))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
@@ -95,14 +105,15 @@ class Relay:
             url,
             headers=relayed(headers, is_unpacked=is_unpacked),
             content=body,
-            extensions={"timeout": self._client.timeout.as_dict()},
+            extensions={"timeout": self._clients.pooled.timeout.as_dict()},
         )
 
     async def _send(self, request: httpx.Request) -> httpx.Response:
         turn = await in_thread(partial(self._turn, request)) if _is_read(request.method, request.url) else None
+        client = self._clients.pooled if turn and turn.survives_a_drop else self._clients.single_use
         if turn is None:
-            return await self._client.send(request, stream=True)
-        response: httpx.Response = raise_failure(await _Driver(self._client, request, {}, turn, None).respond())
+            return await client.send(request, stream=True)
+        response: httpx.Response = raise_failure(await _Driver(client, request, {}, turn, None).respond())
         return response
 
     def _turn(self, request: httpx.Request) -> Turn | None:
@@ -181,6 +192,7 @@ def _has_length(response: httpx.Response) -> bool:
 
 CONFIG_VARIABLE = "_TOOLCALL_PARSE_PROXY"
 _CONNECT_SECONDS = 10
+_KEPT_OPEN = 20
 _SWITCH_SECONDS = 0.001
 """Beside a busy thread, the event loop waits this long after each of its system calls."""
 
@@ -196,19 +208,28 @@ class Config:
     log: str | None = None
 
 
-def create_app(config: Config) -> Starlette:
-    client = httpx.AsyncClient(
+def _client_for(config: Config, kept_open: int) -> httpx.AsyncClient:
+    return httpx.AsyncClient(
         timeout=httpx.Timeout(config.timeout, connect=min(config.timeout, _CONNECT_SECONDS)),
         # A transport of its own keeps HTTP_PROXY and the like from sending requests elsewhere.
-        transport=httpx.AsyncHTTPTransport(limits=httpx.Limits(max_connections=None, max_keepalive_connections=20)),
+        transport=httpx.AsyncHTTPTransport(
+            limits=httpx.Limits(max_connections=None, max_keepalive_connections=kept_open)
+        ),
     )
-    relay = Relay(client, config.upstream, Settings(**config.options, is_relayed=True), partial(_report, config.log))
+
+
+def create_app(config: Config) -> Starlette:
+    pooled = _client_for(config, _KEPT_OPEN)
+    has_costly_handshake = httpx.URL(config.upstream).scheme == "https"
+    clients = Clients(pooled, pooled if has_costly_handshake else _client_for(config, 0))
+    relay = Relay(clients, config.upstream, Settings(**config.options, is_relayed=True), partial(_report, config.log))
 
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[None]:
         gc.freeze()  # a full collection holds up every thread, so spare it all that is there to stay
-        async with client:
-            yield
+        yield
+        for client in clients:
+            await client.aclose()
 
     cors: Json = {"allow_methods": ["*"], "allow_headers": ["*"], "expose_headers": ["*"]}
     return Starlette(
