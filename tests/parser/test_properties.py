@@ -132,6 +132,11 @@ def test_every_chunking_gives_the_whole_result_and_nothing_raises(data, text, to
     assert all(rejection.raw in text for rejection in result.rejected)
 
 
+def test_a_byte_order_mark_after_reasoning_reads_alike_in_every_chunking():
+    text = '<think>So.</think>\n\ufeff`run{"cmd": "ls"}'
+    assert outcome(stream(list(text), TOOLS)[0]) == outcome(extract(text, TOOLS))
+
+
 # The shortcuts for ordinary replies. A stream takes none of them.
 
 
@@ -238,6 +243,8 @@ TEXTS = st.lists(st.sampled_from(ORDINARY), max_size=6).map("".join)
 
 @more
 @given(text=TEXTS, ending=st.sampled_from(ENDINGS), in_reasoning=st.sampled_from([None, None, True, False]))
+@example(text="`<pre>Let me look.<run><cmd>", ending="", in_reasoning=None)
+@example(text="\ufeff\n</think>\n\n", ending=ENDINGS[1], in_reasoning=True)
 def test_the_shortcut_for_reasoning_and_prose_agrees_with_the_scanner(text, ending, in_reasoning):
     assert_shortcuts_agree(text + ending, TOOLS, in_reasoning=in_reasoning)
 

@@ -283,11 +283,11 @@ class CallReader:
     def read_cut_opener(self, prose: Prose) -> bool:
         """Read the beginning of an opener that ends the reply, such as `<｜DSML｜function_calls`, or else stay here."""
         buffer, start = self._buffer, self._buffer.at
-        if not (buffer.is_final and buffer.end - start in _CUT_OPENER_LENGTHS):
+        if not (buffer.end - start in _CUT_OPENER_LENGTHS and buffer.ends_within(self._catalog.reserved_opener)):
             return False
         place = prose.place()
         is_ordinary = place.is_ordinary and not place.is_in_sentence and prose.around.channel.holds_calls
-        if not (is_ordinary and self._may_call(prose) and buffer.ends_within(self._catalog.reserved_opener)):
+        if not (is_ordinary and self._may_call(prose)):
             return False
         call = CallBuilder(IMPROVISED, start)
         call.cut()

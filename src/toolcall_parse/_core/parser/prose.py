@@ -95,6 +95,7 @@ class Line:
 
 # Not `<pre>` in inline code, or in "the <pre> tag".
 _HTML_OPENER = re.compile(r"(?i)(?<!`)(?:<!--|(?<![a-z,] )<pre[\s>]|<pre[\s>](?! [a-z]))")
+_HTML_LOOKBEHIND = 2
 _HTML_CLOSERS = {"<!": literally("-->"), "<p": Pattern("(?i:</pre>)", ["</"])}
 _MARKED_LINE = re.compile(r"\ufeff?[ \t]*[>|]")
 _INDENTED_LINE = re.compile(r" {4}| {0,3}\t")
@@ -112,11 +113,12 @@ class TextBlocks:
 
     def count(self, buffer: Buffer) -> None:
         """Follow the prose up to the buffer's position."""
-        text = buffer.slice(self._counted_to, buffer.at)
-        if "\n" in text:
-            self._line_start = self._counted_to + text.rindex("\n") + 1
+        start = max(self._counted_to - _HTML_LOOKBEHIND, 0)
+        text = buffer.slice(start, buffer.at)
+        position = self._counted_to - start
+        if (line_break := text.rfind("\n", position)) >= 0:
+            self._line_start = start + line_break + 1
         self._counted_to = buffer.at
-        position = 0
         while tag := (self.html_closer.exact if self.html_closer else _HTML_OPENER).search(text, position):
             self.html_closer = None if self.html_closer else _HTML_CLOSERS[tag[0][:2].lower()]
             position = tag.end()
@@ -323,6 +325,11 @@ class Prose:
         if parts:
             return place._replace(text_before=parts[0], text_in_block=parts[1], block_closer=blocks.html_closer)
         return place
+
+    def is_at_start(self) -> bool:
+        """Whether the section has no visible text before the position."""
+        self.hand_over(self._buffer.at)
+        return not self.output.section.is_started
 
     def is_in_sentence(self) -> bool:
         return bool(_ENDS_IN_WORD(self._buffer.before(self._buffer.at, 2)))

@@ -207,8 +207,7 @@ class Scanner:
             char = buffer.char
             if is_first and char in markers.STRIPPED_INITIALS:
                 yield from self._detect_stripped()
-            # As in `run(cmd="ls")` between backticks, with nothing before it.
-            is_inline_quote = char in _QUOTES and not self.prose.output.section.is_started
+            is_inline_quote = char in _QUOTES and self.prose.is_at_start()  # as in `run(cmd="ls")` between backticks
             is_hinted = buffer.match_now(self._catalog.line_start) or (names and buffer.match_now(names.hint))
             if not (is_hinted or self._is_stripped or is_inline_quote):
                 return

@@ -137,6 +137,8 @@ def _reasoning_in(text: str, in_reasoning: bool | None) -> tuple[str, int | None
 
 def _is_only_thought(text: str, catalog: Catalog, tools: ToolIndex | None, *, is_before_call: bool) -> bool:
     """Before a call, whatever it shows is only a draft."""
+    if text.startswith("\ufeff"):  # the scanner takes it for a blank
+        return False
     searches = searches_for(catalog)
     return searches.first_marker(text) == len(text) and (is_before_call or not searches.may_show_call(text, tools))
 
