@@ -2,6 +2,7 @@
 
 import functools
 import re
+import string
 
 import pytest
 from hypothesis import example, given, settings
@@ -153,6 +154,17 @@ def test_the_reader_of_well_formed_calls_agrees_with_the_scanner(format, data, f
     text = reply.text + data.draw(st.sampled_from(["", "\n", *SAMPLES]))
     formats = data.draw(st.sampled_from([None, [format]]))
     assert_shortcuts_agree(text, tools, finish_reason=finish_reason, repair=repair, formats=formats)
+
+
+@pytest.mark.parametrize("channel", CHANNELS, ids=lambda channel: channel.opener)
+def test_a_channels_opener_is_no_call_to_the_shortcut(channel):
+    assert_shortcuts_agree(fill(channel.opener) + '{"cmd": "ls"}', None)
+
+
+@pytest.mark.parametrize("sign", string.punctuation)
+def test_the_shortcut_agrees_after_a_line_that_begins_with_any_sign(sign):
+    for sample in SAMPLES:
+        assert_shortcuts_agree(f"{sign}Tool:{sample}", TOOLSET)
 
 
 NEAR_MISSES = [

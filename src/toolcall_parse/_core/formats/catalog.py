@@ -242,6 +242,7 @@ class Catalog:
             for opener in self.openers
             if opener.marking is Marking.RESERVED
             for template in opener.templates
+            if not any(channel.opener.startswith(template) for channel in CHANNELS)  # as `<|recipient|>all` does
         }
         """Finds a marker that is spelt as usual, without the pattern for all of them."""
         self.line_starts = frozenset(template[0] for template in self.at_line_start.templates)
