@@ -138,6 +138,12 @@ def test_a_byte_order_mark_after_reasoning_reads_alike_in_every_chunking():
     assert outcome(stream(list(text), TOOLS)[0]) == outcome(extract(text, TOOLS))
 
 
+@pytest.mark.parametrize("before", ["", "<|im_end|>"])
+def test_a_name_of_one_letter_reads_alike_in_every_chunking(before):
+    for letter in string.ascii_letters:
+        parse_both_ways(f'{before}{letter}(d="")ping()')
+
+
 # The shortcuts for ordinary replies. A stream takes none of them.
 
 

@@ -208,8 +208,12 @@ class Scanner:
             if is_first and char in markers.STRIPPED_INITIALS:
                 yield from self._detect_stripped()
             is_inline_quote = char in _QUOTES and self.prose.is_at_start()  # as in `run(cmd="ls")` between backticks
-            is_hinted = buffer.match_now(self._catalog.line_start) or (names and buffer.match_now(names.hint))
-            if not (is_hinted or self._is_stripped or is_inline_quote):
+            hint = buffer.match_now(self._catalog.line_start) or (names and buffer.match_now(names.hint))
+            if hint and buffer.end_of(hint) == buffer.end and not buffer.is_final:  # "f" may be `f(` or `functools[`
+                self.prose.hand_over(buffer.at)
+                yield None
+                continue
+            if not (hint or self._is_stripped or is_inline_quote):
                 return
             marker = char in self._catalog.line_markers and (yield from buffer.match(self._catalog.stops, True))
             if marker:
