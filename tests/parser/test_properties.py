@@ -171,6 +171,7 @@ def test_a_channels_opener_is_no_call_to_the_shortcut(channel):
 def test_the_shortcut_agrees_after_a_line_that_begins_with_any_sign(sign):
     for sample in SAMPLES:
         assert_shortcuts_agree(f"{sign}Tool:{sample}", TOOLSET)
+        assert_shortcuts_agree(f"{sign}analysis\n{sample}", TOOLSET)
 
 
 NEAR_MISSES = [

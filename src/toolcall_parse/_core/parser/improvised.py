@@ -435,7 +435,7 @@ class _ImprovisedReader:
             return not (is_before_first or closes_own_fence)
         if is_before_first and self._lead is Lead.MARKER:
             return False
-        if token[0] not in self._catalog.line_markers or (yield from self._buffer.match(self._catalog.any_closer)):
+        if token[0] not in self._catalog.alphabet or (yield from self._buffer.match(self._catalog.any_closer)):
             return False
         return bool((yield from self._buffer.match(self._catalog.stops)))
 

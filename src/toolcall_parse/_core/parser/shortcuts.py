@@ -22,7 +22,7 @@ from .search import FENCE, searches_for
 
 _THINK, _END_OF_THINKING = "<think>", "</think>"
 # A marker after this is not quoted, and not in a block or a sentence.
-_PLAIN_LAST_LINE = re.compile(r"""(?:[^\s<>|"'`\[{][^"`]*(?:(?<!\.)[.!?。！？：] ?|:))?""").fullmatch
+_PLAIN_LAST_LINE = re.compile(r'(?:[^\s>|"`\[{][^"`]*(?:(?<!\.)[.!?。！？：] ?|:))?').fullmatch
 _OPENS_BLOCK = re.compile(r"(?i)<!--|<pre").search
 _QUOTES_USER = compiled(rf"\n[ \t\r]*{USER_LABEL}").search
 
