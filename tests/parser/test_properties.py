@@ -113,6 +113,18 @@ def test_any_string_survives_where_the_format_can_represent_it(format, path, bod
         assert calls_of(extract(text, TOOLS)) == calls
 
 
+@pytest.mark.parametrize("text", ["<00000", "The price must be\n<10000", "Use List<String", "See:<https:"])
+def test_a_last_word_after_a_less_than_sign_is_text(text):
+    result = parse_both_ways(text)
+    assert (result.content, result.rejected) == (text, [])
+
+
+@pytest.mark.parametrize("cut", ["<tool_ca", "<minimax", "<acme:function_ca"])
+def test_the_start_of_a_real_opener_is_a_cut_call(cut):
+    result = parse_both_ways(f"Looking.\n{cut}")
+    assert (result.content, [each.reason for each in result.rejected]) == ("Looking.", ["truncated"])
+
+
 @more
 @given(data=st.data(), text=st.lists(plain_words).map("".join))
 def test_text_with_no_markup_comes_back_byte_for_byte(data, text):

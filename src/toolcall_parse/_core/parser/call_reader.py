@@ -144,6 +144,8 @@ def _marker_after_blanks(catalog: Catalog) -> Pattern:
 _MADE_UP_MARKER = Pattern(r"<\|\w{1,32}\|>|<{1,3}[A-Z_]{0,32}(?:END|CALL)[A-Z_]{0,32}>{1,3}")
 _CUT_OPENER_LENGTHS = range(6, 48)
 """Anything shorter, such as "<tool", could still become any tag."""
+_MOSTLY_NAMESPACE = re.compile(r"<\w+(?::\w{0,4})?")
+"""Any word could be the namespace in `<ns:invoke`, so it does not count towards that length."""
 
 
 class Voice(Enum):
@@ -283,7 +285,7 @@ class CallReader:
     def read_cut_opener(self, prose: Prose) -> bool:
         """Read the beginning of an opener that ends the reply, such as `<｜DSML｜function_calls`, or else stay here."""
         buffer, start = self._buffer, self._buffer.at
-        if not (buffer.end - start in _CUT_OPENER_LENGTHS and buffer.ends_within(self._catalog.reserved_opener)):
+        if not _ends_in_opener(buffer, self._catalog.reserved_opener):
             return False
         place = prose.place()
         is_ordinary = place.is_ordinary and not place.is_in_sentence and prose.around.channel.holds_calls
@@ -423,6 +425,15 @@ class CallReader:
             elif char == "`" and not prose.around.fence:
                 closer = yield from buffer.match(LAST_FENCE)
         return buffer.end_of(closer) if closer else None
+
+
+def _ends_in_opener(buffer: Buffer, openers: Pattern) -> bool:
+    if not (buffer.end - buffer.at in _CUT_OPENER_LENGTHS and buffer.ends_within(openers)):
+        return False
+    rest = buffer.slice(buffer.at, buffer.end)
+    if _MOSTLY_NAMESPACE.fullmatch(rest):  # `<minimax` begins a marker, and `<10000` does not
+        return any(prefix.startswith(rest) for prefix in openers.prefixes)
+    return True
 
 
 def _may_stand_here(opening: Opening, prose: Prose, place: Place) -> bool:
