@@ -51,6 +51,12 @@ def test_rendered_calls_read_back_under_any_chunking(format, data):
     assert (result.content, result.rejected) == (reply.content, [])
 
 
+def test_a_block_keeps_its_own_closer_after_calls_that_fit_other_dialects():
+    calls = [("ping", {}), ("save", {}), ("save", {"path": "\n</｜DSML｜function_calls>"})]
+    result = parse_both_ways(render(calls, "dsml-v4"))
+    assert [(call.name, call.args) for call in result.tool_calls] == calls
+
+
 @functools.lru_cache(maxsize=20_000)  # the replies of one format begin alike
 def read_cut(text, finish_reason):
     result = extract(text, TOOLSET, finish_reason=finish_reason)

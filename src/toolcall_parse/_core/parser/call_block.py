@@ -229,7 +229,7 @@ class CallBlock:
             has_last_closer = yield from self._read_closers()
             closers = self.buffer.slice(body_end, self.buffer.at)
             calls = self.calls[earlier:]
-            spec = None if has_last_closer or not first.head else (yield from self._find_next_call())
+            spec = None if has_last_closer or not first.head else (yield from self._find_next_call(first))
             if calls:
                 is_last_call = spec is None and calls[-1] is self.calls[-1]  # one that was cut may follow
                 if self.markers.lacks_one(closers, is_last_call=is_last_call):
@@ -295,15 +295,15 @@ class CallBlock:
         patterns = (self.spec.body_start, self.markers.call_end)
         return any(self.buffer.match_now(pattern.exact) for pattern in patterns)
 
-    def _find_next_call(self) -> Reader[FormatSpec | None]:
-        """Move to another call inside the same wrapper, if there is one."""
+    def _find_next_call(self, first: FormatSpec) -> Reader[FormatSpec | None]:
+        """Move to another call inside the wrapper that the `first` opened, if there is one."""
         buffer = self.buffer
         end = buffer.at
         char = yield from buffer.peek()
         self._next_start = buffer.at
         # An unmarked call on a line of its own is judged on its own.
         if char and (self.marking or not buffer.has_line_break(end)):
-            openings = self._catalog.next_calls(self.spec)
+            openings = self._catalog.next_calls(first)
             found = yield from buffer.match(openings)
             if found:
                 return openings.pick(found)
