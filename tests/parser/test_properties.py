@@ -314,5 +314,6 @@ def test_the_shortcut_for_a_servers_message_agrees_with_the_scanner(content, rea
 
 @more
 @given(thought=TEXTS, prose=TEXTS, ending=st.sampled_from(ENDINGS), opener=st.sampled_from(["", "<think>\n"]))
+@example(thought='Action: run\nrun(cmd="', prose='"', ending=ENDINGS[1], opener="<think>\n")
 def test_the_shortcut_past_any_reasoning_agrees_with_the_scanner(thought, prose, ending, opener):
     assert_shortcuts_agree(f"{opener}{thought}\n</think>\n{prose}\n{ending}", TOOLS)

@@ -112,7 +112,7 @@ def _parts_of_text(text: str, catalog: Catalog, tools: ToolIndex | None, in_reas
         return None
     # Otherwise `</think>` may stand in a string of a call, which goes on in what looks like prose.
     is_surely_reasoning = text.startswith(_THINK) or bool(in_reasoning and not text[0].isspace())
-    is_before_call = has_calls and is_surely_reasoning and ")" not in prose and "}" not in prose
+    is_before_call = has_calls and is_surely_reasoning and not prose.strip()
     if reasoning and not _is_only_thought(reasoning, catalog, tools, is_before_call=is_before_call):
         return None
     if prose_start:
