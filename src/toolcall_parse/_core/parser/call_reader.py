@@ -285,7 +285,7 @@ class CallReader:
     def read_cut_opener(self, prose: Prose) -> bool:
         """Read the beginning of an opener that ends the reply, such as `<｜DSML｜function_calls`, or else stay here."""
         buffer, start = self._buffer, self._buffer.at
-        if not _ends_in_opener(buffer, self._catalog.reserved_opener):
+        if not _ends_in_opener(buffer, self._catalog):
             return False
         place = prose.place()
         is_ordinary = place.is_ordinary and not place.is_in_sentence and prose.around.channel.holds_calls
@@ -427,8 +427,11 @@ class CallReader:
         return buffer.end_of(closer) if closer else None
 
 
-def _ends_in_opener(buffer: Buffer, openers: Pattern) -> bool:
-    if not (buffer.end - buffer.at in _CUT_OPENER_LENGTHS and buffer.ends_within(openers)):
+def _ends_in_opener(buffer: Buffer, catalog: Catalog) -> bool:
+    if not (buffer.is_final and buffer.end - buffer.at in _CUT_OPENER_LENGTHS):
+        return False
+    openers = catalog.reserved_opener
+    if not buffer.ends_within(openers):
         return False
     rest = buffer.slice(buffer.at, buffer.end)
     if _MOSTLY_NAMESPACE.fullmatch(rest):  # `<minimax` begins a marker, and `<10000` does not
